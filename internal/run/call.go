@@ -1,0 +1,98 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+)
+
+// ErrLeaseLost is the cause of a run that can no longer prove that it holds
+// its lease.
+var ErrLeaseLost = errors.New("timer: lease lost")
+
+// Panic is the error of a callback that panicked or called runtime.Goexit.
+type Panic struct {
+	Value any // nil after runtime.Goexit
+	Stack []byte
+}
+
+func (p *Panic) Error() string {
+	if p.Value == nil {
+		return fmt.Sprintf("callback called runtime.Goexit\n\n%s", p.Stack)
+	}
+	return fmt.Sprintf("panic: %v\n\n%s", p.Value, p.Stack)
+}
+
+// A Signal is an error that steers a run without failing it, and so names its
+// own outcome.
+type Signal interface {
+	error
+	Outcome() Outcome
+}
+
+// Spec says how to call a callback.
+type Spec struct {
+	Kind     Kind
+	Late     time.Duration // only the observer reads it
+	Timeout  time.Duration // 0 is none
+	Observer Observer      // nil is none
+}
+
+// Call calls fn, cancels the context, and calls done, all on this goroutine.
+// It calls done however fn ends: after a panic or runtime.Goexit the error is
+// a [*Panic], and after Goexit, Call does not return.
+func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outcome, error)) {
+	var (
+		ctx      context.Context = c
+		limited  context.Context
+		observed func(Outcome, error)
+		err      error
+		returned bool
+	)
+	if spec.Timeout > 0 {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(c, spec.Timeout)
+		defer cancel()
+		ctx = limited
+	}
+	defer func() {
+		outcome := Panicked
+		if returned {
+			outcome = c.outcome(limited, err)
+		} else {
+			err = &Panic{recover(), debug.Stack()}
+		}
+		c.Cancel(context.Canceled)
+		if observed != nil {
+			observed(outcome, err)
+		}
+		done(outcome, err)
+	}()
+	if spec.Observer != nil {
+		ctx, observed = spec.Observer(ctx, spec.Kind, spec.Late)
+	}
+	err = fn(ctx)
+	returned = true
+}
+
+func (c *Context) outcome(limited context.Context, err error) Outcome {
+	cause := c.Cause()
+	switch {
+	case cause != nil && errors.Is(cause, ErrLeaseLost):
+		return Lost
+	case err == nil:
+		return Succeeded
+	}
+	if signal, ok := errors.AsType[Signal](err); ok {
+		return signal.Outcome()
+	}
+	switch {
+	case cause != nil || c.parent.Err() != nil:
+		return Cancelled
+	case limited != nil && limited.Err() != nil:
+		return TimedOut
+	}
+	return Failed
+}

@@ -1,0 +1,33 @@
+package timer
+
+import (
+	"context"
+	"time"
+
+	"github.com/timer/timer/internal/run"
+)
+
+// Func is the work of a timer or a helper. It should return soon after ctx
+// ends; [context.Cause] tells why that happened.
+type Func func(ctx context.Context) error
+
+// Run describes one call of a callback.
+type Run struct {
+	Name string
+
+	// Planned is this run's slot, without jitter. Previous is the slot of the
+	// last run, or zero if there was none.
+	Planned, Previous time.Time
+
+	// Attempt counts the tries at this slot, from 1.
+	Attempt int
+
+	// Token is the fencing token. It rises with every claim of a name, so a
+	// database that remembers the highest one can turn away a former holder.
+	// It is 0 for an in-process timer.
+	Token int64
+}
+
+// RunFrom returns the run that ctx was made for, in timers, helpers and task
+// handlers alike. For any other context it returns the zero Run.
+func RunFrom(ctx context.Context) Run { return Run(run.From(ctx)) }
