@@ -1,0 +1,20 @@
+package backend
+
+import "time"
+
+// A Stamp is a reading of Redis's clock, placed on the local monotonic clock:
+// Redis said Now at some moment between Sent and Received. The host's wall
+// clock plays no part.
+type Stamp struct {
+	Now            time.Time
+	Sent, Received time.Time
+}
+
+// Earliest returns a time that Redis's clock has surely reached.
+func (s Stamp) Earliest() time.Time { return s.Now.Add(time.Since(s.Received)) }
+
+// Latest returns a time that Redis's clock has surely not passed.
+func (s Stamp) Latest() time.Time { return s.Now.Add(time.Since(s.Sent)) }
+
+// Until returns how long to sleep so that Redis's clock has reached t.
+func (s Stamp) Until(t time.Time) time.Duration { return t.Sub(s.Earliest()) }

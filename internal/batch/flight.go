@@ -1,0 +1,140 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// A load is a parcel and the calls in it.
+type load[C any] struct {
+	parcel
+	tickets []*ticket[C]
+	calls   []C
+}
+
+// fly sends the calls, as one script call per shard, and answers their callers.
+func (b *Batcher[C]) fly(ctx context.Context, r *route[C], tickets []*ticket[C]) {
+	if err := b.settleDoubts(ctx, tickets); err != nil {
+		for _, t := range tickets {
+			t.finish(err)
+		}
+		if unreachable(ctx, err) {
+			b.ground(r, err)
+		}
+		return
+	}
+
+	lane := b.lanes.take()
+	loads := b.pack(*lane, tickets)
+	b.send(ctx, loads)
+	// A lane in doubt is left out of use, so that its last reply stays.
+	if !b.keepDoubts(loads) {
+		b.lanes.put(lane)
+	}
+	for _, l := range loads {
+		b.deliver(l)
+	}
+	if err := loads[0].err; err != nil && unreachable(ctx, err) {
+		b.ground(r, err)
+	}
+}
+
+// unreachable reports whether err is the connection's fault, not the caller's.
+func unreachable(ctx context.Context, err error) bool {
+	deadline, bounded := ctx.Deadline()
+	expired := ctx.Err() != nil || bounded && time.Until(deadline) <= 0
+	return !expired && !answered(err) && !errors.Is(err, errVoid)
+}
+
+func (b *Batcher[C]) pack(lane lane, tickets []*ticket[C]) []*load[C] {
+	if b.backend.Cluster != nil {
+		slices.SortStableFunc(tickets, func(a, b *ticket[C]) int { return int(a.shard) - int(b.shard) })
+	}
+	var loads []*load[C]
+	for len(tickets) > 0 {
+		n := 1
+		for n < len(tickets) && tickets[n].shard == tickets[0].shard {
+			n++
+		}
+		l := &load[C]{tickets: tickets[:n], calls: make([]C, n)}
+		for i, t := range l.tickets {
+			l.calls[i] = t.call
+		}
+		l.parcel = parcel{shard: tickets[0].shard, lane: lane, mode: first}
+		l.request = Request{keys: make([]any, 0, n), args: make([]any, 0, 4*n)}
+		b.Encode(&l.request, l.calls)
+		loads, tickets = append(loads, l), tickets[n:]
+	}
+	return loads
+}
+
+func (b *Batcher[C]) send(ctx context.Context, loads []*load[C]) {
+	parcels := make([]*parcel, len(loads))
+	for i, l := range loads {
+		parcels[i] = &l.parcel
+	}
+	send(ctx, b.backend, b.Script, parcels)
+}
+
+func (b *Batcher[C]) deliver(l *load[C]) {
+	err := l.err
+	if err == nil {
+		err = b.Decode(l.reply, l.calls)
+	}
+	for _, t := range l.tickets {
+		if !t.finish(err) && err == nil && b.Abandoned != nil {
+			b.Abandoned(t.call)
+		}
+	}
+}
+
+// keepDoubts remembers the loads whose fate is unknown, and reports whether
+// there were any.
+func (b *Batcher[C]) keepDoubts(loads []*load[C]) (kept bool) {
+	for _, l := range loads {
+		if l.inDoubt {
+			doubt := *l
+			doubt.mode, kept = settle, true
+			b.mu.Lock()
+			b.doubts = append(b.doubts, &doubt)
+			b.mu.Unlock()
+		}
+	}
+	return kept
+}
+
+// settleDoubts asks what became of earlier, unanswered calls on the tickets'
+// shards. One that never arrived is barred, so that it cannot overtake the new
+// calls, and one that did is Abandoned, so that its claim costs nothing.
+func (b *Batcher[C]) settleDoubts(ctx context.Context, tickets []*ticket[C]) error {
+	var due []*load[C]
+	b.mu.Lock()
+	b.doubts = slices.DeleteFunc(b.doubts, func(l *load[C]) bool {
+		if time.Since(l.sent) > laneTTL {
+			return true
+		}
+		if !slices.ContainsFunc(tickets, func(t *ticket[C]) bool { return t.shard == l.shard }) {
+			return false
+		}
+		due = append(due, l)
+		return true
+	})
+	b.mu.Unlock()
+	if due == nil {
+		return nil
+	}
+
+	b.send(ctx, due)
+	b.keepDoubts(due)
+	var err error
+	for _, l := range due {
+		if l.inDoubt {
+			err = l.err
+		} else {
+			b.deliver(l)
+		}
+	}
+	return err
+}

@@ -1,0 +1,93 @@
+package timer
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/store"
+)
+
+// ErrLeaseLost is the [context.Cause] of a run that can no longer prove that it
+// holds its lease. Another process may soon take the work over.
+var ErrLeaseLost = run.ErrLeaseLost
+
+const (
+	defaultPrefix   = "timer"
+	defaultLeaseTTL = 15 * time.Second
+	minLeaseTTL     = 10 * time.Millisecond
+	maxLeaseTTL     = 30 * 24 * time.Hour
+)
+
+// A Store is the Redis that processes share their timers, limits, schedules,
+// windows and tasks through. Only Redis's clock decides what is due.
+//
+// It is safe for concurrent use, and calls that overlap share round trips, so
+// make one for the process. It needs no closing: it holds goroutines and a
+// subscription only while they are in use.
+type Store store.Store
+
+// NewStore returns a Store on a single server, Sentinel or Cluster, with Redis
+// 6.2 or later or Valkey. It does not touch Redis. The caller owns the client;
+// once that is closed, timers and workers on the store end.
+func NewStore(client redis.UniversalClient, opts ...StoreOption) (*Store, error) {
+	if v := reflect.ValueOf(client); client == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+		return nil, errors.New("timer: NewStore needs a Redis client, not nil")
+	}
+	if _, ring := client.(interface{ SetAddrs(map[string]string) }); ring {
+		return nil, errors.New("timer: a redis.Ring moves keys when a shard is down, so work would run twice; use a single server, Sentinel or Cluster")
+	}
+	config := backend.Config{Prefix: defaultPrefix, LeaseTTL: defaultLeaseTTL}
+	for _, opt := range opts {
+		if opt == nil {
+			return nil, errors.New("timer: a StoreOption is nil")
+		}
+		opt.configureStore(&config)
+	}
+	if err := backend.CheckName("Prefix", config.Prefix); err != nil {
+		return nil, fmt.Errorf("timer: %w", err)
+	}
+	if strings.ContainsAny(config.Prefix, "{}") {
+		return nil, fmt.Errorf("timer: Prefix %q has a brace, which Cluster reads as a hash tag; leave it out", config.Prefix)
+	}
+	if config.LeaseTTL < minLeaseTTL || config.LeaseTTL > maxLeaseTTL {
+		return nil, fmt.Errorf("timer: LeaseTTL %v is not between %v and 30 days", config.LeaseTTL, minLeaseTTL)
+	}
+	return (*Store)(store.New(client, config)), nil
+}
+
+func (s *Store) inside() *store.Store { return (*store.Store)(s) }
+
+// A StoreOption is a setting for [NewStore].
+type StoreOption interface{ configureStore(*backend.Config) }
+
+type storeOption func(*backend.Config)
+
+func (o storeOption) configureStore(c *backend.Config) { o(c) }
+
+// Prefix starts every key and channel with s and a colon. The default is
+// "timer". Stores with different prefixes share nothing.
+func Prefix(s string) StoreOption {
+	return storeOption(func(c *backend.Config) { c.Prefix = strings.TrimSuffix(s, ":") })
+}
+
+// LeaseTTL sets how long a lease lasts between renewals, and so how long the
+// work of a crashed process waits for another. The default is 15 seconds. It
+// does not limit how long a run takes, but a stall or outage nearly this long
+// cancels the run with [ErrLeaseLost].
+func LeaseTTL(d time.Duration) StoreOption {
+	return storeOption(func(c *backend.Config) { c.LeaseTTL = d })
+}
+
+// Logger sets where the store, and timers and workers on it that have no
+// OnError, report errors. The default is [slog.Default].
+func Logger(l *slog.Logger) StoreOption {
+	return storeOption(func(c *backend.Config) { c.Logger = l })
+}
