@@ -1,0 +1,174 @@
+package calendar
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	cron "github.com/netresearch/go-cron"
+)
+
+const (
+	// maxLength bounds a spec or a time of day, in bytes.
+	maxLength = 1000
+
+	// searchYears covers the rarest spec. A fifth Monday in February comes
+	// every 28 years, or after 40 across a century that has no leap day.
+	searchYears = 40
+)
+
+// Cron returns the schedule of a cron spec in loc, or in the zone that the
+// spec names.
+func Cron(spec string, loc *time.Location) (Schedule, error) {
+	s, err := parseCron(spec, loc)
+	if err != nil {
+		return nil, fmt.Errorf("timer: cron spec %s: %w", quote(spec), err)
+	}
+	return s, nil
+}
+
+// quote makes a user's text safe and short for an error.
+func quote(text string) string {
+	if len(text) > 100 {
+		return fmt.Sprintf("%.100q...", text)
+	}
+	return strconv.Quote(text)
+}
+
+// crontab is the pattern of a cron spec.
+type crontab struct {
+	spec *cron.SpecSchedule // in UTC, where no reading is skipped or repeated
+	text string
+}
+
+func (c *crontab) String() string { return "cron " + c.text }
+
+func (c *crontab) first(reading int64) int64 {
+	match := c.spec.Next(time.Unix(reading-1, 0).UTC())
+	if match.IsZero() {
+		return never
+	}
+	return match.Unix()
+}
+
+func parseCron(spec string, loc *time.Location) (Schedule, error) {
+	if len(spec) > maxLength {
+		return nil, fmt.Errorf("it is longer than %d bytes", maxLength)
+	}
+	words, loc, err := cutZone(strings.Fields(spec), loc)
+	if err != nil {
+		return nil, err
+	}
+	text := tidy(words)
+	values, err := sixFields(text)
+	if err != nil {
+		return nil, err
+	}
+	for i, f := range fields() {
+		if values[i], err = f.normalize(values[i]); err != nil {
+			return nil, err
+		}
+	}
+	parsed, err := parseFields(values)
+	if err != nil {
+		return nil, blame(values, err)
+	}
+
+	p := &crontab{spec: parsed, text: text}
+	if p.first(0) == never {
+		return nil, errors.New("it never fires, because its months have no such day: the last day of a month is L")
+	}
+	const everyHour = 1<<24 - 1
+	return inZone(p, loc, parsed.Hour&everyHour == everyHour), nil
+}
+
+// cutZone removes a CRON_TZ= or TZ= prefix, whose zone then replaces loc.
+func cutZone(words []string, loc *time.Location) ([]string, *time.Location, error) {
+	if len(words) == 0 {
+		return words, loc, nil
+	}
+	key, name, found := strings.Cut(words[0], "=")
+	if !found || !strings.EqualFold(key, "CRON_TZ") && !strings.EqualFold(key, "TZ") {
+		return words, loc, nil
+	}
+	if name = strings.Trim(name, `"'`); name == "" {
+		return nil, nil, errors.New("the zone is empty: write it like CRON_TZ=Europe/Berlin, without spaces")
+	}
+	loc, err := time.LoadLocation(name)
+	if err != nil {
+		return nil, nil, fmt.Errorf("unknown time zone %s: use an IANA name with its capitals, like Europe/Berlin, "+
+			"and import time/tzdata if the machine has no zone files", quote(name))
+	}
+	return words[1:], loc, nil
+}
+
+// tidy joins words in lower case, and closes up "1, 15" and "mon - fri", which
+// would otherwise count as several fields.
+func tidy(words []string) string {
+	text := strings.ToLower(strings.Join(words, " "))
+	for _, r := range [...][2]string{{"–", "-"}, {" - ", "-"}, {", ", ","}, {" ,", ","}} {
+		text = strings.ReplaceAll(text, r[0], r[1])
+	}
+	return text
+}
+
+// sixFields splits a tidy spec into its fields, seconds first.
+func sixFields(text string) ([]string, error) {
+	switch word, _, _ := strings.Cut(text, " "); {
+	case text == "@yearly" || text == "@annually":
+		text = "0 0 1 1 *"
+	case text == "@monthly":
+		text = "0 0 1 * *"
+	case text == "@weekly":
+		text = "0 0 * * 0"
+	case text == "@daily" || text == "@midnight":
+		text = "0 0 * * *"
+	case text == "@hourly":
+		text = "0 * * * *"
+	case word == "@every":
+		return nil, errors.New("@every is an interval, not a calendar: use timer.Every, or a step like */5 * * * *")
+	case word == "@reboot":
+		return nil, errors.New("@reboot is not a calendar: use timer.New with an interval of 0")
+	case strings.HasPrefix(word, "@"):
+		return nil, errors.New("use @hourly, @daily, @weekly, @monthly or @yearly, with nothing after it")
+	}
+	switch values := strings.Fields(text); len(values) {
+	case 5:
+		return slices.Insert(values, 0, "0"), nil
+	case 6:
+		return values, nil
+	default:
+		return nil, fmt.Errorf("it needs five fields (minute, hour, day of month, month, day of week), "+
+			"or six with seconds first and no year, but has %d", len(values))
+	}
+}
+
+func parseFields(values []string) (*cron.SpecSchedule, error) {
+	const options = cron.Second | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
+		cron.Extended | cron.DowOrDom | cron.StepWildcard | cron.LenientSteps
+	parsed, err := cron.NewParser(options).WithMaxSearchYears(searchYears).Parse(strings.Join(values, " "))
+	if err != nil {
+		return nil, err
+	}
+	spec, ok := parsed.(*cron.SpecSchedule)
+	if !ok {
+		return nil, errors.New("it is not a calendar")
+	}
+	spec.Location = time.UTC
+	return spec, nil
+}
+
+// blame finds the field that the parser refused, since its errors do not say.
+func blame(values []string, err error) error {
+	for i, f := range fields() {
+		alone := []string{"*", "*", "*", "*", "*", "*"}
+		alone[i] = values[i]
+		if _, err := parseFields(alone); err != nil {
+			return f.refuse(values[i])
+		}
+	}
+	return err
+}
