@@ -2,7 +2,10 @@ module github.com/timer/timer
 
 go 1.26.0
 
-require github.com/redis/go-redis/v9 v9.24.0
+require (
+	github.com/alecthomas/kong v1.17.0
+	github.com/redis/go-redis/v9 v9.24.0
+)
 
 require (
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect

@@ -1,0 +1,109 @@
+// Timerd serves durable delays over HTTP, and inspects and controls the timers
+// and tasks that programs keep in Redis. Run "timerd --help" for its commands.
+//
+// It exits with 0 on success, 1 on failure, 2 when it was called wrongly, and
+// 3 when the job or task that it was asked about does not exist.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	_ "time/tzdata" // zone names must work on a machine with no zone files
+
+	"github.com/alecthomas/kong"
+	"github.com/redis/go-redis/v9"
+)
+
+// cli is the command line. A command's Run method may ask for a
+// context.Context, which ends on SIGINT or SIGTERM, and a *console.
+type cli struct {
+	Version kong.VersionFlag `help:"Print the version and exit."`
+}
+
+// A console is where a command writes: results to out, the rest to err.
+type console struct {
+	out, err io.Writer
+}
+
+const (
+	exitOK = iota
+	exitFailure
+	exitUsage
+	exitNotFound
+)
+
+// An exitError is an error with an exit code other than exitFailure.
+type exitError struct {
+	error
+	code int
+}
+
+func (e exitError) Unwrap() error { return e.error }
+
+// usageErrorf reports that the command was called wrongly.
+func usageErrorf(format string, args ...any) error {
+	return exitError{fmt.Errorf(format, args...), exitUsage}
+}
+
+func main() {
+	redis.SetLogger(redisLog{})
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// run runs one command line and returns its exit code.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	answered := false // by --help or --version
+	parser := kong.Must(&cli{},
+		kong.Name("timerd"),
+		kong.Description("Durable delays over HTTP, and control of the timers and tasks in a Redis."),
+		kong.Writers(stdout, stderr),
+		kong.Exit(func(int) { answered = true }),
+		kong.Vars{"version": "timerd " + version()},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(&console{stdout, stderr}),
+	)
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	switch {
+	case answered:
+		return exitOK
+	case err != nil:
+		err = usageErrorf("%w; see timerd --help", err)
+	default:
+		err = command.Run()
+	}
+	if err == nil {
+		return exitOK
+	}
+	_, _ = fmt.Fprintln(stderr, "timerd:", hidePasswords(err.Error()))
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
+	}
+	return exitFailure
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// redisLog quietens go-redis, whose failures reach us as errors anyway.
+type redisLog struct{}
+
+func (redisLog) Printf(ctx context.Context, format string, args ...any) {
+	slog.DebugContext(ctx, fmt.Sprintf(format, args...))
+}
