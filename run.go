@@ -31,3 +31,31 @@ type Run struct {
 // RunFrom returns the run that ctx was made for, in timers, helpers and task
 // handlers alike. For any other context it returns the zero Run.
 func RunFrom(ctx context.Context) Run { return Run(run.From(ctx)) }
+
+// Kind is the feature that a name belongs to. The same name under two kinds is
+// two things.
+type Kind string
+
+// The kinds.
+const (
+	KindTimer     = Kind(run.Timer)
+	KindRateLimit = Kind(run.RateLimit)
+	KindSchedule  = Kind(run.Schedule)
+	KindWindow    = Kind(run.Window)
+	KindQueue     = Kind(run.Queue)
+)
+
+// Outcome is how a run ended.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeOK        = Outcome(run.Succeeded)
+	OutcomeError     = Outcome(run.Failed)
+	OutcomePanic     = Outcome(run.Panicked)  // or runtime.Goexit
+	OutcomeTimeout   = Outcome(run.TimedOut)  // an error after its time-out
+	OutcomeCancelled = Outcome(run.Cancelled) // an error after Cancel or shutdown
+	OutcomeLost      = Outcome(run.Lost)      // the lease was lost, or the process died
+	OutcomeSnoozed   = Outcome(run.Snoozed)   // a task asked to run later
+	OutcomeSkipped   = Outcome(run.Skipped)   // only in a history: later than MaxLateness
+)

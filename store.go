@@ -1,6 +1,7 @@
 package timer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/turn"
 )
 
 // ErrLeaseLost is the [context.Cause] of a run that can no longer prove that it
@@ -64,6 +66,19 @@ func NewStore(client redis.UniversalClient, opts ...StoreOption) (*Store, error)
 }
 
 func (s *Store) inside() *store.Store { return (*store.Store)(s) }
+
+// turn returns the record of a name, unless the name is bad or one of the
+// caller's own checks found a problem.
+func (s *Store) turn(kind run.Kind, name string, problems ...error) (turn.Turn, error) {
+	if s == nil || s.inside().Turns() == nil {
+		return turn.Turn{}, fmt.Errorf("timer: a %s needs a Store from NewStore", kind)
+	}
+	if err := backend.CheckName("name", name); err != nil {
+		return turn.Turn{}, fmt.Errorf("timer: %s %w", kind, err)
+	}
+	t := s.inside().Turns().Turn(kind, name)
+	return t, t.Wrap(cmp.Or(problems...))
+}
 
 // A StoreOption is a setting for [NewStore].
 type StoreOption interface{ configureStore(*backend.Config) }

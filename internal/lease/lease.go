@@ -7,6 +7,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -33,7 +34,7 @@ type Claim interface {
 // A Run can be cancelled, like a run.Context.
 type Run interface{ Cancel(cause error) }
 
-// A Keeper renews one Claim. Its zero value is ready for [Keeper.Start].
+// A Keeper renews one Claim. Its zero value is ready for one [Keeper.Start].
 type Keeper struct {
 	backend *backend.Backend
 	claim   Claim
@@ -51,18 +52,18 @@ type Keeper struct {
 // When the grant was slow to arrive, Start first renews it. If that fails it
 // returns an error and keeps nothing: the run must not begin.
 func (k *Keeper) Start(b *backend.Backend, claim Claim, since time.Time, r Run) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.backend, k.claim, k.run, k.proven, k.stopped = b, claim, r, since, false
+	k.backend, k.claim, k.run, k.proven = b, claim, r, since
 	if k.left() < b.LeaseTTL/2 {
 		asked := time.Now()
 		if lost, err := claim.Renew(context.Background()); lost != nil || err != nil {
-			return errors.Join(lost, err)
+			return cmp.Or(lost, err)
 		}
 		if k.proven = asked; k.left() <= 0 {
 			return run.ErrLeaseLost
 		}
 	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	k.alarm = time.AfterFunc(b.LeaseTTL/renewalsPerTTL-time.Since(k.proven), k.tick)
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/turn"
 	"github.com/timer/timer/internal/wake"
 )
 
@@ -16,12 +17,14 @@ type Store struct {
 	backend *backend.Backend
 	lanes   *batch.Lanes
 	hub     *wake.Hub
+	turns   *turn.Turns
 }
 
 // New returns a Store. It does not touch Redis.
 func New(client redis.UniversalClient, config backend.Config) *Store {
 	b := backend.New(client, config)
-	return &Store{backend: b, lanes: batch.NewLanes(b), hub: wake.NewHub(b)}
+	lanes, hub := batch.NewLanes(b), wake.NewHub(b)
+	return &Store{b, lanes, hub, turn.New(b, lanes, hub)}
 }
 
 // Backend returns the client, keys and settings.
@@ -32,3 +35,6 @@ func (s *Store) Lanes() *batch.Lanes { return s.lanes }
 
 // Hub returns the wake-up subscription.
 func (s *Store) Hub() *wake.Hub { return s.hub }
+
+// Turns returns the turn records.
+func (s *Store) Turns() *turn.Turns { return s.turns }

@@ -1,0 +1,180 @@
+package turn
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/run"
+)
+
+// A record is what Redis held for a name at the time of its stamp.
+type record struct {
+	backend.Stamp
+	revision, token int64
+	until           time.Time // of the lease; zero once it is freed
+	body            string
+	state           *state // the body, decoded; nil for a new name or a rate limit
+}
+
+func (r *record) held() bool { return r.until.After(r.Now) }
+
+var errFormat = errors.New("not a record of format 1")
+
+// parseRecord reads a record's header. An empty value is a missing record.
+func parseRecord(value string) (*record, error) {
+	if value == "" {
+		return &record{}, nil
+	}
+	rest, ok := strings.CutPrefix(value, "1 ")
+	var numbers [3]int64
+	if ok {
+		rest, ok = cutNumbers(rest, numbers[:])
+	}
+	if !ok {
+		return nil, errFormat
+	}
+	r := &record{revision: numbers[0], token: numbers[1], body: rest}
+	if numbers[2] != 0 {
+		r.until = time.UnixMicro(numbers[2])
+	}
+	return r, nil
+}
+
+// cutNumbers reads numbers as the script writes them, each followed by a space.
+func cutNumbers(text string, numbers []int64) (rest string, ok bool) {
+	for i := range numbers {
+		var field string
+		field, text, ok = strings.Cut(text, " ")
+		n, err := strconv.ParseUint(field, 10, 62)
+		if !ok || err != nil || len(field) > 1 && field[0] == '0' {
+			return "", false
+		}
+		numbers[i] = int64(n)
+	}
+	return text, true
+}
+
+// read decodes a whole record.
+func (t Turn) read(value string, stamp backend.Stamp) (*record, error) {
+	r, err := parseRecord(value)
+	if err != nil {
+		return nil, t.damaged(value)
+	}
+	r.Stamp = stamp
+	r.Now = r.Now.UTC()
+	if r.body != "" && t.kind != run.RateLimit {
+		if json.Unmarshal([]byte(r.body), &r.state) != nil || r.state == nil || r.state.Last.IsZero() {
+			return nil, t.damaged(value)
+		}
+	}
+	return r, nil
+}
+
+// look reads the record. With a ttl, in ms, it also starts its life anew.
+func (t Turn) look(ctx context.Context, ttl int64) (*record, error) {
+	var (
+		c   *call
+		err error
+	)
+	if ttl > 0 {
+		c, err = t.do(ctx, "touch", itoa(ttl))
+	} else {
+		c, err = t.do(ctx, "look")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t.read(c.text, c.stamp)
+}
+
+// An action is what a change does to the lease.
+type action string
+
+const (
+	keep   action = "keep"
+	take   action = "take"   // one that is free or has lapsed
+	retake action = "retake" // one's own, with a new token
+	free   action = "free"   // one's own
+	revoke action = "break"  // free one that has lapsed
+)
+
+func (a action) grants() bool { return a == take || a == retake }
+
+// keepTTL leaves a record's expiry as it is.
+const keepTTL = -1
+
+// A change is a write of the record's state, and what goes with it. A nil
+// state forgets the name.
+type change struct {
+	lease  action
+	ttl    int64 // in ms; 0 is for ever
+	entry  *Run  // for the history
+	notify bool  // wake the name's timers everywhere
+	report error // for the caller, if the change is made
+}
+
+// update lets decide edit the record's state, and stores the result. If the
+// record has changed meanwhile, it calls decide again with the newer one. It
+// starts from r, or from a look if r is nil, and returns the record as it left
+// it, with the change that was made, if any.
+func (t Turn) update(ctx context.Context, r *record, decide func(*record) (*change, error)) (*record, *change, error) {
+	var err error
+	if r == nil {
+		r, err = t.look(ctx, 0)
+	}
+	for err == nil {
+		var (
+			ch      *change
+			swapped bool
+		)
+		if ch, err = decide(r); ch == nil || err != nil {
+			return r, nil, err
+		}
+		if r, swapped, err = t.swap(ctx, r, ch); swapped {
+			return r, ch, nil
+		}
+	}
+	return nil, nil, err
+}
+
+func (t Turn) swap(ctx context.Context, r *record, ch *change) (_ *record, swapped bool, err error) {
+	var body, entry []byte
+	if r.state != nil {
+		if body, err = json.Marshal(r.state); err != nil {
+			return nil, false, err
+		}
+		if r.body == "" {
+			if err := t.turns.index.Enter(ctx, backend.Entry{Kind: t.kind, Name: t.name, Entered: r.Now}); err != nil {
+				return nil, false, err
+			}
+		}
+	}
+	if ch.entry != nil {
+		if entry, err = json.Marshal(ch.entry); err != nil {
+			return nil, false, err
+		}
+	}
+	ttl, subject, text := "keep", "", string(body)
+	if ch.ttl != keepTTL {
+		ttl = itoa(ch.ttl)
+	}
+	if ch.notify && t.kind == run.Timer {
+		subject = t.name
+	}
+
+	c, err := t.do(ctx, "swap", itoa(r.revision), string(ch.lease), ttl, text, string(entry), subject)
+	if err != nil {
+		return nil, false, err
+	}
+	next, err := t.read(c.text, c.stamp)
+	if err != nil || c.status == current {
+		return next, false, err
+	}
+	next.body, next.state = text, r.state
+	return next, true, nil
+}

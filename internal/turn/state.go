@@ -1,0 +1,109 @@
+package turn
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/timer/timer/internal/calendar"
+	"github.com/timer/timer/internal/run"
+)
+
+const (
+	maxText       = 400 // bytes of an error or a schedule's description that are stored
+	slotsForeseen = 5
+)
+
+// state is the body of a timer's, a schedule's or a window's record. Its JSON
+// is part of the stored format.
+type state struct {
+	// Last is how far the work has got: the latest slot that was claimed or
+	// skipped, or the start of the next window. At first it is the first start.
+	Last time.Time `json:"last"`
+	// Fired says that Last is a slot.
+	Fired bool `json:"fired,omitzero"`
+	// Previous is the slot of the last run that was finished.
+	Previous time.Time `json:"previous,omitzero"`
+	// Due is the earliest slot that any process has planned. None before it
+	// runs, which keeps an edited schedule from firing for the past.
+	Due time.Time `json:"due,omitzero"`
+	// Claim is the run that has begun and is not finished.
+	Claim *claim `json:"claim,omitzero"`
+
+	Paused  bool      `json:"paused,omitzero"`
+	Resumed time.Time `json:"resumed,omitzero"`
+	Asked   time.Time `json:"asked,omitzero"` // for an extra run
+
+	// The rest is only for people to read.
+	Words     string    `json:"words,omitzero"`
+	Next      time.Time `json:"next,omitzero"`
+	Later     []int64   `json:"later,omitzero"` // the runs that follow, in ms after Next
+	Succeeded time.Time `json:"succeeded,omitzero"`
+	Failed    time.Time `json:"failed,omitzero"`
+	Error     string    `json:"error,omitzero"`
+}
+
+type claim struct {
+	Slot     time.Time `json:"slot"`
+	Extra    bool      `json:"extra,omitzero"`
+	Attempts int       `json:"attempts,omitzero"` // used so far
+	Host     string    `json:"host,omitzero"`     // empty while it waits for a process
+	Started  time.Time `json:"started,omitzero"`
+}
+
+// A Run is one entry of a name's history. Its JSON is part of the stored format.
+type Run struct {
+	Slot     time.Time     `json:"slot"`
+	Started  time.Time     `json:"started"`
+	Duration time.Duration `json:"ns,omitzero"`
+	Host     string        `json:"host,omitzero"`
+	Attempt  int           `json:"attempt,omitzero"`
+	Outcome  run.Outcome   `json:"outcome"`
+	Error    string        `json:"error,omitzero"`
+}
+
+// describe notes the schedule and its next slot, which runs after delay. It
+// reports whether that is news.
+func (s *state) describe(words string, schedule calendar.Schedule, slot time.Time, delay time.Duration) bool {
+	var next time.Time
+	if !slot.IsZero() {
+		next = slot.Add(delay)
+	}
+	if words = clip(words); s.Words == words && s.Next.Equal(next) {
+		return false
+	}
+	s.Words, s.Next, s.Later = words, next.UTC(), nil
+	for at := slot; schedule != nil && !at.IsZero() && len(s.Later) < slotsForeseen-1; {
+		if at = calendar.Next(schedule, at); !at.IsZero() {
+			s.Later = append(s.Later, at.Sub(slot).Milliseconds())
+		}
+	}
+	return true
+}
+
+// endRun notes how the claimed run ended, and returns its entry for the history.
+func (s *state) endRun(end time.Time, outcome run.Outcome, message string) *Run {
+	c := s.Claim
+	entry := &Run{
+		Slot: c.Slot, Started: c.Started, Duration: max(end.Sub(c.Started), 0),
+		Host: c.Host, Attempt: c.Attempts, Outcome: outcome, Error: clip(message),
+	}
+	switch {
+	case outcome == run.Succeeded:
+		s.Succeeded = end.UTC()
+	case outcome != run.Cancelled:
+		s.Failed, s.Error = end.UTC(), entry.Error
+	}
+	c.Host, c.Started = "", time.Time{}
+	return entry
+}
+
+// clip bounds a text, and makes it one that JSON gives back unchanged.
+func clip(text string) string {
+	if len(text) > maxText {
+		text = text[:maxText] + "..."
+	}
+	return strings.ToValidUTF8(text, "?")
+}
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
