@@ -1,0 +1,189 @@
+package redistest
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/timer/timer/internal/child"
+)
+
+const (
+	// Ports, and Cluster's bus ports 10,000 above them, lie below the range that the system gives to
+	// outgoing connections, so that a killed server finds its port free when it restarts.
+	firstPort, portCount = 11000, 10000
+
+	// patience bounds every wait for servers to start or agree.
+	patience = time.Minute
+)
+
+var errPortTaken = errors.New("the port is taken")
+
+// Server is a redis-server process on a loopback port. It saves nothing unless told to.
+type Server struct {
+	dir  string
+	port string
+	args []string
+
+	mu      sync.Mutex
+	process *child.Process
+	clients []*redis.Client
+}
+
+// Launch starts the program named by $TIMER_REDIS_SERVER, or else redis-server, with its files in
+// dir, and waits until it serves. The args are its own, such as "--appendonly", "yes".
+func Launch(dir string, args ...string) (*Server, error) {
+	return launch(dir, append([]string{"--save", ""}, args...))
+}
+
+func launch(dir string, args []string) (*Server, error) {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return nil, err
+	}
+	for tries := 1; ; tries++ {
+		s := &Server{dir: dir, port: strconv.Itoa(firstPort + rand.IntN(portCount)), args: args}
+		err := s.Restart()
+		if err == nil {
+			return s, nil
+		}
+		if !errors.Is(err, errPortTaken) || tries == 20 {
+			return nil, err
+		}
+	}
+}
+
+// Start is Launch for a test, which closes the server when it ends. Without the program the test
+// is skipped, unless $CI or $TIMER_REDIS_SERVER is set.
+func Start(t testing.TB, args ...string) *Server {
+	t.Helper()
+	return start(t, func(dir string) (*Server, error) { return Launch(dir, args...) })
+}
+
+func start[T interface{ Close() }](t testing.TB, launch func(dir string) (T, error)) T {
+	t.Helper()
+	servers, err := launch(t.TempDir())
+	if errors.Is(err, exec.ErrNotFound) && os.Getenv("CI") == "" && os.Getenv("TIMER_REDIS_SERVER") == "" {
+		t.Skip("redis-server is not on PATH")
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(servers.Close)
+	return servers
+}
+
+// Addr returns the server's host and port.
+func (s *Server) Addr() string { return net.JoinHostPort("127.0.0.1", s.port) }
+
+func (s *Server) options() *redis.Options { return &redis.Options{Addr: s.Addr(), DialerRetries: 1} }
+
+// Client returns a new client, which Close closes.
+func (s *Server) Client() *redis.Client {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := redis.NewClient(s.options())
+	s.clients = append(s.clients, c)
+	return c
+}
+
+func (s *Server) current() *child.Process {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.process
+}
+
+// Kill ends the server as kill -9 does.
+func (s *Server) Kill() {
+	if p := s.current(); p != nil {
+		p.Kill()
+	}
+}
+
+// Freeze stops the server, with SIGSTOP: it takes connections and answers nothing.
+func (s *Server) Freeze() { s.current().Freeze() }
+
+// Thaw lets a frozen server go on.
+func (s *Server) Thaw() { s.current().Thaw() }
+
+// Restart kills the server if it runs, and starts it again with the same port, files and arguments.
+func (s *Server) Restart() error {
+	s.Kill()
+	log, err := os.Create(filepath.Join(s.dir, "redis-"+s.port+".log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command(cmp.Or(os.Getenv("TIMER_REDIS_SERVER"), "redis-server"), s.args...)
+	cmd.Args = append(cmd.Args, "--bind", "127.0.0.1", "--port", s.port, "--dir", s.dir)
+	cmd.Stdout, cmd.Stderr = log, log
+	p, err := child.Start(cmd)
+	if err != nil {
+		return fmt.Errorf("start Redis: %w", err)
+	}
+	s.mu.Lock()
+	s.process = p
+	s.mu.Unlock()
+	if err := awaitReady(p, log.Name()); err != nil {
+		p.Kill()
+		return fmt.Errorf("start Redis on %s: %w", s.Addr(), err)
+	}
+	return nil
+}
+
+// awaitReady watches the log, since an answer on the port could come from some other server.
+func awaitReady(p *child.Process, logFile string) error {
+	deadline := time.After(patience)
+	for ended := false; ; {
+		log, err := os.ReadFile(logFile)
+		switch {
+		case err != nil:
+			return err
+		case bytes.Contains(log, []byte("Address already in use")):
+			return errPortTaken
+		case ended:
+			return fmt.Errorf("it did not come up:\n%s", log)
+		case bytes.Contains(log, []byte("Ready to accept connections")), bytes.Contains(log, []byte("+monitor master")):
+			return nil
+		}
+		select {
+		case <-p.Done():
+			ended = true
+		case <-deadline:
+			ended = true
+		case <-time.After(3 * time.Millisecond):
+		}
+	}
+}
+
+// Close closes the clients and kills the server.
+func (s *Server) Close() {
+	s.mu.Lock()
+	for _, c := range s.clients {
+		_ = c.Close()
+	}
+	s.clients = nil
+	s.mu.Unlock()
+	s.Kill()
+}
+
+// do sends one command on a connection of its own.
+func (s *Server) do(args ...any) *redis.Cmd {
+	opt := s.options()
+	opt.Protocol, opt.MaxRetries = 2, -1
+	c := redis.NewClient(opt)
+	defer c.Close()
+	return c.Do(context.Background(), args...)
+}
