@@ -2,6 +2,7 @@ package memredis
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -69,10 +70,10 @@ func (p *pipeEnd) Read(b []byte) (int, error) {
 // Write discards b if the other end has closed: as on a socket, it is the next read that fails.
 func (p *pipeEnd) Write(b []byte) (n int, err error) {
 	p.out.update(func() {
-		switch p.out.ended {
-		case nil:
+		switch {
+		case p.out.ended == nil:
 			n, err = p.out.queued.Write(b)
-		case io.EOF:
+		case errors.Is(p.out.ended, io.EOF):
 			err = net.ErrClosed
 		default:
 			n = len(b)

@@ -11,7 +11,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -119,14 +121,16 @@ func (s *Server) Freeze() { s.current().Freeze() }
 func (s *Server) Thaw() { s.current().Thaw() }
 
 // Restart kills the server if it runs, and starts it again with the same port, files and arguments.
-func (s *Server) Restart() error {
+func (s *Server) Restart() error { return s.restart() }
+
+func (s *Server) restart(extra ...string) error {
 	s.Kill()
 	log, err := os.Create(filepath.Join(s.dir, "redis-"+s.port+".log"))
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.Command(cmp.Or(os.Getenv("TIMER_REDIS_SERVER"), "redis-server"), s.args...)
+	cmd := exec.Command(cmp.Or(os.Getenv("TIMER_REDIS_SERVER"), "redis-server"), slices.Concat(s.args, extra)...)
 	cmd.Args = append(cmd.Args, "--bind", "127.0.0.1", "--port", s.port, "--dir", s.dir)
 	cmd.Stdout, cmd.Stderr = log, log
 	p, err := child.Start(cmd)
@@ -179,11 +183,32 @@ func (s *Server) Close() {
 	s.Kill()
 }
 
+// dial returns a client that fails at once and that the caller closes.
+func (s *Server) dial() *redis.Client {
+	opt := s.options()
+	opt.Protocol, opt.MaxRetries, opt.DisableIdentity = 2, -1, true
+	return redis.NewClient(opt)
+}
+
 // do sends one command on a connection of its own.
 func (s *Server) do(args ...any) *redis.Cmd {
-	opt := s.options()
-	opt.Protocol, opt.MaxRetries = 2, -1
-	c := redis.NewClient(opt)
+	c := s.dial()
 	defer c.Close()
 	return c.Do(context.Background(), args...)
 }
+
+// says reports whether the server is running, and its answer to a command contains text.
+func (s *Server) says(text string, command ...any) bool {
+	select {
+	case <-s.current().Done():
+		return false
+	default:
+		answer, err := s.do(command...).Result()
+		return err == nil && strings.Contains(fmt.Sprint(answer), text)
+	}
+}
+
+func (s *Server) isMaster() bool { return s.says("role:master", "INFO", "replication") }
+
+// replicating reports whether the server is a replica with a copy of its master's data.
+func (s *Server) replicating() bool { return s.says("master_link_status:up", "INFO", "replication") }

@@ -1,0 +1,123 @@
+package redistest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// MasterName is what the sentinels of a Sentinel call their master.
+const MasterName = "main"
+
+// Sentinel is a master and a replica, watched by three sentinels that fail over after a second.
+type Sentinel struct {
+	Servers   []*Server // the first is the master until a failover
+	Sentinels []*Server
+}
+
+// LaunchSentinel starts the set and waits until it can fail over. The args go to master and replica.
+func LaunchSentinel(dir string, args ...string) (*Sentinel, error) {
+	s := &Sentinel{}
+	if err := s.launch(dir, args); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// StartSentinel is to LaunchSentinel as Start is to Launch.
+func StartSentinel(t testing.TB, args ...string) *Sentinel {
+	t.Helper()
+	return start(t, func(dir string) (*Sentinel, error) { return LaunchSentinel(dir, args...) })
+}
+
+func (s *Sentinel) launch(dir string, args []string) (err error) {
+	if s.Servers, err = launchMany(dir, 2, args); err != nil {
+		return err
+	}
+	master := s.Servers[0]
+	if err := s.Servers[1].do("REPLICAOF", "127.0.0.1", master.port).Err(); err != nil {
+		return err
+	}
+	// A sentinel that misses the replica at its first look does not look again for ten seconds.
+	if err := await("the replica to catch up", s.Servers[1].replicating); err != nil {
+		return err
+	}
+	config := fmt.Appendf(nil, `sentinel monitor %[1]s 127.0.0.1 %[2]s 2
+sentinel down-after-milliseconds %[1]s 1000
+sentinel failover-timeout %[1]s 3000
+`, MasterName, master.port)
+	for i := range 3 {
+		file := filepath.Join(dir, "sentinel-"+strconv.Itoa(i)+".conf")
+		if err := os.WriteFile(file, config, 0o600); err != nil {
+			return err
+		}
+		sentinel, err := launch(dir, []string{file, "--sentinel"})
+		if err != nil {
+			return err
+		}
+		s.Sentinels = append(s.Sentinels, sentinel)
+	}
+	return s.Settle()
+}
+
+// Options returns new options for redis.NewFailoverClient.
+func (s *Sentinel) Options() *redis.FailoverOptions {
+	return &redis.FailoverOptions{MasterName: MasterName, SentinelAddrs: addrs(s.Sentinels)}
+}
+
+// Master returns the server that all the sentinels take for the master, or nil while they disagree.
+func (s *Sentinel) Master() *Server {
+	for _, server := range s.Servers {
+		if all(s.Sentinels, func(sentinel *Server) bool {
+			addr, _ := sentinel.do("SENTINEL", "GET-MASTER-ADDR-BY-NAME", MasterName).StringSlice()
+			return slices.Contains(addr, server.port)
+		}) {
+			return server
+		}
+	}
+	return nil
+}
+
+// Settle waits until there is one master, its replica has caught up, and the sentinels know both and each other.
+func (s *Sentinel) Settle() error {
+	return await("the sentinels to agree", func() bool {
+		master := s.Master()
+		return master != nil && master.isMaster() &&
+			all(s.Servers, func(server *Server) bool { return server == master || server.replicating() }) &&
+			all(s.Sentinels, func(sentinel *Server) bool {
+				return sentinel.says("sentinels=3", "INFO", "sentinel") &&
+					sentinel.says("flags slave ", "SENTINEL", "REPLICAS", MasterName)
+			})
+	})
+}
+
+// Failover kills the master, waits until the replica has taken over, and brings the old master back as its replica.
+func (s *Sentinel) Failover() error {
+	old := s.Master()
+	if old == nil {
+		return errors.New("the sentinels do not agree on a master")
+	}
+	old.Kill()
+	var master *Server
+	if err := await("a new master", func() bool {
+		master = s.Master()
+		return master != nil && master != old
+	}); err != nil {
+		return err
+	}
+	// Left alone it would come back as a second master, until the sentinels correct it.
+	if err := old.restart("--replicaof", "127.0.0.1", master.port); err != nil {
+		return err
+	}
+	return s.Settle()
+}
+
+// Close kills every process.
+func (s *Sentinel) Close() { closeAll(slices.Concat(s.Sentinels, s.Servers)) }

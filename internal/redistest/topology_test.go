@@ -1,0 +1,41 @@
+package redistest_test
+
+import (
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/timer/timer/internal/redistest"
+)
+
+func TestSentinelFailsOver(t *testing.T) {
+	t.Parallel()
+	s := redistest.StartSentinel(t)
+	c := redis.NewFailoverClient(s.Options())
+	defer c.Close()
+	require.NoError(t, c.Set(t.Context(), "k", "v", 0).Err())
+
+	old := s.Master()
+	require.NoError(t, s.Failover())
+	assert.NotSame(t, old, s.Master())
+	assert.Equal(t, "v", c.Get(t.Context(), "k").Val())
+}
+
+func TestClusterMovesASlotAndFailsOver(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 1)
+	c := redis.NewClusterClient(cluster.Options())
+	defer c.Close()
+	require.NoError(t, c.Set(t.Context(), "k", "v", 0).Err())
+
+	slot := int(c.ClusterKeySlot(t.Context(), "k").Val())
+	first := cluster.Owner(0)
+	require.NoError(t, cluster.MoveSlot(slot, first, 0))
+	assert.Same(t, first, cluster.Owner(slot))
+
+	require.NoError(t, cluster.Failover(first))
+	assert.NotSame(t, first, cluster.Owner(slot))
+	assert.Equal(t, "v", c.Get(t.Context(), "k").Val())
+}
