@@ -18,7 +18,8 @@ type record struct {
 	revision, token int64
 	until           time.Time // of the lease; zero once it is freed
 	body            string
-	state           *state // the body, decoded; nil for a new name or a rate limit
+	state           *state   // the body, decoded; nil for a new name or a rate limit
+	rate            [3]int64 // a rate limit's body, decoded
 }
 
 func (r *record) held() bool { return r.until.After(r.Now) }
@@ -67,10 +68,17 @@ func (t Turn) read(value string, stamp backend.Stamp) (*record, error) {
 	}
 	r.Stamp = stamp
 	r.Now = r.Now.UTC()
-	if r.body != "" && t.kind != run.RateLimit {
-		if json.Unmarshal([]byte(r.body), &r.state) != nil || r.state == nil || r.state.Last.IsZero() {
-			return nil, t.damaged(value)
-		}
+	sound := true
+	switch {
+	case r.body == "":
+	case t.kind == run.RateLimit:
+		rest, ok := cutNumbers(r.body+" ", r.rate[:])
+		sound = ok && rest == ""
+	default:
+		sound = json.Unmarshal([]byte(r.body), &r.state) == nil && r.state != nil && !r.state.Last.IsZero()
+	}
+	if !sound {
+		return nil, t.damaged(value)
 	}
 	return r, nil
 }

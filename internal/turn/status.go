@@ -52,7 +52,7 @@ func (t Turn) status(r *record) (Status, error) {
 		return Status{}, ErrNotFound
 	}
 	if t.kind == run.RateLimit {
-		return t.rateStatus(r)
+		return r.rateStatus(), nil
 	}
 	s := r.state
 	status := Status{
@@ -80,17 +80,13 @@ func (t Turn) status(r *record) (Status, error) {
 	return status, nil
 }
 
-func (t Turn) rateStatus(r *record) (Status, error) {
-	var numbers [3]int64
-	if rest, ok := cutNumbers(r.body+" ", numbers[:]); !ok || rest != "" {
-		return Status{}, t.damaged(r.body)
-	}
-	since, owed, period := time.UnixMicro(numbers[0]).UTC(), numbers[1], time.Duration(numbers[2])*time.Microsecond
+func (r *record) rateStatus() Status {
+	since, owed, period := time.UnixMicro(r.rate[0]).UTC(), r.rate[1], time.Duration(r.rate[2])*time.Microsecond
 	status := Status{Schedule: fmt.Sprintf("a turn every %v", period), Running: r.held()}
 	if owed > 0 {
 		status.LastSuccess, status.Coming = since, []time.Time{since.Add(period)}
 	}
-	return status, nil
+	return status
 }
 
 // Runs returns the history, newest first.

@@ -1,0 +1,237 @@
+package batch_test
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/redistest"
+)
+
+// The test protocol counts: each call adds one to a key, and gets the new value.
+const counting = `
+return once(function()
+  local values = {}
+  writing()
+  for i = FIRST_KEY, #KEYS do
+    values[#values + 1] = int(call('INCR', KEYS[i]))
+  end
+  return table.concat(values, ' ')
+end)`
+
+type counter struct {
+	*batch.Batcher[*int]
+	flights, largest atomic.Int64
+	abandoned        chan int
+}
+
+func newCounter(t *testing.T, client *redis.Client) *counter {
+	t.Helper()
+	b := backend.New(client, backend.Config{Prefix: "p"})
+	t.Cleanup(b.Stop)
+	c := &counter{abandoned: make(chan int, 10)}
+	c.Batcher = batch.New(batch.NewLanes(b), batch.Protocol[*int]{
+		Script: batch.NewScript(counting),
+		Encode: func(r *batch.Request, calls []*int) {
+			c.flights.Add(1)
+			c.largest.Store(max(c.largest.Load(), int64(len(calls))))
+			for range calls {
+				r.Key("count")
+			}
+		},
+		Decode: func(r batch.Reply, calls []*int) (err error) {
+			for i, value := range strings.Fields(r.Text) {
+				*calls[i], err = strconv.Atoi(value)
+			}
+			return err
+		},
+		Abandoned: func(value *int) { c.abandoned <- *value },
+	})
+	return c
+}
+
+func (c *counter) next(ctx context.Context) (int, error) {
+	value := new(int)
+	if err := c.Do(ctx, 0, value); err != nil {
+		return 0, err
+	}
+	return *value, nil
+}
+
+func (c *counter) expect(t *testing.T, want int) {
+	t.Helper()
+	got, err := c.next(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
+
+// gate holds script calls back until it is opened, and remembers them.
+type gate struct {
+	open    chan struct{}
+	arrived chan []any
+}
+
+func newGate(client *redis.Client) *gate {
+	g := &gate{make(chan struct{}), make(chan []any, 1000)}
+	client.AddHook(g)
+	return g
+}
+
+func (*gate) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (*gate) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (g *gate) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if strings.HasPrefix(cmd.Name(), "eval") {
+			g.arrived <- cmd.Args()
+			<-g.open
+		}
+		return next(ctx, cmd)
+	}
+}
+
+// settleDown lets goroutines reach their waits.
+func settleDown(r *redistest.Redis) {
+	if r.Real {
+		time.Sleep(300 * time.Millisecond)
+	} else {
+		synctest.Wait()
+	}
+}
+
+func TestWaitingCallsShareBoundedFlights(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		const calls = 600
+		client := r.Client()
+		g, c := newGate(client), newCounter(t, client)
+		var (
+			callers sync.WaitGroup
+			seen    [calls + 1]atomic.Bool
+		)
+		for range calls {
+			callers.Go(func() {
+				value, err := c.next(t.Context())
+				assert.NoError(t, err)
+				assert.False(t, seen[value].Swap(true))
+			})
+		}
+		settleDown(r)
+		close(g.open)
+		callers.Wait()
+		assert.Less(t, c.flights.Load(), int64(calls/10))
+		assert.LessOrEqual(t, c.largest.Load(), int64(batch.MaxItems))
+	})
+}
+
+func TestALostReplyIsGivenAgainWhateverTheClientsSettings(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		client, faults := r.Faulty()
+		c := newCounter(t, client)
+		for want := 1; want <= 4; want++ {
+			faults.DropReplies(want)
+			c.expect(t, want)
+		}
+	})
+}
+
+func TestACallThatFailedInDoubtIsAbandonedByTheNext(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		client, faults := r.Faulty()
+		c := newCounter(t, client)
+		faults.DropReplies(1000)
+		_, err := c.next(t.Context())
+		require.Error(t, err)
+
+		faults.DropReplies(0)
+		faults.Heal()
+		c.expect(t, 2)
+		assert.Equal(t, 1, <-c.abandoned)
+	})
+}
+
+func TestACopyThatArrivesLateDoesNothing(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		client := r.Client()
+		g, c := newGate(client), newCounter(t, client)
+		close(g.open)
+		c.expect(t, 1)
+		c.expect(t, 2)
+		for other := r.Client(); len(g.arrived) > 0; {
+			require.NoError(t, other.Do(t.Context(), <-g.arrived...).Err())
+		}
+		c.expect(t, 3)
+	})
+}
+
+func TestACallerThatLeavesFailsNobodyElse(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		client := r.Client()
+		g, c := newGate(client), newCounter(t, client)
+		leaving, leave := context.WithCancel(t.Context())
+		var callers sync.WaitGroup
+		for range 2 {
+			callers.Go(func() { _, _ = c.next(leaving) })
+			<-g.arrived
+		}
+		left := make(chan error)
+		go func() {
+			_, err := c.next(leaving)
+			left <- err
+		}()
+		for range 5 {
+			callers.Go(func() {
+				_, err := c.next(t.Context())
+				assert.NoError(t, err)
+			})
+		}
+		settleDown(r)
+		leave()
+		require.ErrorIs(t, <-left, context.Canceled)
+		close(g.open)
+		callers.Wait()
+		c.expect(t, 6)
+	})
+}
+
+func TestAResultWhoseCallerHasLeftIsAbandoned(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		client := r.Client()
+		g, c := newGate(client), newCounter(t, client)
+		require.NoError(t, r.Client().Ping(t.Context()).Err())
+		leaving, leave := context.WithCancel(t.Context())
+		first, stop := context.WithCancel(t.Context())
+		var callers sync.WaitGroup
+		for range 2 {
+			callers.Go(func() { _, _ = c.next(first) })
+			<-g.arrived
+		}
+		left := make(chan error)
+		go func() {
+			_, err := c.next(leaving)
+			left <- err
+		}()
+		settleDown(r)
+		stop()
+		g.open <- struct{}{}
+		<-g.arrived // the waiting call has boarded
+		leave()
+		require.ErrorIs(t, <-left, context.Canceled)
+		close(g.open)
+		callers.Wait()
+		assert.Equal(t, 1, <-c.abandoned)
+	})
+}
