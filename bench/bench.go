@@ -95,11 +95,16 @@ type side struct {
 // alternate runs every side once per repeat, in an order that rotates so that
 // a noisy spell hits them alike. It returns each side's medians, by its name.
 func (b *bench) alternate(sides ...side) (map[string]figures, error) {
+	return b.alternateFor(b.settings.repeat, sides...)
+}
+
+// alternateFor is alternate for sides that are better measured in many short rounds.
+func (b *bench) alternateFor(rounds int, sides ...side) (map[string]figures, error) {
 	samples := make([]map[string][]float64, len(sides))
 	for i := range samples {
 		samples[i] = map[string][]float64{}
 	}
-	for round := range b.settings.repeat {
+	for round := range rounds {
 		for turn := range sides {
 			i := (round + turn) % len(sides)
 			got, err := b.runSide(sides[i])

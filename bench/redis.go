@@ -38,6 +38,19 @@ func (b *bench) distant(delay time.Duration) (string, error) {
 	return proxy.Addr(), nil
 }
 
+// emptyAt empties the scenario's server, and returns a client of it that is
+// distance away, or right beside it if that is 0.
+func (b *bench) emptyAt(distance time.Duration) (*redis.Client, error) {
+	addr, err := b.server.Addr(), b.flush()
+	if err == nil && distance > 0 {
+		addr, err = b.distant(distance)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return b.clientAt(addr), nil
+}
+
 // flush empties the scenario's server.
 func (b *bench) flush() error { return b.admin.FlushAll(b.ctx).Err() }
 

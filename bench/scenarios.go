@@ -7,6 +7,13 @@ import "context"
 func scenarios() []scenario {
 	return []scenario{
 		baseline(),
+		limitDistinct(),
+		limitHot(),
+		limitLone(),
+		limitVaried(),
+		scheduledCalls(),
+		windowBackfill(),
+		clusterLimits(),
 	}
 }
 
