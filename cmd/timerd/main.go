@@ -1,8 +1,9 @@
 // Timerd serves durable delays over HTTP, and inspects and controls the timers
 // and tasks that programs keep in Redis. Run "timerd --help" for its commands.
 //
-// It exits with 0 on success, 1 on failure, 2 when it was called wrongly, and
-// 3 when the job or task that it was asked about does not exist.
+// It exits with 0 on success, 1 on failure, 2 when it was called wrongly, 3
+// when the job or task that it was asked about does not exist, and 4 when
+// "jobs list --check" finds a job in trouble.
 package main
 
 import (
@@ -14,16 +15,24 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	_ "time/tzdata" // zone names must work on a machine with no zone files
 
 	"github.com/alecthomas/kong"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/timer/timer/internal/display"
 )
 
 // cli is the command line. A command's Run method may ask for a
-// context.Context, which ends on SIGINT or SIGTERM, and a *console.
+// context.Context, which ends on SIGINT or SIGTERM, a *console, and the
+// *redisFlags.
 type cli struct {
+	Jobs jobsCommand `cmd:"" aliases:"job" help:"Inspect and control node-wide timers, schedules and windows."`
+	Next nextCommand `cmd:"" help:"Print the coming runs of a cron spec or a time of day."`
+
+	Redis   redisFlags       `embed:""`
 	Version kong.VersionFlag `help:"Print the version and exit."`
 }
 
@@ -37,6 +46,7 @@ const (
 	exitFailure
 	exitUsage
 	exitNotFound
+	exitTrouble
 )
 
 // An exitError is an error with an exit code other than exitFailure.
@@ -62,7 +72,8 @@ func main() {
 // run runs one command line and returns its exit code.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	answered := false // by --help or --version
-	parser := kong.Must(&cli{},
+	var line cli
+	parser := kong.Must(&line,
 		kong.Name("timerd"),
 		kong.Description("Durable delays over HTTP, and control of the timers and tasks in a Redis."),
 		kong.Writers(stdout, stderr),
@@ -70,7 +81,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		kong.Vars{"version": "timerd " + version()},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
-		kong.Bind(&console{stdout, stderr}),
+		kong.Bind(&console{stdout, stderr}, &line.Redis),
 	)
 	if len(args) == 0 {
 		args = []string{"--help"}
@@ -87,7 +98,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return exitOK
 	}
-	_, _ = fmt.Fprintln(stderr, "timerd:", hidePasswords(err.Error()))
+	_, _ = fmt.Fprintln(stderr, "timerd:", display.Text(hidePasswords(strings.TrimPrefix(err.Error(), "timer: "))))
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/timer/timer"
 )
 
-// redisFlags says how to reach the store. A command embeds it.
+// redisFlags says how to reach the store. They may come before or after a command.
 type redisFlags struct {
 	Redis    string        `group:"Redis" env:"REDIS_URL" placeholder:"URL" help:"redis://[user:password@]host:port[/db], rediss:// for TLS, or unix://path. For Sentinel add ?master_name=NAME. Name more nodes with addr=host:port."`
 	Cluster  bool          `group:"Redis" env:"REDIS_CLUSTER" name:"redis-cluster" help:"The URL names a node of a Cluster. Implied by addr= without master_name."`

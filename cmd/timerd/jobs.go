@@ -1,0 +1,251 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/timer/timer"
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/display"
+)
+
+type jobsCommand struct {
+	List   jobsList   `cmd:"" default:"1" aliases:"ls" help:"List the jobs, failures and lag first."`
+	Show   jobsShow   `cmd:"" help:"Show a job's status and its last 20 runs."`
+	Pause  jobsPause  `cmd:"" help:"Keep every process from starting a job."`
+	Resume jobsResume `cmd:"" help:"Undo a pause."`
+	Run    jobsRun    `cmd:"" help:"Ask for one extra run, even of a paused job."`
+	Forget jobsForget `cmd:"" help:"Delete a job's record and history."`
+}
+
+func jobKinds() []timer.Kind {
+	return []timer.Kind{timer.KindTimer, timer.KindSchedule, timer.KindWindow, timer.KindRateLimit}
+}
+
+type jobsList struct {
+	Name  text   `arg:"" optional:"" help:"List only the names that contain this, in any case."`
+	Kind  string `help:"List only this kind: timer, schedule or window."`
+	Check bool   `help:"Exit with 4 if a listed job is failing, late or unreadable, and with 3 if there is none to list."`
+	format
+}
+
+func (cmd *jobsList) Run(ctx context.Context, c *console, redis *redisFlags) error {
+	kind, err := choose("--kind", cmd.Kind, jobKinds()...)
+	if err != nil {
+		return err
+	}
+	if kind == timer.KindRateLimit {
+		return usageErrorf("rate limits are not listed, since there may be one per user; see one with timerd jobs show NAME")
+	}
+	return redis.connected(ctx, func(conn connection) error {
+		jobs, err := display.Jobs(ctx, conn.store)
+		if err != nil {
+			return err
+		}
+		all, part := len(jobs), strings.ToLower(strings.TrimSpace(string(cmd.Name)))
+		jobs = slices.DeleteFunc(jobs, func(j display.Job) bool {
+			return kind != "" && j.Kind != kind || !strings.Contains(strings.ToLower(j.Name), part)
+		})
+		if _, err := jobListing(conn.now).print(c, cmd.format, each(jobs)); err != nil {
+			return err
+		}
+
+		summary := tally(jobs)
+		if all == 0 {
+			summary = fmt.Sprintf("no jobs under the prefix %q; if the application has another, pass --prefix", conn.prefix)
+		} else if len(jobs) == 0 {
+			summary = "no match among " + display.Plural(all, "job")
+		}
+		switch {
+		case cmd.Check && len(jobs) == 0:
+			return notFoundf("%s", summary)
+		case cmd.Check && jobs[0].Health.Trouble():
+			return exitError{errors.New(summary), exitTrouble}
+		}
+		cmd.remark(c, "%s", summary)
+		return nil
+	})
+}
+
+// tally is "12 jobs, 2 failing, 1 paused".
+func tally(jobs []display.Job) string {
+	counts := map[display.Health]int{}
+	for _, j := range jobs {
+		counts[j.Health]++
+	}
+	summary := display.Plural(len(jobs), "job")
+	for _, h := range []display.Health{display.Unreadable, display.Failing, display.Late, display.Paused} {
+		if counts[h] > 0 {
+			summary += fmt.Sprintf(", %s %s", display.Count(counts[h]), h)
+		}
+	}
+	return summary
+}
+
+// oneJob is the arguments that name a job.
+type oneJob struct {
+	Name text   `arg:"" help:"The job's name."`
+	Kind string `help:"timer, schedule, window or ratelimit; needed only if the name is in use under several."`
+	format
+}
+
+// with calls fn with the job and its status.
+func (a *oneJob) with(ctx context.Context, redis *redisFlags, fn func(connection, timer.Job, display.Job) error) error {
+	kind, err := choose("--kind", a.Kind, jobKinds()...)
+	if err != nil {
+		return err
+	}
+	names, err := spellings("the name", a.Name)
+	if err != nil {
+		return err
+	}
+	return redis.connected(ctx, func(conn connection) error {
+		for _, name := range names {
+			found, err := jobsCalled(ctx, conn.store, name)
+			if err != nil {
+				return err
+			}
+			if len(found) > 0 {
+				j, err := pick(found, kind)
+				if err != nil {
+					return err
+				}
+				return fn(conn, conn.store.Job(j.Kind, j.Name), j)
+			}
+		}
+		return noSuchJob(ctx, conn, a.Name)
+	})
+}
+
+// jobsCalled returns the jobs of every kind that have the name.
+func jobsCalled(ctx context.Context, store *timer.Store, name string) ([]display.Job, error) {
+	var found []display.Job
+	for _, kind := range jobKinds() {
+		switch status, err := store.Job(kind, name).Status(ctx); {
+		case err == nil || errors.Is(err, backend.ErrDamaged):
+			found = append(found, display.Assess(status, err))
+		case !errors.Is(err, timer.ErrNoJob):
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+func pick(found []display.Job, kind timer.Kind) (display.Job, error) {
+	var flags []string
+	for _, j := range found {
+		if j.Kind == kind || kind == "" && len(found) == 1 {
+			return j, nil
+		}
+		flags = append(flags, "--kind "+string(j.Kind))
+	}
+	name, choices := found[0].Name, strings.Join(flags, " or ")
+	if kind != "" {
+		return display.Job{}, notFoundf("no %s is called %q; try %s", kind, name, choices)
+	}
+	return display.Job{}, usageErrorf("%q is the name of %d jobs; add %s", name, len(found), choices)
+}
+
+func noSuchJob(ctx context.Context, conn connection, name text) error {
+	jobs, err := display.Jobs(ctx, conn.store)
+	if err != nil {
+		return err
+	}
+	if len(jobs) == 0 {
+		return notFoundf("no job is called %q, and timerd jobs list has none under the prefix %q; check --redis and --prefix", name, conn.prefix)
+	}
+	names := make([]string, len(jobs))
+	for i, j := range jobs {
+		names[i] = j.Name
+	}
+	return notFoundf("no job is called %q; %ssee timerd jobs list", name, suggest(name, names))
+}
+
+type jobsShow struct{ oneJob }
+
+func (cmd *jobsShow) Run(ctx context.Context, c *console, redis *redisFlags) error {
+	return cmd.with(ctx, redis, func(conn connection, job timer.Job, j display.Job) error {
+		// A history that cannot be read does not hide the status.
+		runs, err := job.Runs(ctx)
+		if j.Health == display.Unreadable {
+			err = errors.New(j.Problem)
+		}
+		if cmd.JSON {
+			return errors.Join(err, printObject(c, newJobDetail(j, runs)))
+		}
+		return errors.Join(err, printJob(c, j, runs, conn.now))
+	})
+}
+
+// change applies an action to the job, and tells what that means for it.
+func (a *oneJob) change(ctx context.Context, c *console, redis *redisFlags, action string,
+	apply func(timer.Job, context.Context) error, tell func(title string, before display.Job) string,
+) error {
+	return a.with(ctx, redis, func(_ connection, job timer.Job, j display.Job) error {
+		if err := apply(job, ctx); errors.Is(err, timer.ErrNoJob) {
+			return exitError{err, exitNotFound}
+		} else if err != nil {
+			return err
+		}
+		return a.done(c, outcome{Kind: string(j.Kind), Name: text(j.Name), Action: action}, tell(fmt.Sprintf("%s %q", j.Kind, j.Name), j))
+	})
+}
+
+type jobsPause struct{ oneJob }
+
+func (cmd *jobsPause) Run(ctx context.Context, c *console, redis *redisFlags) error {
+	return cmd.change(ctx, c, redis, "pause", timer.Job.Pause, func(title string, before display.Job) string {
+		switch {
+		case before.Paused:
+			return "The " + title + " was paused already."
+		case before.Running:
+			return "Paused " + title + ". The run that has begun on " + before.Holder + " goes on."
+		}
+		return "Paused " + title + "."
+	})
+}
+
+type jobsResume struct{ oneJob }
+
+func (cmd *jobsResume) Run(ctx context.Context, c *console, redis *redisFlags) error {
+	return cmd.change(ctx, c, redis, "resume", timer.Job.Resume, func(title string, before display.Job) string {
+		if !before.Paused {
+			return "The " + title + " was not paused."
+		}
+		return "Resumed " + title + "."
+	})
+}
+
+type jobsRun struct{ oneJob }
+
+func (cmd *jobsRun) Run(ctx context.Context, c *console, redis *redisFlags) error {
+	return cmd.change(ctx, c, redis, "run", timer.Job.RunNow, func(title string, before display.Job) string {
+		asked := "Asked for a run of " + title + ". "
+		switch {
+		case before.Running:
+			return asked + "It follows the run that has begun on " + before.Holder + "."
+		case before.Kind == timer.KindSchedule:
+			return asked + "It starts when the application next calls the schedule."
+		case before.Health == display.Late:
+			return asked + "It waits for a process that has the timer, and none has looked for " + display.Duration(before.Lag) + "."
+		}
+		return asked + "See how it went with timerd jobs show."
+	})
+}
+
+type jobsForget struct{ oneJob }
+
+func (cmd *jobsForget) Run(ctx context.Context, c *console, redis *redisFlags) error {
+	return cmd.change(ctx, c, redis, "forget", timer.Job.Forget, func(title string, before display.Job) string {
+		switch {
+		case before.Kind == timer.KindRateLimit:
+			return "Forgot " + title + "."
+		case !before.Position.IsZero():
+			return "Forgot " + title + ", which had reached " + moment(before.Position) + "."
+		}
+		return "Forgot " + title + ". A process that still has it starts it anew."
+	})
+}

@@ -1,0 +1,166 @@
+package main
+
+import (
+	"strings"
+	"time"
+
+	"github.com/timer/timer"
+	"github.com/timer/timer/internal/display"
+)
+
+type jobObject struct {
+	Name         text           `json:"name"`
+	Kind         timer.Kind     `json:"kind"`
+	Health       display.Health `json:"health"`
+	Schedule     text           `json:"schedule"`
+	Next         *time.Time     `json:"next"`
+	LagSeconds   float64        `json:"lag_seconds"`
+	Position     *time.Time     `json:"position"`
+	Paused       bool           `json:"paused"`
+	Running      bool           `json:"running"`
+	Holder       text           `json:"holder"`
+	RunningSince *time.Time     `json:"running_since"`
+	LastSuccess  *time.Time     `json:"last_success"`
+	LastFailure  *time.Time     `json:"last_failure"`
+	LastError    text           `json:"last_error"`
+}
+
+func newJobObject(j display.Job) jobObject {
+	if j.Health == display.Unreadable {
+		j.LastError = j.Problem
+	}
+	return jobObject{
+		Name: text(j.Name), Kind: j.Kind, Health: j.Health, Schedule: text(j.Schedule),
+		Next: instant(j.Next()), LagSeconds: j.Lag.Seconds(), Position: instant(j.Position),
+		Paused: j.Paused, Running: j.Running, Holder: text(j.Holder), RunningSince: instant(j.RunningSince),
+		LastSuccess: instant(j.LastSuccess), LastFailure: instant(j.LastFailure), LastError: text(j.LastError),
+	}
+}
+
+type jobDetail struct {
+	jobObject
+	Runs []runObject `json:"runs"`
+}
+
+type runObject struct {
+	Slot            *time.Time    `json:"slot"`
+	Started         *time.Time    `json:"started"`
+	DurationSeconds float64       `json:"duration_seconds"`
+	Host            text          `json:"host"`
+	Attempt         int           `json:"attempt"`
+	Outcome         timer.Outcome `json:"outcome"`
+	Error           text          `json:"error"`
+}
+
+func newJobDetail(j display.Job, runs []timer.PastRun) jobDetail {
+	detail := jobDetail{newJobObject(j), make([]runObject, len(runs))}
+	for i, r := range runs {
+		detail.Runs[i] = runObject{instant(r.Slot), instant(r.Started), r.Duration.Seconds(), text(r.Host), r.Attempt, r.Outcome, text(r.Error)}
+	}
+	return detail
+}
+
+func jobListing(now time.Time) listing[display.Job, jobObject] {
+	return listing[display.Job, jobObject]{
+		header: []string{"NAME", "KIND", "HEALTH", "SCHEDULE", "LAST OK", "NEXT", "NOTE"},
+		object: newJobObject,
+		row: func(j display.Job) []cell {
+			return []cell{
+				word(j.Name), word(string(j.Kind)), healthCell(j.Health), word(display.Clip(j.Schedule, widestColumn)),
+				when(j.LastSuccess, now), when(j.Next(), now), note(jobNote(j, now)),
+			}
+		},
+	}
+}
+
+// jobNote says what the job's health leaves open.
+func jobNote(j display.Job, now time.Time) string {
+	switch {
+	case j.Problem != "":
+		return firstLine(j.Problem)
+	case j.Running:
+		return "running" + holder(j, now)
+	case j.Health == display.Late:
+		return display.Duration(j.Lag) + " behind"
+	}
+	return ""
+}
+
+func holder(j display.Job, now time.Time) string {
+	if j.Holder == "" {
+		return ""
+	}
+	return " on " + j.Holder + " for " + display.Duration(max(now.Sub(j.RunningSince), 0))
+}
+
+// firstLine leaves out the stack that follows a panic's message.
+func firstLine(s string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(s), "\n")
+	return line
+}
+
+func healthCell(h display.Health) cell {
+	c := plain
+	switch h {
+	case display.Unreadable, display.Failing:
+		c = red
+	case display.Late, display.Paused:
+		c = yellow
+	case display.Running:
+		c = cyan
+	case display.OK:
+		c = green
+	}
+	return tinted(c, string(h))
+}
+
+func outcomeCell(o timer.Outcome) cell {
+	switch o {
+	case timer.OutcomeOK:
+		return tinted(green, string(o))
+	case timer.OutcomeCancelled, timer.OutcomeSkipped:
+		return tinted(yellow, string(o))
+	}
+	return tinted(red, string(o))
+}
+
+func printJob(c *console, j display.Job, runs []timer.PastRun, now time.Time) error {
+	t := newTable(c.out)
+	t.field("Name", word(display.Text(j.Name)))
+	t.field("Kind", word(string(j.Kind)))
+	t.field("Health", healthCell(j.Health))
+	if j.Health == display.Unreadable {
+		return t.flush()
+	}
+	t.field("Schedule", word(j.Schedule))
+	if j.Running {
+		t.field("Running", word("now"+holder(j, now)))
+	}
+	if next := j.Next(); !next.IsZero() {
+		t.field("Next run", word(momentAndWhen(next, now)))
+	}
+	if j.Lag >= time.Second {
+		t.field("Lag", word(display.Duration(j.Lag)))
+	}
+	if !j.Position.IsZero() {
+		t.field("Position", word(momentAndWhen(j.Position, now)))
+	}
+	t.field("Last success", word(momentAndWhen(j.LastSuccess, now)))
+	if !j.LastFailure.IsZero() {
+		t.field("Last failure", word(momentAndWhen(j.LastFailure, now)))
+		t.field("Last error", word(j.LastError))
+	}
+	if len(runs) > 0 {
+		t.row()
+	}
+	if err := t.flush(); err != nil {
+		return err
+	}
+
+	t = newTable(c.out, "SLOT", "STARTED", "TOOK", "HOST", "ATTEMPT", "OUTCOME", "ERROR")
+	for _, r := range runs {
+		t.row(word(moment(r.Slot)), when(r.Started, now), cell{text: display.Duration(r.Duration), right: true},
+			word(r.Host), number(int64(r.Attempt)), outcomeCell(r.Outcome), note(firstLine(r.Error)))
+	}
+	return t.flush()
+}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/timer/timer"
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/display"
+)
+
+// connectTimeout is how long a command waits for Redis's first answer.
+const connectTimeout = 5 * time.Second
+
+// A connection is a store that has answered.
+type connection struct {
+	store  *timer.Store
+	client redis.UniversalClient
+	prefix string
+	now    time.Time // by Redis's clock, as the store's times are
+}
+
+// connected calls fn with a connection, and closes it.
+func (f *redisFlags) connected(ctx context.Context, fn func(connection) error) error {
+	if strings.TrimSpace(f.Redis) == "" {
+		return usageErrorf("no Redis is named: pass --redis redis://HOST:6379 or set REDIS_URL")
+	}
+	store, client, err := f.open()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	first, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	now, err := client.Time(first).Result()
+	if err != nil {
+		return fmt.Errorf("cannot use the Redis at %s: %w", f.Redis, err)
+	}
+	return fn(connection{store, client, f.Prefix, now})
+}
+
+func notFoundf(format string, args ...any) error {
+	return exitError{fmt.Errorf(format, args...), exitNotFound}
+}
+
+// spellings returns the names that typed may stand for, likeliest first: itself,
+// what it was before a table escaped it, and that without spaces around it.
+func spellings(what string, typed text) ([]string, error) {
+	name := string(typed)
+	unescaped := display.Unescape(name)
+	names := slices.DeleteFunc(slices.Compact([]string{name, unescaped, strings.TrimSpace(unescaped)}),
+		func(name string) bool { return backend.CheckName(what, name) != nil })
+	if len(names) == 0 {
+		return nil, usageErrorf("%w", backend.CheckName(what, name))
+	}
+	return names, nil
+}
+
+// suggest returns "did you mean ...? " with the names that are close to typed,
+// or "" if there are none.
+func suggest(typed text, names []string) string {
+	const most = 3
+	want := strings.ToLower(strings.TrimSpace(string(typed)))
+	var near []string
+	for _, matches := range []func(name, want string) bool{strings.EqualFold, oneSlipApart, strings.Contains} {
+		for _, name := range names {
+			if len(near) < most && matches(strings.ToLower(name), want) && !slices.Contains(near, strconv.Quote(name)) {
+				near = append(near, strconv.Quote(name))
+			}
+		}
+	}
+	if near == nil {
+		return ""
+	}
+	return "did you mean " + strings.Join(near, " or ") + "? "
+}
+
+// oneSlipApart reports whether a and b differ by at most one character that was
+// added, dropped or changed, or by two that were swapped.
+func oneSlipApart(a, b string) bool {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
+		a, b = a[:len(a)-1], b[:len(b)-1]
+	}
+	return len(a) <= 1 && len(b) <= 1 || len(a) == 2 && len(b) == 2 && a[0] == b[1] && a[1] == b[0]
+}
+
+// choose returns the option that typed names, in any case, with or without a
+// plural's s or a hyphen. Nothing typed is the zero T.
+func choose[T ~string](flag, typed string, options ...T) (T, error) {
+	want := strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(typed))
+	if typed == "" {
+		return "", nil
+	}
+	for _, option := range options {
+		if want == string(option) || want == string(option)+"s" {
+			return option, nil
+		}
+	}
+	return "", usageErrorf("%s %q is not one of %v", flag, typed, options)
+}
