@@ -1,0 +1,84 @@
+package check
+
+import (
+	"slices"
+	"time"
+
+	"github.com/timer/timer/e2e/internal/history"
+)
+
+// anyone stands for every process.
+const anyone = "*"
+
+// concerning returns the faults or stalls that touched a process at some time in [from, to].
+func (c *checker) concerning(op history.Op, process string, from, to time.Time) (found []history.Event) {
+	for _, e := range c.events[op] {
+		if (e.Process == "" || e.Process == process || process == anyone) && !e.At.Before(from) && !e.Since.After(to) {
+			found = append(found, e)
+		}
+	}
+	return found
+}
+
+// stalled returns for how much of [from, to] the process, Redis or the harness stood still.
+func (c *checker) stalled(process string, from, to time.Time) (total time.Duration) {
+	stalls := c.concerning(history.Stall, process, from, to)
+	slices.SortFunc(stalls, func(a, b history.Event) int { return a.Since.Compare(b.Since) })
+	for _, s := range stalls {
+		total += max(min(s.At.Sub(from), to.Sub(from))-max(s.Since.Sub(from), 0), 0)
+		from = later(from, s.At)
+	}
+	return total
+}
+
+// hindered excuses a process that may have been unable to keep a lease in or around [from, to].
+func (c *checker) hindered(process string, from, to time.Time) excuse {
+	from, to = from.Add(-lease), to.Add(lease)
+	harmful := func(f history.Event) bool { return f.Effect != history.Harmless }
+	switch {
+	case slices.ContainsFunc(c.concerning(history.Fault, process, from, to), harmful):
+		return "after an interruption"
+	case c.stalled(process, from, to) >= lease/2:
+		return "after a stall"
+	}
+	return ""
+}
+
+// frozen excuses a process that stood still, and so could not react, at some time in [from, to].
+// Trouble with Redis is no such excuse: a holder must give up in time by itself.
+func (c *checker) frozen(process string, from, to time.Time) excuse {
+	if slices.ContainsFunc(c.concerning(history.Stall, process, from, to), func(s history.Event) bool { return s.Process == process }) {
+		return "while the holder was frozen"
+	}
+	for _, f := range c.concerning(history.Fault, process, from, to) {
+		if f.Effect == history.Kills { // it had no time to record a stall
+			return "as the holder was killed"
+		}
+	}
+	return ""
+}
+
+// forgotten excuses what was seen at a time when Redis may have lost a write made in [from, to].
+func (c *checker) forgotten(from, to, seen time.Time) excuse {
+	for _, f := range c.events[history.Fault] {
+		if f.Effect == history.Forgets && !f.Start.After(to) && !f.At.Before(from) && !f.Since.After(seen) {
+			return "after Redis lost writes"
+		}
+	}
+	return ""
+}
+
+// forgottenRun is forgotten for the writes of a run, from its claim to its result.
+func (c *checker) forgottenRun(r *run, seen time.Time) excuse {
+	claimed := r.At.Add(-lease/2 - c.stalled(r.Process, r.At.Add(-2*lease), r.At))
+	return c.forgotten(claimed, r.end.Add(lease), seen)
+}
+
+// unrecorded lists why the success of a might not have been in Redis when b was claimed.
+func (c *checker) unrecorded(a, b *run) []excuse {
+	excuses := []excuse{c.forgottenRun(a, b.At)}
+	if !a.confirmed {
+		excuses = append(excuses, c.hindered(a.Process, a.At, a.end))
+	}
+	return excuses
+}
