@@ -83,16 +83,6 @@ func (h history) slot(c change, reading int64) int64 {
 	return reading - c.before // skipped, so it moves forward by the gap
 }
 
-// sample returns every unusual change, and some of the many that move a zone by
-// one hour in the middle of the night.
-func (h history) sample(rng *rand.Rand) []change {
-	return slices.DeleteFunc(slices.Clone(h.changes), func(c change) bool {
-		hour := time.Unix(c.at+c.before, 0).UTC().Hour()
-		usual := (c.after-c.before == 3600 || c.before-c.after == 3600) && hour >= 2 && hour <= 4
-		return usual && rng.IntN(8) != 0
-	})
-}
-
 // requireSlots checks that s has exactly the slots in want, between the first
 // and the last of them, from whichever moment it is asked.
 func requireSlots(t *testing.T, s calendar.Schedule, want []int64, moments ...int64) {
@@ -119,7 +109,7 @@ func TestClockChangesOfEveryZone(t *testing.T) {
 	for _, loc := range allZones(t) {
 		h := newHistory(loc)
 		hourly := mustCron(t, "15,45 * * * *", loc)
-		for _, c := range h.sample(rng) {
+		for _, c := range h.changes {
 			gaps[c.after-c.before]++
 			low, high := c.at+min(c.before, c.after), c.at+max(c.before, c.after)
 			inside := low + rng.Int64N(high-low)
