@@ -45,6 +45,8 @@ type Step struct {
 	Wait time.Duration
 	// Next is when the next slot runs, by Redis's clock; zero if paused or none.
 	Next time.Time
+	// NextIn is how long that is from now.
+	NextIn time.Duration
 	// Ended says that no slot is left.
 	Ended bool
 	// Report is news for the user: a slot was given up, or a run took too long.
@@ -66,6 +68,9 @@ func (t Turn) Slots(plan Plan) *Slots {
 func (s *Slots) Listen(wake func()) (stop func()) {
 	return s.turn.turns.hub.Listen(s.turn.turns.channel, s.turn.name, func(string) { wake() })
 }
+
+// Wrap makes an error name the turn.
+func (s *Slots) Wrap(err error) error { return s.turn.Wrap(err) }
 
 // Claim looks at the record, and takes the lease if a run is due.
 func (s *Slots) Claim(ctx context.Context, local Local) (Step, error) {
@@ -241,7 +246,8 @@ func (s *Slots) rest(r *record, local Local) Step {
 	}
 	if !slot.IsZero() && !st.Paused && !local.Paused {
 		step.Next = slot.Add(s.jitter)
-		step.Wait = min(step.Wait, r.Until(step.Next))
+		step.NextIn = r.Until(step.Next)
+		step.Wait = min(step.Wait, step.NextIn)
 	}
 	step.Wait = max(step.Wait, 0)
 	return step

@@ -1,0 +1,269 @@
+package timer
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/run"
+)
+
+// An Option is a setting for [New], [Every], [At] or [Attach]. If one is given
+// twice, the last counts. A bad value, or options that do not fit together,
+// make the constructor return an error that names them.
+type Option interface{ configureTimer(*Timer) error }
+
+type option func(*Timer) error
+
+func (o option) configureTimer(t *Timer) error { return o(t) }
+
+// extras is what only some timers need, kept apart so that the rest stay small.
+type extras struct {
+	source   source
+	calendar *wallClock
+	owner    owner
+
+	onCancel func(Reason)
+	onError  func(error)
+	observer run.Observer
+
+	timeout, grace, maxLateness time.Duration
+	retryWait, subInterval      time.Duration
+	attempts                    int
+	atMostOnce                  bool
+
+	// These two change, under the timer's lock.
+	retry      *retry
+	graceTimer *time.Timer
+}
+
+// noExtras stands in for the extras of a timer that has none. It is only read.
+var noExtras = extras{source: inProcess{}}
+
+// own returns extras that belong to this timer, for writing.
+func (t *Timer) own() *extras {
+	if t.extras == &noExtras {
+		t.extras = new(noExtras)
+	}
+	return t.extras
+}
+
+// Recurring makes the timer run every interval, at a fixed rate and without
+// drift. After an overrun or a stall it runs once, for the latest slot that has
+// come, and stays on its grid.
+func Recurring() Option {
+	return option(func(t *Timer) error { t.recurring = true; return nil })
+}
+
+// Immediate makes the start of a recurring timer its first slot. For a
+// node-wide timer, that is the first start of its name in any process.
+func Immediate() Option {
+	return option(func(t *Timer) error { t.immediate = true; return nil })
+}
+
+// Jitter delays every run but an immediate one by the same amount, drawn once
+// from [0, max), so that timers made together spread out and keep their spacing.
+// A node-wide timer derives the amount from its name.
+func Jitter(max time.Duration) Option { //nolint:revive // max is the word for it.
+	return option(func(t *Timer) error { return setDuration(&t.jitter, "Jitter", max) })
+}
+
+// FixedDelay counts a recurring timer's interval from the end of each run, its
+// retries included. An extra run does not move the next slot.
+func FixedDelay() Option {
+	return option(func(t *Timer) error { t.fixedDelay = true; return nil })
+}
+
+// Reusable makes a one-shot idle after its run, until [Timer.Reset] or
+// [Timer.Cancel]: a debounce.
+func Reusable() Option {
+	return option(func(t *Timer) error { t.reusable = true; return nil })
+}
+
+// OnCancel sets a function that is called exactly once if the timer is
+// cancelled: after any run has returned, and never on the goroutine that called
+// [Timer.Cancel]. A timer that ends by itself does not call it.
+func OnCancel(fn func(Reason)) Option {
+	return option(func(t *Timer) error { t.own().onCancel = fn; return nil })
+}
+
+// OnError sets where errors are reported, in place of [log/slog]. It gets the
+// error of each failed attempt as it was returned, a panic with its stack, and a
+// node-wide timer's trouble with Redis. It does not get the context error of a
+// run that was cancelled on purpose. The timer waits for fn to return.
+func OnError(fn func(error)) Option {
+	return option(func(t *Timer) error { t.own().onError = fn; return nil })
+}
+
+// Timeout ends the context of each attempt after d. The default, 0, is never.
+// A callback that ignores its context still holds up the timer's next run.
+func Timeout(d time.Duration) Option {
+	return option(func(t *Timer) error { return setDuration(&t.own().timeout, "Timeout", d) })
+}
+
+// Retry gives a run that fails or panics up to attempts tries in all. The first
+// pause is wait, and each further one is twice the last. The next slot, a
+// [Timer.RunNow] or the end of the timer cuts the retries short. A node-wide
+// timer keeps its lease while it waits.
+func Retry(attempts int, wait time.Duration) Option {
+	return option(func(t *Timer) error {
+		if attempts < 1 {
+			return fmt.Errorf("timer: Retry counts attempts in all, so it needs at least 1, not %d", attempts)
+		}
+		t.own().attempts = attempts
+		return setDuration(&t.retryWait, "Retry wait", wait)
+	})
+}
+
+// Grace lets a run go on for d after the timer's context has ended, before its
+// own context ends too. The default is 0. [Timer.Cancel] gives no grace.
+func Grace(d time.Duration) Option {
+	return option(func(t *Timer) error { return setDuration(&t.own().grace, "Grace", d) })
+}
+
+// CatchUpAll makes a recurring timer run every missed slot, in order, and not
+// only the latest. Slots that came during a pause are still skipped.
+func CatchUpAll() Option {
+	return option(func(t *Timer) error { t.catchUpAll = true; return nil })
+}
+
+// MaxLateness skips a slot whose run would start more than d late. The default,
+// 0, is no limit.
+func MaxLateness(d time.Duration) Option {
+	return option(func(t *Timer) error { return setDuration(&t.own().maxLateness, "MaxLateness", d) })
+}
+
+// Name names the timer in [Run], in the log and in [Group.Timers]. It need not
+// be unique.
+func Name(name string) Option {
+	return option(func(t *Timer) error { t.name = name; return nil })
+}
+
+// InGroup makes the timer one of g's.
+func InGroup(g *Group) Option { return inGroup{g} }
+
+// inGroup is no closure, so that it costs a timer no allocation.
+type inGroup struct{ g *Group }
+
+func (o inGroup) configureTimer(t *Timer) error {
+	if o.g == nil || o.g.clock == nil {
+		return errors.New("timer: InGroup needs a Group from NewGroup")
+	}
+	t.scope = &o.g.lasting
+	return o.g.err
+}
+
+// NodeWide shares the timer with every process that starts it under this name
+// on the same Redis, so that each slot runs in one of them, under a lease.
+//
+// The slots are counted from the first start of the name, so a restart neither
+// resets nor repeats them, and a one-shot runs once, ever. A run spends its slot
+// even if it fails. If its process dies or loses the lease, another runs the
+// slot again, up to attempt 3, unless a later slot has come. A run that fails
+// after its timer has ended is handed over at once. While Redis cannot be
+// reached, nothing starts.
+func NodeWide(s *Store, name string) Option {
+	return option(func(t *Timer) error {
+		if s == nil {
+			return errors.New("timer: NodeWide needs a Store, not nil")
+		}
+		if err := backend.CheckName("NodeWide name", name); err != nil {
+			return fmt.Errorf("timer: %w", err)
+		}
+		t.own().source = &nodeWide{store: s.inside(), name: name}
+		return nil
+	})
+}
+
+// SubInterval sets the longest that a node-wide timer goes without looking at
+// its record. The default is a minute. Slots are on time whatever it is: it only
+// bounds how long a change goes unnoticed if its wake-up message is lost.
+func SubInterval(d time.Duration) Option {
+	return option(func(t *Timer) error {
+		if d <= 0 {
+			return fmt.Errorf("timer: SubInterval must be positive, not %v", d)
+		}
+		t.own().subInterval = d
+		return nil
+	})
+}
+
+// AtMostOnce keeps other processes from running a node-wide timer's slot again
+// after a crash, a lost lease or a shutdown. Such a slot may be left undone.
+func AtMostOnce() Option {
+	return option(func(t *Timer) error { t.own().atMostOnce = true; return nil })
+}
+
+// observe adds an observer, inside those that came before.
+func observe(o run.Observer) Option {
+	return option(func(t *Timer) error { t.own().observer = run.Join(t.observer, o); return nil })
+}
+
+func setDuration(field *time.Duration, name string, d time.Duration) error {
+	if d < 0 {
+		return fmt.Errorf("timer: %s must not be negative, but is %v", name, d)
+	}
+	*field = d
+	return nil
+}
+
+var errNoCallback = errors.New("timer: the callback is nil")
+
+// configure applies the options to a new timer, and checks the whole.
+func (t *Timer) configure(opts []Option) error {
+	for _, opt := range opts {
+		if opt == nil {
+			return errors.New("timer: an Option is nil")
+		}
+		if err := opt.configureTimer(t); err != nil {
+			return err
+		}
+	}
+	switch {
+	case t.ctx == nil:
+		return errors.New("timer: the context is nil")
+	case t.fn == nil:
+		return errNoCallback
+	case t.interval < 0:
+		return fmt.Errorf("timer: the interval must not be negative, but is %v", t.interval)
+	case t.interval == 0 && t.recurring && t.calendar == nil:
+		return errors.New("timer: the interval of a recurring timer must be positive, not 0")
+	}
+	if conflict := t.conflict(); conflict != "" {
+		return errors.New("timer: " + conflict)
+	}
+	if node, ok := t.source.(*nodeWide); ok {
+		t.name = node.name
+		t.observer = run.Join(node.store.Backend().Observer, t.observer)
+	}
+	return nil
+}
+
+// conflict says which options do not fit together, if any.
+func (t *Timer) conflict() string {
+	node, nodeWide := t.source.(*nodeWide)
+	switch {
+	case t.immediate && !t.recurring:
+		return "Immediate needs a recurring timer; for one run at once, use an interval of 0"
+	case t.fixedDelay && !t.recurring:
+		return "FixedDelay needs a recurring timer"
+	case t.catchUpAll && !t.recurring:
+		return "CatchUpAll needs a recurring timer"
+	case t.reusable && t.recurring:
+		return "Reusable needs a one-shot timer; a recurring one can be Reset as it is"
+	case t.fixedDelay && t.calendar != nil:
+		return "FixedDelay needs an interval, and At has none"
+	case t.fixedDelay && t.catchUpAll:
+		return "CatchUpAll does not fit with FixedDelay, which plans one slot at a time"
+	case t.subInterval > 0 && !nodeWide:
+		return "SubInterval needs NodeWide"
+	case t.atMostOnce && !nodeWide:
+		return "AtMostOnce needs NodeWide"
+	case t.reusable && nodeWide:
+		return "Reusable does not fit with NodeWide, whose timers cannot be Reset"
+	case nodeWide && t.name != "" && t.name != node.name:
+		return fmt.Sprintf("Name %q differs from the NodeWide name %q; leave Name out", t.name, node.name)
+	}
+	return ""
+}

@@ -1,0 +1,258 @@
+package timer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+	"weak"
+
+	"github.com/timer/timer/internal/alarm"
+	"github.com/timer/timer/internal/run"
+)
+
+// ErrStop, returned from a timer's callback, ends the timer in this process
+// with [ReasonUser]. It may be wrapped. The run counts as a success.
+var ErrStop error = stopSignal{}
+
+type stopSignal struct{}
+
+func (stopSignal) Error() string        { return "timer: stop" }
+func (stopSignal) Outcome() run.Outcome { return run.Succeeded }
+
+// Reason tells an [OnCancel] callback why its timer ended.
+type Reason uint8
+
+// The reasons.
+const (
+	// ReasonUser is [Timer.Cancel] or [ErrStop].
+	ReasonUser Reason = iota + 1
+	// ReasonShutdown is the end of the timer's context, [Group.Shutdown], or
+	// the closing of a node-wide timer's Redis client.
+	ReasonShutdown
+	// ReasonCollected says that the owner given to [Attach] was garbage.
+	ReasonCollected
+)
+
+// String returns "user", "shutdown" or "collected".
+func (r Reason) String() string {
+	switch r {
+	case ReasonUser:
+		return "user"
+	case ReasonShutdown:
+		return "shutdown"
+	case ReasonCollected:
+		return "collected"
+	}
+	return fmt.Sprintf("Reason(%d)", uint8(r))
+}
+
+// A Timer calls a function once, at an interval, or on a calendar. It never
+// fires early and never overlaps itself. Dropping the handle does not stop it.
+//
+// An error, a panic or runtime.Goexit in a callback is reported (see
+// [OnError]), and the timer carries on.
+//
+// Its methods are safe from any goroutine, also from inside its callbacks, and
+// none of them waits for a callback or for Redis.
+type Timer struct {
+	alarm alarm.Alarm[Timer]
+
+	// These do not change once the timer has started.
+	recurring, fixedDelay, catchUpAll, reusable bool
+
+	// mu guards what follows it. The unexported methods expect it to be held,
+	// unless they say otherwise.
+	mu        sync.Mutex
+	phase     phase
+	reason    Reason // why it was cancelled; 0 if it was not
+	paused    bool
+	immediate bool // the next slot is the immediate one, which has no jitter
+
+	// The next slot, the slot of the last run, and the time of a pending
+	// RunNow: each is alarm.Never if there is none.
+	slot, previous, asked alarm.Instant
+	interval, jitter      time.Duration
+
+	ctx     context.Context
+	fn      Func
+	name    string
+	running *run.Context
+	done    chan struct{} // made when someone asks
+	tally
+	*extras
+
+	membership
+}
+
+// New starts a timer that calls fn once, when interval has passed, or with
+// [Recurring] every interval. Only a one-shot may have an interval of 0.
+//
+// The timer ends with [ReasonShutdown] when ctx does, at once if ctx has ended
+// already. Each run gets a context with the values of ctx.
+func New(ctx context.Context, interval time.Duration, fn Func, opts ...Option) (*Timer, error) {
+	return newTimer(ctx, interval, fn).start(opts)
+}
+
+// Every is [New] with [Recurring].
+func Every(ctx context.Context, interval time.Duration, fn Func, opts ...Option) (*Timer, error) {
+	t := newTimer(ctx, interval, fn)
+	t.recurring = true
+	return t.start(opts)
+}
+
+// At starts a timer that calls fn at each slot of s, and ends by itself when s
+// has no more. It follows the wall clock across a suspend or a step, to within
+// a minute, and repeats no slot when the clock steps back.
+func At(ctx context.Context, s Schedule, fn Func, opts ...Option) (*Timer, error) {
+	if s == nil {
+		return nil, errors.New("timer: At needs a Schedule, not nil")
+	}
+	t := newTimer(ctx, 0, fn)
+	t.recurring = true
+	t.own().calendar = &wallClock{schedule: s, read: time.Now}
+	return t.start(opts)
+}
+
+// Attach is [New] for a timer that lives no longer than owner. It holds owner
+// weakly and passes it to fn, and ends with [ReasonCollected] at the first tick
+// after owner has been collected. The owner may hold the timer.
+//
+// Neither fn, ctx nor an option may refer to owner, or it stays alive. A method
+// expression such as (*Cache).Sweep is safe; the method value c.Sweep is not.
+func Attach[T any](ctx context.Context, owner *T, interval time.Duration, fn func(*T, context.Context) error, opts ...Option) (*Timer, error) {
+	if owner == nil {
+		return nil, errors.New("timer: Attach needs an owner, not nil")
+	}
+	if fn == nil {
+		return nil, errNoCallback
+	}
+	ref := weakOwner[T]{weak.Make(owner)}
+	t := newTimer(ctx, interval, func(ctx context.Context) error { return fn(ref.Value(), ctx) })
+	t.own().owner = ref
+	return t.start(opts)
+}
+
+// An owner is the weak reference of an attached timer.
+type owner interface {
+	// pin returns a strong reference, which keeps the owner while it is kept.
+	pin() (strong any, alive bool)
+}
+
+type weakOwner[T any] struct{ weak.Pointer[T] }
+
+func (o weakOwner[T]) pin() (strong any, alive bool) {
+	p := o.Value()
+	return p, p != nil
+}
+
+// Cancel ends the timer with [ReasonUser], and cancels the context of a run in
+// progress. It does not wait for that run; [Timer.Done] does. If the timer had
+// already ended, it does nothing and returns false.
+func (t *Timer) Cancel() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ended() {
+		return false
+	}
+	t.interrupt(context.Canceled)
+	t.end(ReasonUser)
+	return true
+}
+
+// Reset moves the next run to exactly d from now, with no jitter; a negative d
+// is 0. A recurring timer then goes on at its interval from there, and a paused
+// one stays paused. During a run, Reset plans the next one, even for a one-shot.
+// It allocates nothing.
+//
+// It does nothing and returns false if the timer has ended, is node-wide or is
+// on a calendar.
+func (t *Timer) Reset(d time.Duration) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ended() || t.calendar != nil || t.source != (inProcess{}) {
+		return false
+	}
+	now, was := t.now(), t.due()
+	t.slot, t.jitter = now.Add(max(d, 0)), 0
+	// Putting a run off, as a debounce does all the time, leaves the alarm be.
+	// When that rings, it is set again.
+	if t.slot < was {
+		t.arm(now)
+	}
+	return true
+}
+
+// Pause skips the timer's slots until [Timer.Resume]; a one-shot that comes due
+// meanwhile runs then. A run that has begun goes on, with its retries. The slots
+// of a node-wide timer still run in other processes.
+func (t *Timer) Pause() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.ended() {
+		t.paused = true
+		t.arm(t.now())
+	}
+}
+
+// Resume undoes [Timer.Pause]. A recurring timer goes on with its next slot.
+func (t *Timer) Resume() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.ended() && t.paused {
+		now := t.now()
+		t.paused = false
+		t.source.resume(t, now)
+		t.arm(now)
+	}
+}
+
+// RunNow asks for one extra run, even while the timer is paused. It starts at
+// once, or when the run in progress has returned, and requests that wait merge
+// into one. It spends no slot: its [Run.Planned] is the time of the request,
+// and it never becomes [Run.Previous]. For a node-wide timer it may run in any
+// process.
+func (t *Timer) RunNow() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.ended() && t.asked == alarm.Never {
+		now := t.alarm.Clock().Sync()
+		t.asked = t.position(now)
+		t.arm(now)
+	}
+}
+
+// Next returns when the next slot or retry is due, jitter included. It returns
+// the zero time if the timer is paused, idle or ended, or does not know yet: a
+// [FixedDelay] timer during a run, or a node-wide one before Redis has answered.
+func (t *Timer) Next() time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.alarm.Clock().Sync()
+	return t.next()
+}
+
+func (t *Timer) next() time.Time {
+	if t.ended() || t.paused {
+		return time.Time{}
+	}
+	if r := t.retry; r != nil && r.at < t.source.nextSlot(t, t.now()) {
+		return t.alarm.Clock().Time(r.at)
+	}
+	return t.source.next(t)
+}
+
+// Done returns a channel that is closed once the timer has ended and its
+// callbacks, the cancel callback included, have returned. A callback must not
+// wait for its own timer's.
+func (t *Timer) Done() <-chan struct{} {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.done == nil {
+		if t.done = make(chan struct{}); t.phase == closed {
+			close(t.done)
+		}
+	}
+	return t.done
+}
