@@ -149,7 +149,7 @@ func sixFields(text string) ([]string, error) {
 func parseFields(values []string) (*cron.SpecSchedule, error) {
 	const options = cron.Second | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
 		cron.Extended | cron.DowOrDom | cron.StepWildcard | cron.LenientSteps
-	parsed, err := cron.NewParser(options).WithMaxSearchYears(searchYears).Parse(strings.Join(values, " "))
+	parsed, err := cron.MustNewParser(options).WithMaxSearchYears(searchYears).Parse(strings.Join(values, " "))
 	if err != nil {
 		return nil, err
 	}

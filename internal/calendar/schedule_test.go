@@ -97,7 +97,8 @@ func TestGridIsExactAtAnyDistance(t *testing.T) {
 	origin := time.Unix(1_800_000_000, 123).UTC()
 	for _, step := range []time.Duration{7, 1500 * time.Millisecond, 24 * time.Hour, math.MaxInt64} {
 		g := calendar.Grid{Origin: origin, Step: step}
-		for _, stride := range []time.Duration{step, -step, math.MaxInt64 / step * step, -math.MaxInt64 / step * step} {
+		longest := math.MaxInt64 - math.MaxInt64%step
+		for _, stride := range []time.Duration{step, -step, longest, -longest} {
 			for slot, n := origin, 0; n < 5; slot, n = slot.Add(stride), n+1 {
 				require.Equal(t, slot, g.Next(slot.Add(-1)))
 				require.Equal(t, slot.Add(step), g.Next(slot))
