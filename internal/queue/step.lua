@@ -1,0 +1,262 @@
+-- Records how runs ended, takes back lapsed leases, and claims due tasks.
+--
+-- ARGV    most attempts, most lateness, how long the dead are kept (0: no limit);
+--         a count, and for each ended run its id, token and "verb[ delay text]";
+--         then pairs of a lease and how many tasks to claim with it
+-- Reply   "<answers> <base> <now> <wake>". An answer for each ended run is
+--         k recorded, s superseded, - not the holder, or ! damaged. The nth task
+--         claimed has the token base+n. Wake is when to look again, or 0.
+-- Extra   id, record and payload of each task claimed; and the same, without a
+--         payload, of each that died here or is damaged
+
+local maxAttempts, maxLateness, keepDead = tonumber(ARGV[ARG]), tonumber(ARGV[ARG + 1]), tonumber(ARGV[ARG + 2])
+local ENDED, FIRST_ENDED = tonumber(ARGV[ARG + 3]), ARG + 4
+local FIRST_LEASE = FIRST_ENDED + 3 * ENDED
+local SET_ASIDE = 3600000000 -- how long a damaged task keeps out of the way
+
+-- Tokens follow the clock, so they still rise after the meta hash is lost.
+local base = math.max(now, lastToken + 1)
+local found, told = {}, 0
+
+local function tell(id, text, payload)
+  found[told + 1], found[told + 2], found[told + 3] = id, text, payload
+  told = told + 3
+end
+
+local function bury(id, r, reason)
+  r.state, r.reason = 'd', reason
+  add(DEAD, int(now), id)
+  return store(id, r)
+end
+
+-- condemn buries a task that no worker holds, and tells the caller.
+local function condemn(id, r, reason)
+  r.token = base
+  add(META, 'token', int(base))
+  tell(id, bury(id, r, reason), '')
+end
+
+local function requeue(id, r, due)
+  r.state, r.due = 'w', due
+  store(id, r)
+  schedule(id, due)
+end
+
+-- supersede ends a run whose task was cancelled or replaced meanwhile.
+local function supersede(id, r)
+  if r.state == 'c' then
+    remove(RECORDS, id)
+  else
+    restart(id, r.due, r.early)
+  end
+end
+
+local function delete(id)
+  remove(RECORDS, id)
+  remove(PAYLOADS, id)
+end
+
+local function conclude(id, r, verb, delay, text)
+  if verb == 'ack' then
+    delete(id)
+  elseif verb == 'dead' then
+    bury(id, r, text)
+  elseif verb == 'retry' then
+    r.reason = text
+    requeue(id, r, now + delay)
+  else
+    r.attempt = math.max(r.attempt - 1, 0)
+    if verb == 'snooze' then
+      requeue(id, r, now + delay)
+    elseif verb == 'park' and r.token > unparked then
+      r.state, r.token = 'p', tonumber(text)
+      store(id, r)
+      schedule(id, now + delay)
+      add(PARKED, '0', spot(id, r))
+    else -- handed back, or parked for a reason that may have gone by
+      requeue(id, r, r.due)
+    end
+  end
+end
+
+local function finishOne(id, text, token, how)
+  if how == 'done' and match(text, '^r (%d+) ') == token then
+    delete(id)
+    return 'k'
+  end
+  local r = decode(text)
+  if r.state == '!' then
+    return '!'
+  end
+  local verb, delay, rest = match(how, '^(%a+) ?(%d*) ?(.*)$')
+  if not match(r.state, '[rncx]') or int(r.token) ~= token
+      or verb == 'ack' and score(read('ZSCORE', RUNNING, id) or '0') <= now then
+    return '-'
+  elseif r.state ~= 'r' then
+    supersede(id, r)
+    return 's'
+  end
+  conclude(id, r, verb, tonumber(delay), rest)
+  return 'k'
+end
+
+local function finish()
+  local ids, answers, ended = {}, {}, {}
+  for i = 1, ENDED do
+    ids[i] = ARGV[FIRST_ENDED + 3 * i - 3]
+  end
+  local records = read('HMGET', RECORDS, unpack(ids))
+  for i = 1, ENDED do
+    local id, at, answer = ids[i], FIRST_ENDED + 3 * i - 2, '-'
+    if records[i] and not ended[id] then
+      answer = finishOne(id, records[i], ARGV[at], ARGV[at + 1])
+    end
+    if answer == 'k' or answer == 's' then
+      ended[id] = true
+      remove(RUNNING, id)
+    end
+    answers[i] = answer
+  end
+  flush()
+  return concat(answers)
+end
+
+local function reap()
+  local LAPSED = 'the lease lapsed: the worker died, stalled or lost Redis'
+  local ids = read('ZRANGEBYSCORE', RUNNING, '-inf', int(now), 'LIMIT', '0', STEP)
+  for i, text in ipairs(read('HMGET', RECORDS, unpack(ids))) do
+    local id, r = ids[i], text and decode(text)
+    remove(RUNNING, id)
+    if not r or r.state == '!' then
+      schedule(id, now)
+    elseif r.state == 'r' and maxAttempts > 0 and r.attempt >= maxAttempts then
+      condemn(id, r, LAPSED)
+    elseif r.state == 'r' then
+      r.reason = LAPSED
+      requeue(id, r, r.due)
+    elseif match(r.state, '[ncx]') then
+      supersede(id, r)
+    end
+  end
+  flush()
+end
+
+local function sweep()
+  eachDead(read('ZRANGEBYSCORE', DEAD, '-inf', int(now - keepDead), 'LIMIT', '0', STEP), delete)
+end
+
+-- admit judges a due task that is not simply new, and returns its record as
+-- a running task, or nothing.
+local function admit(id, text, due, payload, token)
+  local r = text and decode(text) or {state = 'w', token = 0, attempt = 0, early = '0', reason = ''}
+  if r.state == 'p' then
+    remove(PARKED, spot(id, r))
+  elseif r.state == 'w' then
+    r.due = due
+  else
+    schedule(id, now + SET_ASIDE)
+    tell(id, '!', '')
+    return nil
+  end
+  if not payload then
+    condemn(id, r, 'its payload is missing from Redis')
+  elseif maxLateness > 0 and r.token == 0 and now - due > maxLateness then
+    condemn(id, r, 'it was later than MaxLateness allows')
+  else
+    r.state, r.token, r.attempt = 'r', token, r.attempt + 1
+    return store(id, r)
+  end
+end
+
+-- claim returns when the first of the leases that it grants will end.
+local function claim(wanted)
+  local due, ids = read('ZRANGEBYSCORE', WAITING, '-inf', int(now), 'WITHSCORES', 'LIMIT', '0', wanted), {}
+  for i = 1, #due / 2 do
+    ids[i] = due[2 * i - 1]
+  end
+  local count = fitting(ids)
+  local records, payloads = read('HMGET', RECORDS, unpack(ids, 1, count)), read('HMGET', PAYLOADS, unpack(ids, 1, count))
+  local token, lease, left, ends, first = base, FIRST_LEASE - 2, 0, nil, math.huge
+  for i = 1, count do
+    local id, at, text = ids[i], score(due[2 * i]), records[i]
+    if text or not payloads[i] or maxLateness > 0 and now - at > maxLateness then
+      text = admit(id, text, at, payloads[i], token + 1)
+    else
+      text = format('r %d 1 %d 0 ', token + 1, at)
+      add(RECORDS, id, text)
+    end
+    if text then
+      if left == 0 then
+        lease = lease + 2
+        left, ends = tonumber(ARGV[lease + 1]), int(now + tonumber(ARGV[lease]))
+        first = math.min(first, now + tonumber(ARGV[lease]))
+      end
+      token, left = token + 1, left - 1
+      add(RUNNING, ends, id)
+      tell(id, text, payloads[i])
+    end
+  end
+  -- All the tokens asked for are spent, so that recall meets no other call's.
+  add(META, 'token', int(base + wanted))
+  local taken = count - #(additions[WAITING] or {}) / 2
+  flush()
+  if taken > 0 then
+    call('ZREMRANGEBYRANK', WAITING, '0', taken - 1)
+  end
+  return first
+end
+
+-- upon calls act if the head of key is delay old, and returns when it next is.
+local function upon(key, delay, act)
+  local at = head(key) + delay
+  if at > now then
+    return at
+  end
+  local sooner = act() or math.huge
+  return math.min(sooner, head(key) + delay)
+end
+
+local function apply()
+  local answers, wanted, wake = ENDED > 0 and finish() or '', 0, math.huge
+  for i = FIRST_LEASE + 1, #ARGV, 2 do
+    wanted = wanted + tonumber(ARGV[i])
+  end
+  if wanted > 0 then
+    wake = upon(RUNNING, 0, reap)
+    if not paused then
+      wake = math.min(wake, upon(WAITING, 0, function() return claim(wanted) end))
+    end
+    if keepDead > 0 then
+      wake = math.min(wake, upon(DEAD, keepDead, sweep))
+    end
+  end
+  return answers .. format(' %d %d %d', told > 0 and base or 0, now, wake == math.huge and 0 or math.max(wake, now))
+end
+
+-- recall finds again what a call whose reply was lost has claimed and buried.
+-- Nobody has renewed those leases, so their ends give them away.
+local function recall(reply)
+  local first, at = match(reply, ' (%d+) (%d+) %d+$')
+  local last = tonumber(first)
+  local function gather(key, when, low, high)
+    for _, id in ipairs(call('ZRANGEBYSCORE', key, int(when), int(when))) do
+      local text = call('HGET', RECORDS, id)
+      local token = text and decode(text).token
+      if token and token >= low and token <= high then
+        tell(id, text, key == RUNNING and call('HGET', PAYLOADS, id) or '')
+      end
+    end
+  end
+  gather(DEAD, tonumber(at), last, last)
+  for i = FIRST_LEASE, #ARGV, 2 do
+    gather(RUNNING, tonumber(at) + tonumber(ARGV[i]), last + 1, last + tonumber(ARGV[i + 1]))
+    last = last + tonumber(ARGV[i + 1])
+  end
+end
+
+return serve(apply, function(reply, stored)
+  if stored then
+    recall(reply)
+  end
+  return found
+end)

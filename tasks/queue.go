@@ -1,0 +1,154 @@
+package tasks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/timer/timer"
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/queue"
+	inner "github.com/timer/timer/internal/store"
+)
+
+// ErrNotFound is wrapped by the errors of Reset, Cancel and Get when the queue
+// has no task with the id. A finished or cancelled task is deleted.
+var ErrNotFound = queue.ErrNotFound
+
+// A Queue holds tasks whose payload is a T. Payloads are stored as JSON, except
+// that a []byte or json.RawMessage is stored as it is; the limit is 1 MiB. An id
+// is any non-empty text of up to 512 bytes.
+//
+// A call that returns nil has been written to Redis; one that returns an error
+// may have been. A Queue is safe for concurrent use, and calls on it that
+// overlap share round trips, so keep one for each name.
+type Queue[T any] struct {
+	inner *queue.Queue
+}
+
+// New returns the queue with the given name. It does not touch Redis.
+func New[T any](store *timer.Store, name string) (*Queue[T], error) {
+	if store == nil {
+		return nil, errors.New("tasks: New needs a store, not nil")
+	}
+	if err := backend.CheckName("the queue's name", name); err != nil {
+		return nil, fmt.Errorf("tasks: %w", err)
+	}
+	return &Queue[T]{queue.Open((*inner.Store)(store), queue.Ref{Space: queue.Tasks, Name: name})}, nil
+}
+
+// After creates or replaces the task with the id, due d from now by Redis's
+// clock. If that task is running, the run finishes first, and whatever its
+// result the new version then starts at attempt 1.
+func (q *Queue[T]) After(ctx context.Context, id string, d time.Duration, payload T) error {
+	return q.Put(ctx, Spec[T]{ID: id, Payload: payload, After: d})
+}
+
+// At is like [Queue.After], for a due time. One in the past is due at once.
+func (q *Queue[T]) At(ctx context.Context, id string, due time.Time, payload T) error {
+	return q.Put(ctx, Spec[T]{ID: id, Payload: payload, At: due})
+}
+
+// Put creates or replaces any number of tasks. Of two with one id, the later
+// stands. If any is invalid, none is written. Otherwise it is not atomic: after
+// an error some may have been written, and it is safe to put them all again.
+func (q *Queue[T]) Put(ctx context.Context, specs ...Spec[T]) error {
+	encoded := make([]queue.Spec, len(specs))
+	for i, spec := range specs {
+		var err error
+		if encoded[i], err = q.encode(spec); err != nil {
+			return err
+		}
+	}
+	return q.inner.Put(ctx, encoded...)
+}
+
+// Add creates a task, unless one with its id is waiting or running. It replaces
+// a dead one.
+func (q *Queue[T]) Add(ctx context.Context, spec Spec[T]) (added bool, err error) {
+	encoded, err := q.encode(spec)
+	if err != nil {
+		return false, err
+	}
+	return q.inner.Add(ctx, encoded)
+}
+
+// Reset makes a task due d from now, with its payload as it is and no attempts
+// spent, and returns the state that it was in. It revives a dead task. A running
+// one finishes its run first, as with [Queue.After].
+func (q *Queue[T]) Reset(ctx context.Context, id string, d time.Duration) (was State, err error) {
+	state, err := q.inner.Reset(ctx, id, d)
+	return State(state), err
+}
+
+// Cancel deletes a task, and returns the state that it was in. If that is
+// [Running], the run's context is cancelled, in whatever process, and it is not
+// retried. Cancel does not wait for the run, which may yet do its work.
+func (q *Queue[T]) Cancel(ctx context.Context, id string) (was State, err error) {
+	state, err := q.inner.Cancel(ctx, id)
+	return State(state), err
+}
+
+// Get returns a task. One that was replaced or reset during its run is [Running]
+// until that run ends, and has the new payload and due time. If the payload does
+// not decode, Get returns the rest of the task with the error.
+func (q *Queue[T]) Get(ctx context.Context, id string) (Task[T], error) {
+	return q.read(q.inner.Get(ctx, id))
+}
+
+// List streams the tasks in a state, in no set order. It misses none that stays
+// in that state meanwhile, so the loop may reset or cancel what it is given. If
+// most of the queue vanishes meanwhile, a task can come twice.
+//
+// A task that cannot be read comes with its ID and an error, and the list goes
+// on. An error with an empty ID ends it.
+func (q *Queue[T]) List(ctx context.Context, state State) iter.Seq2[Task[T], error] {
+	return func(yield func(Task[T], error) bool) {
+		for task, err := range q.inner.List(ctx, queue.State(state), "") {
+			if !yield(q.read(task, err)) {
+				return
+			}
+		}
+	}
+}
+
+func (q *Queue[T]) read(stored queue.Task, err error) (Task[T], error) {
+	if err != nil {
+		return Task[T]{ID: stored.ID}, err
+	}
+	task, err := decode[T](stored)
+	return task, q.inner.Wrap(task.ID, err)
+}
+
+// Stats is a queue at one moment.
+type Stats struct {
+	// Waiting, Running and Dead count the tasks in each state. Due counts the
+	// waiting tasks whose time has come. A cancelled task counts as running
+	// until its run has returned.
+	Waiting, Due, Running, Dead int
+
+	// OldestDue is how long the oldest due task has been waiting for a worker,
+	// or 0 if none is due.
+	OldestDue time.Duration
+
+	Paused bool
+}
+
+// Stats counts the tasks. It is cheap however many there are.
+func (q *Queue[T]) Stats(ctx context.Context) (Stats, error) {
+	s, err := q.inner.Stats(ctx)
+	return Stats{Waiting: s.Waiting, Due: s.Due, Running: s.Running, Dead: s.Dead, OldestDue: s.OldestDue, Paused: s.Paused}, err
+}
+
+// Pause stops workers from claiming tasks, in every process, until Resume. Runs
+// that have begun go on, and tasks can still be scheduled.
+func (q *Queue[T]) Pause(ctx context.Context) error { return q.inner.Pause(ctx) }
+
+// Resume undoes [Queue.Pause], and wakes the workers.
+func (q *Queue[T]) Resume(ctx context.Context) error { return q.inner.Resume(ctx) }
+
+// RetryDead makes every dead task due now, with no attempts spent. It returns
+// how many it revived, also after an error.
+func (q *Queue[T]) RetryDead(ctx context.Context) (n int, err error) { return q.inner.RetryDead(ctx) }

@@ -1,0 +1,83 @@
+package tasks
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/timer/timer/internal/queue"
+)
+
+// A Spec is a task to schedule. Set At or After, not both; neither means now.
+type Spec[T any] struct {
+	ID      string
+	Payload T
+	At      time.Time
+	After   time.Duration
+}
+
+// A Task is what a queue holds under one id.
+type Task[T any] struct {
+	ID      string
+	Payload T
+
+	// Due is when the current or next attempt is due, to the microsecond. For a
+	// dead task, it is when the last one was.
+	Due time.Time
+
+	State State
+
+	// Attempt counts the attempts so far, with one that is running: it is 0
+	// for a new task, and 1 in its first run.
+	Attempt int
+
+	// LastError is why the latest failed attempt failed, or why the task is
+	// dead, cut to 2 KiB.
+	LastError string
+}
+
+// State is where a task is in its life.
+type State string
+
+// The states.
+const (
+	Waiting State = "waiting" // for its due time, or for a worker
+	Running State = "running"
+	Dead    State = "dead" // given up, and kept until someone acts on it
+)
+
+// String returns the state's name.
+func (s State) String() string { return string(s) }
+
+func (q *Queue[T]) encode(spec Spec[T]) (queue.Spec, error) {
+	var payload []byte
+	switch p := any(&spec.Payload).(type) {
+	case *[]byte:
+		payload = *p
+	case *json.RawMessage:
+		payload = *p
+	default:
+		var err error
+		if payload, err = json.Marshal(p); err != nil {
+			return queue.Spec{}, q.inner.Wrap(spec.ID, fmt.Errorf("encoding the payload: %w", err))
+		}
+	}
+	return queue.Spec{ID: spec.ID, Payload: string(payload), At: spec.At, After: spec.After}, nil
+}
+
+func decode[T any](t queue.Task) (Task[T], error) {
+	task := Task[T]{ID: t.ID, Due: t.Due, State: State(t.State), Attempt: t.Attempt, LastError: t.LastError}
+	switch p := any(&task.Payload).(type) {
+	case *[]byte:
+		*p = []byte(t.Payload)
+	case *json.RawMessage:
+		if t.Payload != "" { // nil marshals as null, but an empty one is an error
+			*p = json.RawMessage(t.Payload)
+		}
+	default:
+		if err := json.Unmarshal([]byte(t.Payload), p); err != nil {
+			return task, fmt.Errorf("decoding the payload: %w", err)
+		}
+	}
+	return task, nil
+}

@@ -1,0 +1,97 @@
+package tasks
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/timer/timer/internal/queue"
+)
+
+// Work runs due tasks until ctx ends. Any number of processes may work on one
+// queue. Each run has a goroutine to itself, and a context with the values of
+// ctx.
+//
+// A task is finished when handle returns nil. After an error, a panic or a
+// payload that does not decode, it is retried, until it has no attempts left
+// and is dead. See also [Snooze], [RetryAfter] and [Permanent].
+//
+// Work outlives Redis outages. When ctx ends it claims no more, gives running
+// tasks their [Grace], cancels the rest, waits for them, hands the unfinished
+// back at no cost in attempts, and returns nil. It returns an error only for a
+// bad argument, or once the Redis client has been closed.
+func (q *Queue[T]) Work(ctx context.Context, handle func(context.Context, Task[T]) error, opts ...WorkOption) error {
+	if handle == nil {
+		return q.inner.Wrap("", errors.New("the handler is nil"))
+	}
+	settings := queue.Defaults()
+	for _, opt := range opts {
+		if opt == nil {
+			return q.inner.Wrap("", errors.New("a WorkOption is nil"))
+		}
+		opt.configure(&settings)
+	}
+	return q.inner.Work(ctx, settings, func(ctx context.Context, stored queue.Task) error {
+		task, err := decode[T](stored)
+		if err != nil {
+			return err
+		}
+		return handle(ctx, task)
+	})
+}
+
+// Snooze, returned by a handler, runs the task again d from now. It is no
+// failure, and costs no attempt.
+func Snooze(d time.Duration) error { return queue.Snooze(d) }
+
+// RetryAfter, returned by a handler, is a failure that waits d in place of the
+// back-off. It wraps err, and is nil if err is.
+func RetryAfter(err error, d time.Duration) error { return queue.RetryAfter(err, d) }
+
+// Permanent, returned by a handler, is a failure that makes the task dead at
+// once. It wraps err, and is nil if err is.
+func Permanent(err error) error { return queue.Permanent(err) }
+
+// A WorkOption is a setting for [Queue.Work].
+type WorkOption interface{ configure(*queue.Settings) }
+
+type option func(*queue.Settings)
+
+func (o option) configure(s *queue.Settings) { o(s) }
+
+// Concurrency sets how many tasks this call of Work runs at a time. The default
+// is 16. It claims no more than it can start.
+func Concurrency(n int) WorkOption { return option(func(s *queue.Settings) { s.Concurrency = n }) }
+
+// MaxAttempts sets how many attempts a task gets in all. The default is 25. An
+// attempt counts when it is claimed, so a task that kills its process dies too.
+func MaxAttempts(n int) WorkOption { return option(func(s *queue.Settings) { s.MaxAttempts = n }) }
+
+// Backoff sets the wait from the end of a failed attempt, numbered from 1, to
+// the next. The default doubles from a second to an hour, with jitter.
+func Backoff(wait func(attempt int) time.Duration) WorkOption {
+	return option(func(s *queue.Settings) { s.Backoff = wait })
+}
+
+// Timeout ends each run's context after d. A run that then returns an error has
+// failed. The default, 0, is no limit.
+func Timeout(d time.Duration) WorkOption { return option(func(s *queue.Settings) { s.Timeout = d }) }
+
+// Grace sets how long runs may go on once the context of Work has ended, before
+// theirs is cancelled. The default is 10 seconds.
+func Grace(d time.Duration) WorkOption { return option(func(s *queue.Settings) { s.Grace = d }) }
+
+// MaxLateness makes a task dead instead of running it, if it was never claimed
+// and is more than d overdue. The default, 0, runs it however late.
+func MaxLateness(d time.Duration) WorkOption {
+	return option(func(s *queue.Settings) { s.MaxLateness = d })
+}
+
+// KeepDead makes this worker delete the queue's tasks that have been dead for d.
+// The default, 0, keeps them until they are reset, replaced or cancelled.
+func KeepDead(d time.Duration) WorkOption { return option(func(s *queue.Settings) { s.KeepDead = d }) }
+
+// OnError sets where failed attempts, dead tasks and outages are reported. The
+// default is the store's logger. The errors wrap the handler's, and fn may be
+// called from several goroutines at once.
+func OnError(fn func(error)) WorkOption { return option(func(s *queue.Settings) { s.OnError = fn }) }
