@@ -7,6 +7,7 @@ import "context"
 func scenarios() []scenario {
 	return []scenario{
 		baseline(),
+		nodeWideCron(),
 		limitDistinct(),
 		limitHot(),
 		limitLone(),
