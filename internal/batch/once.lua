@@ -42,6 +42,19 @@ local function writing()
   return room
 end
 
+-- set is writing and then SET, a command cheaper. It returns whether it wrote:
+-- with NX it may not, and new work is not written to a full Redis.
+local function set(new, ...)
+  if room == nil then
+    local result = pcall('SET', ...)
+    if not failed(result) then
+      room = result and true or nil
+      return room
+    end
+  end
+  return (writing() or not new) and call('SET', ...)
+end
+
 -- once runs apply, which returns the reply as a string, unless this call has
 -- run before. Bulky results stay out of the stored reply: expand, if given, is
 -- called with the reply and whether it is a stored one, and reads them.

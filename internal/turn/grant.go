@@ -155,7 +155,8 @@ func handBack(r *record) *change {
 }
 
 // note enters a result in the state, and returns its entry for the history.
-func (r *record) note(result Result, end time.Time) *Run {
+func (r *record) note(result Result) *Run {
+	end := r.Earliest()
 	if result.Err == nil {
 		return r.state.endRun(end, run.Succeeded, "")
 	}

@@ -167,15 +167,16 @@ func (t Turn) swap(ctx context.Context, r *record, ch *change) (_ *record, swapp
 			return nil, false, err
 		}
 	}
-	ttl, subject, text := "keep", "", string(body)
+	var channel, subject string
+	ttl, text := "keep", string(body)
 	if ch.ttl != keepTTL {
 		ttl = itoa(ch.ttl)
 	}
 	if ch.notify && t.kind == run.Timer {
-		subject = t.name
+		channel, subject = t.turns.channel, t.name
 	}
 
-	c, err := t.do(ctx, "swap", itoa(r.revision), string(ch.lease), ttl, text, string(entry), subject)
+	c, err := t.do(ctx, "swap", itoa(r.revision), string(ch.lease), ttl, text, string(entry), channel, subject)
 	if err != nil {
 		return nil, false, err
 	}

@@ -11,12 +11,13 @@ import (
 
 const (
 	refusalsKept = 1 << 13
+	placesEach   = 8
 	refusalTTL   = time.Second
 )
 
 // refusals remembers a rate limit's "not yet", so that a hot name costs no
-// round trip. Each question has one place in a fixed table and replaces
-// whatever is there, so memory is bounded and nothing needs a lock.
+// round trip. Each question has a few places in a fixed table and replaces
+// what is there, so memory is bounded and nothing needs a lock.
 type refusals struct {
 	seed  maphash.Seed
 	table [refusalsKept]atomic.Pointer[refusal]
@@ -38,23 +39,40 @@ type refusal struct {
 
 func newRefusals() *refusals { return &refusals{seed: maphash.MakeSeed()} }
 
-func (rs *refusals) place(q question) *atomic.Pointer[refusal] {
-	return &rs.table[maphash.Comparable(rs.seed, q)%refusalsKept]
+// places returns where a question may be kept.
+func (rs *refusals) places(q question) []atomic.Pointer[refusal] {
+	first := maphash.Comparable(rs.seed, q) % (refusalsKept / placesEach) * placesEach
+	return rs.table[first : first+placesEach]
 }
 
 func (rs *refusals) recall(q question) (wait time.Duration, ok bool) {
-	r := rs.place(q).Load()
-	if r == nil || r.question != q {
-		return 0, false
+	places := rs.places(q)
+	for i := range places {
+		if r := places[i].Load(); r != nil && r.question == q {
+			age := time.Since(r.asked)
+			return r.due - age, age < r.valid
+		}
 	}
-	age := time.Since(r.asked)
-	return r.due - age, age < r.valid
+	return 0, false
 }
 
+// remember replaces the question's own refusal, or else the oldest.
 func (rs *refusals) remember(q question, stamp backend.Stamp, wait time.Duration) {
+	places := rs.places(q)
+	place, oldest := &places[0], stamp.Sent
+	for i := range places {
+		r := places[i].Load()
+		if r == nil || r.question == q {
+			place = &places[i]
+			break
+		}
+		if r.asked.Before(oldest) {
+			place, oldest = &places[i], r.asked
+		}
+	}
 	q.name = strings.Clone(q.name) // it may be part of something large
 	due := stamp.Received.Add(wait).Sub(stamp.Sent)
-	rs.place(q).Store(&refusal{q, stamp.Sent, min(wait, refusalTTL), due})
+	place.Store(&refusal{q, stamp.Sent, min(wait, refusalTTL), due})
 }
 
 // forget drops every refusal of a name.

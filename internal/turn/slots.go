@@ -286,7 +286,7 @@ func (s *state) unfinished() bool { return s.Claim != nil || !s.Asked.IsZero() }
 func (s *Slots) settle(r *record, result Result, stopping bool) *change {
 	st, p, end := r.state, &s.plan, r.Latest()
 	c, failed := st.Claim, result.Err != nil
-	ch := &change{lease: free, ttl: s.life(end), entry: r.note(result, end)}
+	ch := &change{lease: free, ttl: s.life(end), entry: r.note(result)}
 	switch {
 	case failed && result.Outcome == run.Lost, failed && p.Attempts == 0 && !c.Extra:
 		// The claim stays, with this attempt counted.

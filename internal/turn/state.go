@@ -88,11 +88,12 @@ func (s *state) endRun(end time.Time, outcome run.Outcome, message string) *Run 
 		Slot: c.Slot, Started: c.Started, Duration: max(end.Sub(c.Started), 0),
 		Host: c.Host, Attempt: c.Attempts, Outcome: outcome, Error: clip(message),
 	}
+	// Which of the two is later says how the job is doing, whatever clocks do.
 	switch {
 	case outcome == run.Succeeded:
-		s.Succeeded = end.UTC()
+		s.Succeeded = latest(end, s.Failed.Add(1)).UTC()
 	case outcome != run.Cancelled:
-		s.Failed, s.Error = end.UTC(), entry.Error
+		s.Failed, s.Error = latest(end, s.Succeeded.Add(1)).UTC(), entry.Error
 	}
 	c.Host, c.Started = "", time.Time{}
 	return entry

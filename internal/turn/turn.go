@@ -21,8 +21,14 @@ import (
 	"github.com/timer/timer/internal/wake"
 )
 
-//go:embed turn.lua
-var source string
+var (
+	//go:embed turn.lua
+	turnSource string
+	//go:embed rate.lua
+	rateSource string
+	//go:embed swap.lua
+	swapSource string
+)
 
 var errFull = errors.New("OOM: Redis is full and takes no new names")
 
@@ -33,7 +39,8 @@ type Turns struct {
 	index    backend.Index
 	channel  string
 	host     string
-	calls    *batch.Batcher[*call]
+	rates    *batch.Batcher[*call]
+	swaps    *batch.Batcher[*call]
 	renewals *batch.Batcher[*call] // apart, so that they wait behind nothing
 	refusals *refusals
 }
@@ -49,13 +56,11 @@ func New(b *backend.Backend, lanes *batch.Lanes, hub *wake.Hub) *Turns {
 		host:     host + ":" + strconv.Itoa(os.Getpid()),
 		refusals: newRefusals(),
 	}
-	protocol := batch.Protocol[*call]{
-		Script:    batch.NewScript(source),
-		Encode:    t.encode,
-		Decode:    decode,
-		Abandoned: t.abandoned,
+	batcher := func(source string) *batch.Batcher[*call] {
+		script := batch.NewScript(turnSource, source)
+		return batch.New(lanes, batch.Protocol[*call]{Script: script, Encode: t.encode, Decode: decode, Abandoned: t.abandoned})
 	}
-	t.calls, t.renewals = batch.New(lanes, protocol), batch.New(lanes, protocol)
+	t.rates, t.swaps, t.renewals = batcher(rateSource), batcher(swapSource), batcher(swapSource)
 	return t
 }
 
@@ -88,7 +93,7 @@ const (
 	unreadable = '?'
 )
 
-// A call is one verb of turn.lua, and then its answer.
+// A call is one verb of a script, and then its answer.
 type call struct {
 	Turn
 	verb string
@@ -101,7 +106,6 @@ type call struct {
 
 func (t *Turns) encode(r *batch.Request, calls []*call) {
 	r.Int(t.backend.LeaseTTL.Microseconds())
-	r.Text(t.channel)
 	for _, c := range calls {
 		r.Key(c.key())
 		if c.verb == "swap" || c.verb == "touch" {
@@ -129,8 +133,11 @@ func decode(r batch.Reply, calls []*call) error {
 // do runs one verb. The answers that mean the same for every verb become errors.
 func (t Turn) do(ctx context.Context, verb string, args ...string) (*call, error) {
 	c := &call{Turn: t, verb: verb, args: args}
-	batcher := t.turns.calls
-	if verb == "renew" {
+	batcher := t.turns.swaps
+	switch verb {
+	case "allow", "claim", "release":
+		batcher = t.turns.rates
+	case "renew":
 		batcher = t.turns.renewals
 	}
 	if err := batcher.Do(ctx, backend.ShardOf(t.name), c); err != nil {

@@ -73,14 +73,14 @@ func (t Turn) openWindow(r *record, w Windows, horizon time.Time) (*change, erro
 
 func (t Turn) closeWindow(r *record, w Windows, horizon time.Time, result Result, goOn bool) *change {
 	st := r.state
-	ch := &change{lease: free, entry: r.note(result, r.Latest())}
+	ch := &change{lease: free, entry: r.note(result)}
 	if result.Err != nil {
 		return ch
 	}
 	st.Last, st.Previous, st.Claim = st.Claim.Slot, st.Claim.Slot, nil
 	if end, _ := w.survey(st); goOn && ready(st, end, horizon) {
 		t.begin(r, end, false)
-		st.Claim.Started, ch.lease = st.Succeeded, retake
+		st.Claim.Started, ch.lease = r.Earliest(), retake
 	}
 	return ch
 }
