@@ -29,8 +29,10 @@ import (
 // context.Context, which ends on SIGINT or SIGTERM, a *console, and the
 // *redisFlags.
 type cli struct {
-	Jobs jobsCommand `cmd:"" aliases:"job" help:"Inspect and control node-wide timers, schedules and windows."`
-	Next nextCommand `cmd:"" help:"Print the coming runs of a cron spec or a time of day."`
+	Serve serveCommand `cmd:"" help:"Serve delayed webhooks and long-polling over HTTP."`
+	Demo  demoCommand  `cmd:"" help:"Serve from an embedded, throwaway store, to try things out."`
+	Jobs  jobsCommand  `cmd:"" aliases:"job" help:"Inspect and control node-wide timers, schedules and windows."`
+	Next  nextCommand  `cmd:"" help:"Print the coming runs of a cron spec or a time of day."`
 
 	Redis   redisFlags       `embed:""`
 	Version kong.VersionFlag `help:"Print the version and exit."`

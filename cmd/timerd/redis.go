@@ -141,3 +141,12 @@ func hidePasswords(message string) string {
 	message = regexp.MustCompile(`(://[^\s:/@]*:)\S*@`).ReplaceAllString(message, "${1}xxxxx@")
 	return regexp.MustCompile(`(?i)([?&]password=)[^&\s]*`).ReplaceAllString(message, "${1}xxxxx")
 }
+
+// addrs returns the nodes that the URL names.
+func (f *redisFlags) addrs() []string {
+	u, err := parseRedisURL(f.Redis)
+	if err != nil {
+		return nil
+	}
+	return append(u.Query()["addr"], u.Host)
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/timer/timer"
+	"github.com/timer/timer/internal/memredis"
+)
+
+type demoCommand struct {
+	serverFlags
+}
+
+const demoGreeting = `timerd is at BASE, on an embedded, throwaway store: everything is lost when it stops.
+For real work, run: timerd serve --redis URL
+
+Enqueue a job for three seconds from now, and wait for it:
+
+  CURL BASE/api/enqueue -d '{"delay":"3s","data":{"hello":"world"}}'
+  CURL BASE/api/dequeue -H 'X-Delay-Lease: 30'
+
+It comes back in 30 seconds unless you acknowledge it:
+
+  CURL BASE/api/ack -d '{"receipts":["the receipt from above"]}'
+
+Schedule a callback, list it and remove it:
+
+  CURL BASE/task/reminders -d '{"key":1,"delay":"1h","params":{"user":"ada"}}'
+  CURL BASE/tasks
+  CURL BASE/task/reminders -X DELETE -d '{"key":1}'
+
+`
+
+func (c *demoCommand) Run(ctx context.Context, con *console) error {
+	embedded := memredis.New()
+	defer embedded.Close()
+	return c.serve(ctx, site{
+		log: c.logger(con),
+		open: func(opts ...timer.StoreOption) (*timer.Store, redis.UniversalClient, error) {
+			client := redis.NewClient(embedded.Options())
+			store, err := timer.NewStore(client, opts...)
+			return store, client, err
+		},
+		ready: func(_ context.Context, _ *timer.Store, _ redis.UniversalClient, addr string) error {
+			curl := "curl"
+			if c.Token != "" {
+				curl += ` -H "Authorization: Bearer $TIMERD_TOKEN"`
+			}
+			base := "http://" + strings.Replace(addr, "[::]", defaultHost, 1)
+			_, err := fmt.Fprint(con.out, strings.NewReplacer("BASE", base, "CURL", curl).Replace(demoGreeting))
+			return err
+		},
+	})
+}

@@ -1,0 +1,201 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/timer/timer"
+	"github.com/timer/timer/internal/access"
+	"github.com/timer/timer/server"
+)
+
+const (
+	defaultHost = "127.0.0.1"
+	defaultPort = "7080"
+)
+
+type serveCommand struct {
+	serverFlags
+	ConfFile string `env:"CONF_FILE" placeholder:"FILE" help:"A JSON file with listen-host, listen-port and cb-retry-times. Flags win over it."`
+}
+
+// serverFlags is what serve and demo share.
+type serverFlags struct {
+	Listen    string     `env:"TIMERD_LISTEN" placeholder:"HOST:PORT" help:"Where to listen (default 127.0.0.1:7080). Any address but loopback needs --token."`
+	Token     string     `env:"TIMERD_TOKEN" help:"The bearer token that every route but /health needs."`
+	LogLevel  slog.Level `env:"TIMERD_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
+	LogFormat string     `env:"TIMERD_LOG_FORMAT" default:"text" enum:"text,json" help:"text or json."`
+
+	WebhookSecret  string        `group:"Delivery" env:"TIMERD_WEBHOOK_SECRET" placeholder:"whsec_..." help:"Sign deliveries as Standard Webhooks describes."`
+	AllowHost      []string      `group:"Delivery" env:"TIMERD_ALLOW_HOST" placeholder:"HOST" help:"Deliver only to these: host, host:port, *.domain, an address or a CIDR range."`
+	MaxAttempts    *int          `group:"Delivery" env:"TIMERD_MAX_ATTEMPTS" placeholder:"25" help:"Attempts in all, before a delivery is dead."`
+	WebhookTimeout time.Duration `group:"Delivery" env:"TIMERD_WEBHOOK_TIMEOUT" default:"30s" help:"How long an attempt may take."`
+	PerHost        int           `group:"Delivery" env:"TIMERD_PER_HOST" default:"64" help:"Deliveries at once to one host; one path gets half."`
+	Concurrency    int           `group:"Delivery" env:"TIMERD_CONCURRENCY" default:"1024" help:"Deliveries at once."`
+	Grace          time.Duration `group:"Delivery" env:"TIMERD_GRACE" default:"10s" help:"How long requests and deliveries may go on after SIGTERM."`
+}
+
+func (c *serveCommand) Run(ctx context.Context, con *console, conn *redisFlags) error {
+	log := c.logger(con)
+	if err := c.applyConfFile(log); err != nil {
+		return err
+	}
+	return c.serve(ctx, site{
+		log:        log,
+		redisAddrs: conn.addrs(),
+		open:       conn.open,
+		ready: func(ctx context.Context, _ *timer.Store, client redis.UniversalClient, _ string) error {
+			greet(ctx, client, log)
+			return nil
+		},
+	})
+}
+
+// greet says at once what would make every request fail. The server runs on,
+// since Redis may only be late.
+func greet(ctx context.Context, client redis.UniversalClient, log *slog.Logger) {
+	_, cluster := client.(*redis.ClusterClient)
+	switch err := client.Ping(ctx).Err(); {
+	case err != nil && ctx.Err() == nil:
+		log.Warn("Redis does not answer; requests get 503 until it does", "error", err)
+	case !cluster && strings.Contains(client.Info(ctx, "cluster").Val(), "cluster_enabled:1"):
+		log.Error("this Redis is a node of a Cluster; start again with --redis-cluster")
+	}
+}
+
+func (f *serverFlags) logger(con *console) *slog.Logger {
+	options := &slog.HandlerOptions{Level: f.LogLevel}
+	if f.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(con.err, options))
+	}
+	return slog.New(slog.NewTextHandler(con.err, options))
+}
+
+// A site is what differs between serve and demo.
+type site struct {
+	log        *slog.Logger
+	redisAddrs []string
+	open       func(...timer.StoreOption) (*timer.Store, redis.UniversalClient, error)
+
+	// ready runs beside the server once that listens at addr. An error from it
+	// stops the server.
+	ready func(ctx context.Context, store *timer.Store, client redis.UniversalClient, addr string) error
+}
+
+// serve serves until ctx ends, and then drains.
+func (f *serverFlags) serve(ctx context.Context, at site) error {
+	config, err := f.config()
+	if err != nil {
+		return err
+	}
+	config.RedisAddrs = at.redisAddrs
+	address, err := listenAddress(f.Listen, config.Token != "")
+	if err != nil {
+		return err
+	}
+	store, client, err := at.open(timer.Logger(at.log))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = client.Close() }()
+	api, err := server.New(store, config)
+	if err != nil {
+		return usageErrorf("%w", err)
+	}
+	mux := http.NewServeMux()
+	mux.Handle("/", api)
+
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	web := &http.Server{
+		Handler:           mux,
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       30 * time.Second,
+		WriteTimeout:      time.Minute, // polls and listings extend their own
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(at.log.Handler(), slog.LevelWarn),
+	}
+	at.log.Info("listening", "addr", listener.Addr().String(), "token", config.Token != "", "version", version())
+
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var wg sync.WaitGroup
+	wg.Go(func() { fail(web.Serve(listener)) })
+	wg.Go(func() { fail(api.Run(running)) })
+	wg.Go(func() {
+		if err := at.ready(running, store, client, listener.Addr().String()); err != nil {
+			fail(err)
+		}
+	})
+	<-running.Done()
+
+	at.log.Info("draining", "grace", f.Grace)
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), f.Grace)
+	defer cancel()
+	if web.Shutdown(grace) != nil {
+		_ = web.Close()
+	}
+	wg.Wait()
+	if ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(running)
+}
+
+func (f *serverFlags) config() (server.Config, error) {
+	config := server.Config{
+		Token:       strings.TrimSpace(f.Token),
+		Secret:      f.WebhookSecret,
+		AllowHosts:  f.AllowHost,
+		Timeout:     f.WebhookTimeout,
+		PerHost:     f.PerHost,
+		Concurrency: f.Concurrency,
+		Grace:       f.Grace,
+	}
+	if f.MaxAttempts != nil {
+		config.MaxAttempts = *f.MaxAttempts
+	}
+	// To the server 0 is the default, which nobody who types it means.
+	for flag, positive := range map[string]bool{
+		"--max-attempts":    f.MaxAttempts == nil || *f.MaxAttempts > 0,
+		"--webhook-timeout": f.WebhookTimeout > 0,
+		"--per-host":        f.PerHost > 0,
+		"--concurrency":     f.Concurrency > 0,
+		"--grace":           f.Grace > 0,
+	} {
+		if !positive {
+			return config, usageErrorf("%s must be more than 0", flag)
+		}
+	}
+	return config, nil
+}
+
+// listenAddress also takes a port alone, which is on loopback.
+func listenAddress(text string, hasToken bool) (string, error) {
+	text = cmp.Or(strings.TrimSpace(text), defaultPort)
+	if strings.Trim(text, "0123456789") == "" {
+		text = net.JoinHostPort(defaultHost, text)
+	}
+	host, port, err := net.SplitHostPort(text)
+	if err == nil {
+		_, err = net.LookupPort("tcp", cmp.Or(port, "none"))
+	}
+	if err != nil {
+		return "", usageErrorf("cannot listen on %q: it is not HOST:PORT", text)
+	}
+	if !hasToken && !access.Loopback(host) {
+		return "", usageErrorf("other machines can reach %q, so it needs a token: pass --token or set TIMERD_TOKEN, or use --listen %s", text, net.JoinHostPort(defaultHost, port))
+	}
+	return text, nil
+}

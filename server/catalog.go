@@ -1,0 +1,155 @@
+package server
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/store"
+)
+
+//go:embed catalog.lua
+var catalogScript string
+
+const (
+	catalogName = "catalog"
+
+	// A name counts against its limit for inUseFor after its last use, of which
+	// a process tells Redis every noteEvery.
+	inUseFor  = 24 * time.Hour
+	noteEvery = time.Hour
+
+	clockGoodFor = 10 * time.Second
+)
+
+// The catalog is what the servers share apart from their queues: the
+// categories' handlers, the names in use, and Redis's clock.
+type catalog struct {
+	batcher *batch.Batcher[*catalogCall]
+	shard   backend.Shard
+	clock   atomic.Pointer[backend.Stamp]
+
+	mu    sync.RWMutex
+	noted map[usedName]time.Time
+}
+
+type usedName struct{ kind, name string }
+
+type catalogCall struct {
+	verb, name, value string
+	limit             int
+
+	letter  byte
+	handler string
+}
+
+var errAtLimit = errors.New("at the limit")
+
+func newCatalog(s *store.Store) *catalog {
+	c := &catalog{shard: backend.ShardOf(catalogName), noted: map[usedName]time.Time{}}
+	var keys []string
+	for _, name := range []string{"handlers", "categories", "queues"} {
+		keys = append(keys, s.Backend().Key(c.shard, "http1", name))
+	}
+	c.batcher = batch.New(s.Lanes(), batch.Protocol[*catalogCall]{
+		Script: batch.NewScript(catalogScript),
+		Encode: func(r *batch.Request, calls []*catalogCall) {
+			for _, key := range keys {
+				r.Key(key)
+			}
+			r.Int(inUseFor.Milliseconds())
+			for _, call := range calls {
+				r.Text(call.verb)
+				r.Text(call.name)
+				r.Text(call.value)
+				r.Int(int64(call.limit))
+			}
+		},
+		Decode: func(r batch.Reply, calls []*catalogCall) error {
+			if len(r.Text) != len(calls) || len(r.Extra) != len(calls) {
+				return fmt.Errorf("%w: the catalog answered %.40q", backend.ErrDamaged, r.Text)
+			}
+			c.clock.Store(new(r.Stamp))
+			for i, call := range calls {
+				call.letter, call.handler = r.Text[i], r.Extra[i]
+			}
+			return nil
+		},
+	})
+	return c
+}
+
+func (c *catalog) do(ctx context.Context, call catalogCall) (handler string, err error) {
+	if err := c.batcher.Do(ctx, c.shard, &call); err != nil {
+		return "", err
+	}
+	switch call.letter {
+	case 'l':
+		return "", errAtLimit
+	case 'f':
+		return "", errors.New("Redis is out of memory") //nolint:staticcheck // a proper noun
+	}
+	return call.handler, nil
+}
+
+// handler returns the category's handler as it is now, or "".
+func (c *catalog) handler(ctx context.Context, category string) (string, error) {
+	return c.do(ctx, catalogCall{verb: "get", name: category})
+}
+
+// setHandler removes the handler if url is empty.
+func (c *catalog) setHandler(ctx context.Context, category, url string) error {
+	_, err := c.do(ctx, catalogCall{verb: "set", name: category, value: url, limit: maxCategories})
+	if errors.Is(err, errAtLimit) {
+		return refuse(http.StatusTooManyRequests, "the limit of %d categories with a handler is reached; free one with DELETE /handler/CATEGORY", maxCategories)
+	}
+	return err
+}
+
+// use counts a "category" or a "queue" as in use, unless that passes the limit.
+func (c *catalog) use(ctx context.Context, kind, name string, limit int) error {
+	key := usedName{kind, name}
+	c.mu.RLock()
+	noted := c.noted[key]
+	c.mu.RUnlock()
+	if time.Since(noted) < noteEvery {
+		return nil
+	}
+	_, err := c.do(ctx, catalogCall{verb: "use", name: name, value: kind, limit: limit})
+	if errors.Is(err, errAtLimit) {
+		return refuse(http.StatusTooManyRequests, "the limit of %d %s names in use is reached; a name is free a day after its last new task", limit, kind)
+	}
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.noted) > 2*(maxCategories+maxQueues) {
+		clear(c.noted)
+	}
+	c.noted[key] = time.Now()
+	return nil
+}
+
+// ping reads from Redis.
+func (c *catalog) ping(ctx context.Context) error {
+	_, err := c.do(ctx, catalogCall{verb: "ping"})
+	return err
+}
+
+// now returns a time that Redis's clock has reached, seldom with a round trip.
+func (c *catalog) now(ctx context.Context) (time.Time, error) {
+	if stamp := c.clock.Load(); stamp == nil || time.Since(stamp.Received) > clockGoodFor {
+		if err := c.ping(ctx); err != nil {
+			return time.Time{}, err
+		}
+	}
+	return c.clock.Load().Earliest(), nil
+}

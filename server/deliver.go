@@ -1,0 +1,71 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/internal/webhook"
+)
+
+// parkFor is a backstop: whoever removes the reason for parking a task frees it.
+const parkFor = 15 * time.Minute
+
+func noHandlerGroup(category string) string { return "category " + category }
+
+// deliver makes one attempt at a callback or a webhook job, or parks it.
+func (s *Server) deliver(ctx context.Context, task queue.Task) error {
+	e, err := openEnvelope(task.Payload)
+	if err != nil {
+		return queue.Permanent(err)
+	}
+	if name, _, isCallback := splitTaskID(task.ID); isCallback && e.URL == "" {
+		switch e.URL, err = s.catalog.handler(ctx, name); {
+		case err != nil:
+			if ctx.Err() == nil {
+				s.backend.LogOutage(err)
+			}
+			return queue.Snooze(time.Second) // no fault of the handler's
+		case e.URL == "":
+			return queue.Park(noHandlerGroup(name), parkFor)
+		}
+	}
+	target, err := webhook.ParseTarget(e.URL)
+	if err != nil {
+		return queue.Permanent(err)
+	}
+
+	path, host := laneNames(target)
+	for _, name := range [...]string{path, host} {
+		l, parked := s.lanes.enter(name, task.Due)
+		if parked != nil {
+			return parked
+		}
+		defer s.lanes.leave(l) //nolint:revive // both are held until the attempt ends
+	}
+
+	err = s.client.Send(ctx, target, message(task, e))
+	if status, ok := errors.AsType[*webhook.StatusError](err); ok && status.RetryAfter > 0 {
+		return queue.RetryAfter(err, status.RetryAfter)
+	}
+	if errors.Is(err, webhook.ErrRefused) {
+		return queue.Permanent(err)
+	}
+	return err
+}
+
+func message(task queue.Task, e envelope) webhook.Message {
+	switch _, _, isCallback := splitTaskID(task.ID); {
+	case isCallback:
+		body := appendName(make([]byte, 0, len(task.ID)+len(e.data)+64), task.ID, e, `{"cate":`, `,"key":`)
+		body = append(append(body, `,"params":`...), e.data...)
+		body = append(strconv.AppendBool(append(body, `,"inAdvance":`...), task.Early), '}')
+		return webhook.Message{ID: e.UID, Method: http.MethodPost, Body: body}
+	case e.Get:
+		return webhook.Message{ID: task.ID, Method: http.MethodGet}
+	}
+	return webhook.Message{ID: task.ID, Method: http.MethodPost, Body: []byte(e.data)}
+}

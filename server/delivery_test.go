@@ -1,0 +1,261 @@
+package server_test
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/timer/timer/server"
+)
+
+// putNow schedules the keys from 1 to n for now.
+func (s *site) putNow(category, handler string, n int) {
+	s.t.Helper()
+	for key := range n {
+		s.ok("POST /task/"+category, fmt.Sprintf(`{"key":%d,"delay":"0s","handler":%q}`, key+1, handler))
+	}
+}
+
+func TestOnly2xxIsDeliveredAndRetriesKeepTheirID(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		var calls atomic.Int32
+		s, e := w.serve(server.Config{}), listen(t, func(w http.ResponseWriter, r *http.Request) {
+			switch calls.Add(1) {
+			case 1:
+				http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
+			case 2:
+				w.Header().Set("Retry-After", "1")
+				w.WriteHeader(http.StatusNotFound)
+			default:
+				w.WriteHeader(http.StatusNoContent)
+			}
+		})
+		s.putNow("c", e.URL+"/in", 1)
+		id := e.next().Header.Get("webhook-id")
+		require.NotEmpty(t, id)
+		for range 2 {
+			d := e.next()
+			assert.Equal(t, []string{"/in", id}, []string{d.URL.Path, d.Header.Get("webhook-id")})
+		}
+		s.await("/task/c/1", 404, "")
+
+		s.putNow("c", e.URL, 1)
+		assert.NotEqual(t, id, e.next().Header.Get("webhook-id"), "a key that is used again is a new delivery")
+	})
+}
+
+func TestRetryAfterIsHonoured(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s, e := w.serve(server.Config{}), listen(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Date", "Mon, 02 Jan 2006 15:00:00 GMT")
+			w.Header().Set("Retry-After", map[string]string{
+				"/seconds": "600", "/date": "Mon, 02 Jan 2006 15:10:00 GMT", "/endless": "99999999999999999999",
+			}[r.URL.Path])
+			w.WriteHeader(http.StatusTooManyRequests)
+		})
+		for name, wait := range map[string]int64{"seconds": 600, "date": 600, "endless": 86400} {
+			before := time.Now().Unix()
+			s.putNow(name, e.URL+"/"+name, 1)
+			s.await("/task/"+name+"/1", 200, "answered 429")
+			due := parse[struct{ Result struct{ TimeToRun int64 } }](t, s.ok("GET /task/"+name+"/1", "")).Result.TimeToRun
+			assert.True(t, before+wait <= due && due <= time.Now().Unix()+wait+1, name)
+		}
+	})
+}
+
+func TestADeliveryThatSpendsItsAttemptsIsKeptAndPrintsNoPassword(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s := w.serve(server.Config{MaxAttempts: 2})
+		e := listen(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })
+		url := strings.Replace(e.URL, "//", "//ada:hunter2@", 1)
+		s.ok("POST /handler/c", `{"handler":"`+url+`"}`)
+		s.putNow("c", "", 1)
+		s.ok("POST /task/c", `{"key":2,"delay":"1h","handler":"`+url+`"}`)
+		for range 2 {
+			user, password, _ := e.next().BasicAuth()
+			assert.Equal(t, "ada:hunter2", user+":"+password)
+		}
+		s.await("/task/c/1", 200, `"dead":true`)
+		e.nothing()
+
+		shown := s.ok("GET /task/c/1", "") + s.ok("GET /task/c/2", "") + s.ok("GET /tasks", "") +
+			s.do("POST /handler/c", `{"handler":"http://ada:hunter2/x@host"}`).body + s.log.String()
+		assert.Contains(t, shown, "ada:xxxxx@")
+		assert.NotContains(t, shown, "hunter2")
+		assert.Contains(t, s.log.String(), "answered 500")
+	})
+}
+
+func TestSignaturesPassTheStandardWebhooksVerifier(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		const secret = "whsec_dGltZXJkIHRlc3Qgc2VjcmV0LCAzMiBieXRlcyEhISE="
+		verifier, err := standardwebhooks.NewWebhook(secret)
+		require.NoError(t, err)
+		s, e := w.serve(server.Config{Secret: secret}), listen(t, nil)
+		s.putNow("c", e.URL, 1)
+		s.enqueue("", `{"data":`+exact+`,"webhook":"`+e.URL+`"}`)
+		s.enqueue("", `{"data":1,"webhook":"`+e.URL+`","webhook_method":"GET"}`)
+		for range 3 {
+			d := e.next()
+			assert.NoError(t, verifier.Verify([]byte(d.body), d.Header))
+			assert.Error(t, verifier.Verify([]byte(d.body+" "), d.Header))
+		}
+	})
+}
+
+func TestTLSIsVerified(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		e := newEndpoint(t, nil)
+		e.StartTLS()
+		s := w.serve(server.Config{MaxAttempts: 1})
+		s.putNow("c", e.URL, 1)
+		s.await("/task/c/1", 200, "certificate")
+		assert.Empty(t, e.got)
+		s.stop()
+
+		roots := x509.NewCertPool()
+		roots.AddCert(e.Certificate())
+		w.serve(server.Config{TLS: &tls.Config{RootCAs: roots}}).putNow("c", e.URL, 1)
+		e.next()
+	})
+}
+
+func TestAnAttemptTimesOut(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s := w.serve(server.Config{Timeout: 100 * time.Millisecond, MaxAttempts: 1})
+		s.putNow("c", listen(t, hang(t, nil)).URL, 1)
+		s.await("/task/c/1", 200, "no answer within 100ms")
+	})
+}
+
+func TestAnEndlessReplyIsCutOff(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s := w.serve(server.Config{Timeout: time.Hour})
+		for _, pace := range []time.Duration{0, 50 * time.Millisecond} {
+			e := listen(t, func(w http.ResponseWriter, _ *http.Request) {
+				for err := error(nil); err == nil; time.Sleep(pace) {
+					_, _ = w.Write([]byte("and on, "))
+					err = http.NewResponseController(w).Flush()
+				}
+			})
+			s.putNow("c", e.URL, 1)
+			e.next()
+			s.await("/task/c/1", 404, "")
+			e.Close() // waits for the handler
+		}
+	})
+}
+
+func TestConnectionsAreReused(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s, e := w.serve(server.Config{}), listen(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("thanks")) })
+		peers := map[string]bool{}
+		for range 5 {
+			s.putNow("c", e.URL, 1)
+			peers[e.next().RemoteAddr] = true
+			s.await("/task/c/1", 404, "")
+		}
+		assert.Len(t, peers, 1)
+	})
+}
+
+func TestAHangingEndpointDelaysNoOtherAndSpendsNoAttempts(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		release := make(chan struct{})
+		s, healthy := w.serve(server.Config{MaxAttempts: 1, PerHost: 8, Concurrency: 16}), listen(t, nil)
+		slow := listen(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/hangs" {
+				hang(t, release)(w, r)
+			}
+		})
+		s.putNow("slow", slow.URL+"/hangs", 100)
+		for range 4 {
+			slow.next()
+		}
+		s.putNow("healthy", healthy.URL, 1)
+		healthy.next()
+		s.putNow("neighbour", slow.URL+"/healthy", 1)
+		assert.Equal(t, "/healthy", slow.next().URL.Path)
+		slow.nothing()
+
+		close(release)
+		seen := map[string]bool{}
+		for range 96 {
+			seen[slow.next().body] = true
+		}
+		assert.Len(t, seen, 96)
+		slow.nothing()
+	})
+}
+
+func TestAHostHasACapOverAllItsPaths(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		release := make(chan struct{})
+		s, e := w.serve(server.Config{PerHost: 4}), listen(t, hang(t, release))
+		for i := range 30 {
+			s.enqueue("", fmt.Sprintf(`{"webhook":"%s/%d"}`, e.URL, i%10))
+		}
+		for range 4 {
+			e.next()
+		}
+		e.nothing()
+		close(release)
+		for range 26 {
+			e.next()
+		}
+	})
+}
+
+func TestABacklogFollowsItsCategoryToANewHandler(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s, old, replacement := w.serve(server.Config{PerHost: 2, Timeout: time.Hour}), listen(t, hang(t, nil)), listen(t, nil)
+		s.ok("POST /handler/c", `{"handler":"`+old.URL+`"}`)
+		s.putNow("c", "", 20)
+		old.next()
+		old.nothing()
+		s.ok("POST /handler/c", `{"handler":"`+replacement.URL+`"}`)
+		for range 19 {
+			replacement.next()
+		}
+	})
+}
+
+func TestAnotherServerTakesOverABacklog(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		release, config := make(chan struct{}), server.Config{PerHost: 2, MaxAttempts: 1}
+		first, e := w.serve(config), listen(t, hang(t, release))
+		first.putNow("c", e.URL, 20)
+		e.next()
+		e.nothing()
+		first.stop()
+		close(release)
+
+		w.serve(config)
+		seen := map[string]bool{}
+		for range 20 {
+			seen[e.next().body] = true
+		}
+		assert.Len(t, seen, 20, "the interrupted delivery too")
+	})
+}
+
+func TestShutdownLetsADeliveryFinish(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		release := make(chan struct{})
+		s, e := w.serve(server.Config{Grace: patience}), listen(t, hang(t, release))
+		s.putNow("c", e.URL, 1)
+		e.next()
+		time.AfterFunc(lull, func() { close(release) })
+		s.stop()
+		s.refused(404, "no task", "GET /task/c/1", "")
+	})
+}

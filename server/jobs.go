@@ -1,0 +1,116 @@
+package server
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/timer/timer/internal/queue"
+)
+
+const defaultQueue = "default"
+
+// queueName also returns the rest of the query.
+func queueName(r *http.Request) (string, url.Values, error) {
+	values, err := query(r)
+	if err != nil {
+		return "", nil, err
+	}
+	name := cmp.Or(values.Get("queue"), defaultQueue)
+	return name, values, checkName("the queue", name)
+}
+
+type jobRequest struct {
+	ExecTime       scalar `json:"exec_time"`
+	Delay          scalar
+	Data           json.RawMessage
+	Event, Webhook string
+	Method         string `json:"webhook_method"`
+}
+
+// check returns when the job is due, its data, and whether it is sent by GET.
+func (j jobRequest) check() (due when, data []byte, get bool, err error) {
+	switch method := strings.ToUpper(strings.TrimSpace(j.Method)); {
+	case method != "" && method != http.MethodPost && method != http.MethodGet:
+		return due, nil, false, invalid("webhook_method must be POST or GET, not %.40q", j.Method)
+	case method == http.MethodGet && strings.TrimSpace(j.Webhook) == "":
+		return due, nil, false, invalid("webhook_method needs a webhook")
+	case len(j.Event) > maxEvent:
+		return due, nil, false, invalid("event has %d bytes; the limit is %d", len(j.Event), maxEvent)
+	default:
+		get = method == http.MethodGet
+	}
+	if due, err = parseWhen("exec_time", j.ExecTime, j.Delay); err != nil {
+		return due, nil, false, err
+	}
+	data, err = checkPayload("data", j.Data)
+	return due, data, get, err
+}
+
+func (s *Server) enqueue(w http.ResponseWriter, r *http.Request) error {
+	name, _, err := queueName(r)
+	if err != nil {
+		return err
+	}
+	job, err := readJSON[jobRequest](w, r)
+	if err != nil {
+		return err
+	}
+	due, data, get, err := job.check()
+	if err != nil {
+		return err
+	}
+	target, err := s.checkTarget("webhook", job.Webhook)
+	if err != nil {
+		return err
+	}
+
+	ctx, cancel := brief(r)
+	defer cancel()
+	past, err := s.past(ctx, due)
+	if err != nil {
+		return err
+	}
+	if past > 0 {
+		due.at = time.Time{} // now, so that it overtakes no other job
+	}
+	into := s.deliveries
+	if target == "" {
+		if err := s.catalog.use(ctx, "queue", name, maxQueues); err != nil {
+			return err
+		}
+		into = s.polls.queue(name)
+	}
+	uid, payload := newUID(), envelope{URL: target, Get: get, Event: job.Event}.seal(data)
+	if err := into.Put(ctx, queue.Spec{ID: uid, Payload: payload, At: due.at, After: due.delay}); err != nil {
+		return err
+	}
+	return reply(w, []byte(`{"job_uid":"`+uid+`"}`))
+}
+
+func (s *Server) ack(w http.ResponseWriter, r *http.Request) error {
+	name, _, err := queueName(r)
+	if err != nil {
+		return err
+	}
+	fields, err := readJSON[struct{ Receipts []string }](w, r)
+	if err != nil {
+		return err
+	}
+	if fields.Receipts == nil {
+		return invalid("receipts is missing")
+	}
+	acked, err := s.polls.queue(name).Ack(fields.Receipts...)
+	if errors.Is(err, queue.ErrInvalid) {
+		return invalid("%v", errors.Unwrap(err))
+	}
+	if err != nil {
+		return err
+	}
+	return reply(w, fmt.Appendf(nil, `{"acknowledged":%d}`, acked))
+}

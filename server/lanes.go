@@ -1,0 +1,254 @@
+package server
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/internal/webhook"
+)
+
+const (
+	// patience is how long a delivery holds a worker while it waits for its lane.
+	// A quick endpoint clears a burst in that time, and nothing is parked.
+	patience = 100 * time.Millisecond
+
+	feedEvery  = 50 * time.Millisecond // besides whenever a place comes free
+	sweepEvery = 5 * time.Second
+
+	// settleTime is how long after its refusal a task may still be on its way to
+	// being parked.
+	settleTime = 2 * time.Second
+)
+
+// lanes caps the deliveries to each host and path. Those that a full lane turns
+// away are parked in Redis under its name, where they hold no worker and spend
+// no attempt, and feed lets them back as places come free. A set in Redis names
+// the lanes with parked tasks, so that any server can feed one.
+type lanes struct {
+	backend *backend.Backend
+	queue   *queue.Queue
+	key     string // of the set
+	perHost int
+	nudges  chan struct{}
+
+	mu      sync.Mutex
+	all     map[string]*lane // those in use, or watched
+	watched map[string]*lane // those that may have parked tasks
+}
+
+type lane struct {
+	name        string
+	limit, busy int
+	waiters     []chan struct{} // closed to pass on a place
+
+	backlog  bool      // it is known to have parked tasks
+	parkedAt time.Time // when it last turned one away
+	newest   time.Time // the latest due time among those
+	expected int       // tasks that feed has let back, and have yet to arrive
+	listed   bool      // in the set
+}
+
+// laneNames hashes the path, which may be a secret.
+func laneNames(t webhook.Target) (path, host string) {
+	host = t.Host()
+	return host + "/" + strconv.FormatUint(backend.Hash(t.Path()), 36), host
+}
+
+func newLanes(b *backend.Backend, q *queue.Queue, perHost int) *lanes {
+	return &lanes{
+		backend: b, queue: q, key: b.Key(backend.ShardOf(catalogName), "http1", "backlogs"), perHost: perHost,
+		nudges: make(chan struct{}, 1), all: map[string]*lane{}, watched: map[string]*lane{},
+	}
+}
+
+// lane needs the lock.
+func (ls *lanes) lane(name string) *lane {
+	l := ls.all[name]
+	if l == nil {
+		l = &lane{name: name, limit: ls.perHost}
+		if strings.Contains(name, "/") {
+			l.limit = (l.limit + 1) / 2
+		}
+		ls.all[name] = l
+	}
+	return l
+}
+
+// enter takes a place in a lane, or returns the result that parks the task.
+func (ls *lanes) enter(name string, due time.Time) (*lane, error) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	l := ls.lane(name)
+	overtakes := l.backlog && !l.newest.IsZero() && due.After(l.newest)
+	if !overtakes {
+		l.expected = max(l.expected-1, 0)
+	}
+	switch {
+	case overtakes:
+	case l.busy < l.limit:
+		l.busy++
+		return l, nil
+	case !l.backlog && ls.wait(l):
+		return l, nil
+	}
+	if due.After(l.newest) {
+		l.newest = due
+	}
+	if ls.watched[name] == nil || l.busy < l.limit {
+		ls.nudge()
+	}
+	l.backlog, l.parkedAt, ls.watched[name] = true, time.Now(), l
+	if !l.listed {
+		return nil, queue.Park(name, sweepEvery) // no other server would know to free it
+	}
+	return nil, queue.Park(name, parkFor)
+}
+
+// wait reports whether it was passed a place. It lets go of the lock meanwhile.
+func (ls *lanes) wait(l *lane) bool {
+	place, alarm := make(chan struct{}), time.NewTimer(patience)
+	defer alarm.Stop()
+	l.waiters = append(l.waiters, place)
+	ls.mu.Unlock()
+	select {
+	case <-place:
+		ls.mu.Lock()
+		return true
+	case <-alarm.C:
+		ls.mu.Lock()
+	}
+	i := slices.Index(l.waiters, place)
+	if i >= 0 {
+		l.waiters = slices.Delete(l.waiters, i, i+1)
+	}
+	return i < 0
+}
+
+func (ls *lanes) leave(l *lane) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if len(l.waiters) > 0 {
+		close(l.waiters[0])
+		l.waiters = l.waiters[1:]
+		return
+	}
+	if l.busy--; l.backlog {
+		ls.nudge()
+	}
+	ls.tidy(l)
+}
+
+// tidy needs the lock.
+func (ls *lanes) tidy(l *lane) {
+	if l.busy == 0 && ls.watched[l.name] == nil {
+		delete(ls.all, l.name)
+	}
+}
+
+func (ls *lanes) nudge() {
+	select {
+	case ls.nudges <- struct{}{}:
+	default:
+	}
+}
+
+// feed lets parked tasks back into the queue until ctx ends.
+func (ls *lanes) feed(ctx context.Context) {
+	var swept, ticked time.Time
+	for ctx.Err() == nil {
+		var err error
+		if time.Since(swept) >= sweepEvery {
+			swept, err = time.Now(), ls.sweep(ctx)
+		}
+		tick := time.Since(ticked) >= feedEvery
+		if tick {
+			ticked = time.Now()
+		}
+		ls.mu.Lock()
+		watched := slices.Collect(maps.Values(ls.watched))
+		ls.mu.Unlock()
+		for _, l := range watched {
+			if err == nil {
+				err = ls.feedLane(ctx, l, tick)
+			}
+		}
+
+		pause, nudges := time.Until(swept.Add(sweepEvery)), ls.nudges
+		if err != nil && ctx.Err() == nil {
+			ls.backend.LogOutage(err)
+			pause, nudges = time.Second, nil
+		} else if len(watched) > 0 {
+			pause = time.Until(ticked.Add(feedEvery))
+		}
+		select {
+		case <-nudges:
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// sweep watches the lanes that any server has listed.
+func (ls *lanes) sweep(ctx context.Context) error {
+	names, err := ls.backend.Client.SMembers(ctx, ls.key).Result()
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, l := range ls.watched {
+		l.listed = false // unless it is among the names: another server may have struck it
+	}
+	for _, name := range names {
+		l := ls.lane(name)
+		l.listed, ls.watched[name] = true, l
+	}
+	return err
+}
+
+// feedLane frees as many tasks as the lane has room for. On a tick it gives up
+// on those expected, which may have been cancelled or gone to another server.
+func (ls *lanes) feedLane(ctx context.Context, l *lane, tick bool) error {
+	ls.mu.Lock()
+	if tick {
+		l.expected = 0
+	}
+	room, list := l.limit-l.busy-l.expected, tick && !l.listed
+	if !tick && !l.backlog {
+		room = 0
+	}
+	l.expected += max(room, 0)
+	ls.mu.Unlock()
+
+	// A full Redis refuses this, and must still be drained.
+	if list && ls.backend.Client.SAdd(ctx, ls.key, l.name).Err() == nil {
+		ls.mu.Lock()
+		l.listed = true
+		ls.mu.Unlock()
+	}
+	if room <= 0 {
+		return nil
+	}
+	freed, err := ls.queue.Unpark(ctx, l.name, room)
+	if err != nil {
+		return err
+	}
+
+	ls.mu.Lock()
+	l.backlog, l.expected = freed == room, max(l.expected-(room-freed), 0)
+	drained := !l.backlog && time.Since(l.parkedAt) > settleTime
+	if drained {
+		l.listed = false
+		delete(ls.watched, l.name)
+		ls.tidy(l)
+	}
+	ls.mu.Unlock()
+	if drained {
+		return ls.backend.Client.SRem(ctx, ls.key, l.name).Err()
+	}
+	return nil
+}

@@ -1,0 +1,195 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/internal/store"
+)
+
+const (
+	defaultWait  = 10 * time.Second
+	maxWait      = time.Minute
+	defaultLimit = 100
+	maxLease     = 24 * time.Hour
+	minWriteTime = 2 * time.Second
+)
+
+// polls is a server's open polls, and its handles on their queues.
+type polls struct {
+	store *store.Store
+	open  atomic.Int64
+
+	accepting context.Context
+	close     context.CancelFunc
+
+	mu     sync.Mutex
+	queues map[string]*queue.Queue
+}
+
+func newPolls(s *store.Store) *polls {
+	p := &polls{store: s, queues: map[string]*queue.Queue{}}
+	p.accepting, p.close = context.WithCancel(context.Background())
+	return p
+}
+
+func (p *polls) queue(name string) *queue.Queue {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	q := p.queues[name]
+	if q == nil {
+		// Anyone can poll any name. A handle that is dropped goes on working.
+		if len(p.queues) > 2*maxQueues {
+			clear(p.queues)
+		}
+		q = queue.Open(p.store, queue.Ref{Space: queue.HTTP, Name: "poll/" + name})
+		p.queues[name] = q
+	}
+	return q
+}
+
+// A pollRequest is what a client asks of a poll.
+type pollRequest struct {
+	wait, lease time.Duration
+	leased      bool // the client will acknowledge
+	limit       int
+}
+
+func parsePoll(h http.Header, values url.Values) (p pollRequest, err error) {
+	wait, given, err := headerSeconds(h, "X-Delay-Timeout")
+	if err != nil {
+		return p, err
+	}
+	if p.wait = min(wait, maxWait); !given {
+		p.wait = defaultWait
+	}
+	if p.lease, p.leased, err = headerSeconds(h, "X-Delay-Lease"); err != nil {
+		return p, err
+	}
+	if p.leased && (p.lease <= 0 || p.lease > maxLease) {
+		return p, invalid("X-Delay-Lease must be more than 0 and at most 86400 seconds")
+	}
+	p.limit = defaultLimit
+	if text := strings.TrimSpace(values.Get("limit")); text != "" {
+		// Out of range, Atoi returns the nearest int.
+		if p.limit, _ = strconv.Atoi(text); p.limit < 1 {
+			return p, invalid("limit must be a whole number from 1, not %.40q", text)
+		}
+	}
+	return p, nil
+}
+
+func (s *Server) dequeue(w http.ResponseWriter, r *http.Request) error {
+	name, values, err := queueName(r)
+	if err != nil {
+		return err
+	}
+	poll, err := parsePoll(r.Header, values)
+	if err != nil {
+		return err
+	}
+	// Without receipts, a lease only has to outlast the writing of the reply.
+	writeTime := max(s.backend.LeaseTTL, minWriteTime)
+	if !poll.leased {
+		poll.lease = writeTime
+	}
+	// Go cannot extend an HTTP/2 deadline once it has passed.
+	conn := http.NewResponseController(w)
+	_ = conn.SetWriteDeadline(time.Now().Add(poll.wait + 2*clientTimeout))
+	w.Header().Set("Cache-Control", "no-store")
+
+	q := s.polls.queue(name)
+	claims, err := s.await(r.Context(), q, poll)
+	if err != nil {
+		return err
+	}
+	if len(claims) == 0 {
+		w.WriteHeader(http.StatusRequestTimeout)
+		return nil
+	}
+	body, sound := s.encodeJobs(claims, poll.leased)
+	if len(sound) == 0 {
+		return errEnvelope
+	}
+
+	_ = conn.SetWriteDeadline(time.Now().Add(writeTime))
+	switch {
+	case r.Context().Err() != nil || !writeAll(w, body):
+		err = q.HandBack(sound...)
+	case !poll.leased:
+		err = q.Finish(sound...)
+	}
+	if err != nil {
+		s.backend.LogOutage(err) // the jobs come back when their leases lapse
+	}
+	return nil
+}
+
+// await returns no claims and no error if the wait ends first.
+func (s *Server) await(ctx context.Context, q *queue.Queue, poll pollRequest) ([]queue.Claim, error) {
+	if s.polls.accepting.Err() != nil {
+		return nil, refuse(http.StatusServiceUnavailable, "this server is shutting down")
+	}
+	defer s.polls.open.Add(-1)
+	if s.polls.open.Add(1) > int64(s.config.MaxPolls) {
+		return nil, refuse(http.StatusTooManyRequests, "the limit of %d open polls is reached", s.config.MaxPolls)
+	}
+	if poll.wait == 0 {
+		return q.Take(ctx, poll.limit, poll.lease)
+	}
+	ctx, cancel := context.WithTimeout(ctx, poll.wait)
+	defer cancel()
+	defer context.AfterFunc(s.polls.accepting, cancel)()
+	claims, err := q.Next(ctx, poll.limit, poll.lease)
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		err = nil
+	}
+	return claims, err
+}
+
+// encodeJobs returns the reply and the claims in it. A damaged job is logged
+// and left out, and stays in Redis.
+func (s *Server) encodeJobs(claims []queue.Claim, receipts bool) (body []byte, sound []queue.Claim) {
+	size := 2
+	for _, c := range claims {
+		size += len(c.Payload) + 160
+	}
+	body, sound = append(make([]byte, 0, size), '['), claims[:0]
+	for _, c := range claims {
+		e, err := openEnvelope(c.Payload)
+		if err != nil {
+			s.backend.Log().Error("timer: a job cannot be read", "id", c.ID, "error", err)
+			continue
+		}
+		if sound = append(sound, c); len(sound) > 1 {
+			body = append(body, ',')
+		}
+		body = appendString(append(body, `{"uid":`...), c.ID)
+		if e.Event != "" {
+			body = appendString(append(body, `,"event":`...), e.Event)
+		}
+		if receipts {
+			body = appendString(append(body, `,"receipt":`...), c.Receipt())
+		}
+		body = append(append(append(body, `,"data":`...), e.data...), '}')
+	}
+	return append(body, ']'), sound
+}
+
+// writeAll reports whether the connection has taken the whole reply.
+func writeAll(w http.ResponseWriter, body []byte) bool {
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	if writeJSON(w, http.StatusOK, body) != nil {
+		return false
+	}
+	err := http.NewResponseController(w).Flush()
+	return err == nil || errors.Is(err, http.ErrNotSupported)
+}

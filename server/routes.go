@@ -1,0 +1,113 @@
+package server
+
+import (
+	"context"
+	_ "embed"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/timer/timer/internal/access"
+)
+
+const (
+	clientTimeout = 30 * time.Second // to send a body, or to take a reply
+	redisTimeout  = 5 * time.Second
+	healthTimeout = 2 * time.Second
+)
+
+//go:embed openapi.yaml
+var openAPI string
+
+// A route writes its reply, or else returns the error to write.
+type route func(http.ResponseWriter, *http.Request) error
+
+func (s *Server) routes() *http.ServeMux {
+	mux := http.NewServeMux()
+	for pattern, methods := range map[string]map[string]route{
+		"/handler/{cate}":       {"POST": s.setHandler, "DELETE": s.removeHandler},
+		"/task/{cate}":          {"POST": s.putTask, "DELETE": s.deleteTask},
+		"/task/{cate}/{key...}": {"GET": s.getTask},
+		"/tasks":                {"GET": s.listTasks},
+		"/health":               {"GET": s.health, "HEAD": s.health},
+		"/api/enqueue":          {"POST": s.enqueue},
+		"/api/dequeue":          {"GET": s.dequeue}, // HEAD would take jobs and show none
+		"/api/ack":              {"POST": s.ack},
+		"/openapi.yaml":         {"GET": describe},
+	} {
+		allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if serve := methods[r.Method]; serve == nil {
+				w.Header().Set("Allow", allowed)
+				s.fail(w, r, refuse(http.StatusMethodNotAllowed, "%s takes %s", pattern, allowed))
+			} else if err := serve(w, r); err != nil {
+				s.fail(w, r, err)
+			}
+		})
+	}
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		s.fail(w, r, refuse(http.StatusNotFound, "there is no route %.80q; /openapi.yaml lists them", r.URL.Path))
+	})
+	return mux
+}
+
+// ServeHTTP answers a request. To mount the routes under a prefix, use
+// [http.StripPrefix].
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	conn, deadline := http.NewResponseController(w), time.Now().Add(clientTimeout)
+	if r.ContentLength != 0 {
+		_ = conn.SetReadDeadline(deadline)
+	}
+	_ = conn.SetWriteDeadline(deadline.Add(clientTimeout))
+
+	check := s.gate.Check
+	if r.URL.Path == "/health" && s.gate.NeedsToken() {
+		check = access.CheckOrigin
+	}
+	if refused := check(r); refused != nil {
+		refused.Challenge(w.Header())
+		s.fail(w, r, &refusal{refused.Status, refused.Reason})
+		return
+	}
+	s.mux.ServeHTTP(w, r)
+}
+
+// brief returns the context for a request's calls to Redis.
+func brief(r *http.Request) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(r.Context(), redisTimeout)
+}
+
+// query, unlike [url.URL.Query], drops nothing in silence.
+func query(r *http.Request) (url.Values, error) {
+	if r.URL.RawQuery == "" {
+		return url.Values{}, nil
+	}
+	values, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, invalid("the query is malformed: %v", err)
+	}
+	return values, nil
+}
+
+func (s *Server) health(w http.ResponseWriter, r *http.Request) error {
+	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
+	defer cancel()
+	if err := s.catalog.ping(ctx); err != nil {
+		s.backend.LogOutage(err)
+		// Anyone may ask, so it names no address.
+		return refuse(http.StatusServiceUnavailable, "Redis is not available")
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	_, _ = io.WriteString(w, "OK")
+	return nil
+}
+
+func describe(w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", "application/yaml")
+	_, _ = io.WriteString(w, openAPI)
+	return nil
+}

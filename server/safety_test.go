@@ -1,0 +1,252 @@
+package server_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"strings"
+	"sync"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/timer/timer"
+	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/server"
+)
+
+// routes returns every described route, with a body that each takes.
+func routes() (all []string, body string) {
+	doc, _ := description()
+	for path, item := range doc.Paths.Map() {
+		for method := range item.Operations() {
+			all = append(all, method+" "+strings.NewReplacer("{cate}", "c", "{key}", "1").Replace(path))
+		}
+	}
+	return all, `{"key":1,"delay":"1h","handler":"http://hooks.test/","receipts":["1.aWQ"]}`
+}
+
+func TestEveryRouteButHealthNeedsTheToken(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s := w.serve(server.Config{Token: "s3cret"})
+		assert.Equal(t, "OK", s.ok("GET /health", "", "Host", "timerd.test"))
+		all, body := routes()
+		for _, route := range append(all, "GET /nowhere") {
+			if route != "GET /health" {
+				s.refused(401, "token", route, body)
+				assert.Equal(t, "Bearer", s.do(route, body, "Authorization", "Bearer wrong").header.Get("WWW-Authenticate"))
+				got := s.do(route, body, "Authorization", "Bearer s3cret", "Host", "timerd.test", "X-Delay-Timeout", "0")
+				assert.Contains(t, []int{200, 404, 408}, got.status, route)
+			}
+		}
+	})
+}
+
+func TestWithoutATokenNoWebPageOrOtherMachineGetsIn(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s := w.serve(server.Config{})
+		all, body := routes()
+		for _, route := range all {
+			s.refused(403, "cross-origin", route, body, "Origin", "http://evil.test")
+			s.refused(403, "cross-origin", route, body, "Sec-Fetch-Site", "cross-site")
+			s.refused(403, "Host", route, body, "Host", "evil.test")
+
+			r, recorder := s.request(route, body), httptest.NewRecorder()
+			r.RemoteAddr = "192.0.2.1:1234"
+			s.api.ServeHTTP(recorder, r)
+			assert.Equal(t, 403, recorder.Code, route)
+		}
+		assert.Empty(t, s.ok("GET /tasks", ""))
+	})
+}
+
+func TestTargetsAreGuardedWhenGivenAndWhenUsed(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		e, open := listen(t, nil), w.serve(server.Config{})
+		open.stop()
+		open.putNow("c", e.URL, 1)
+		open.ok("POST /task/c", `{"key":2,"delay":"0s","handler":"`+strings.Replace(e.URL, "127.0.0.1", "localhost", 1)+`"}`)
+
+		s := w.serve(server.Config{AllowHosts: []string{"hooks.test", "192.0.2.0/24"}})
+		s.refused(400, "not an allowed host", "POST /handler/c", `{"handler":"`+e.URL+`"}`)
+		s.refused(400, "not an allowed host", "POST /task/c", `{"key":3,"delay":"1h","handler":"`+e.URL+`"}`)
+		s.refused(400, "not an allowed host", "POST /api/enqueue", `{"webhook":"`+e.URL+`"}`)
+		s.await("/task/c/1", 200, `"dead":true`)
+		s.await("/task/c/2", 200, "not an allowed host")
+		assert.Empty(t, e.got)
+	})
+}
+
+func TestNoNodeOfTheServersOwnRedisIsATarget(t *testing.T) {
+	t.Parallel()
+	check := func(t *testing.T, client redis.UniversalClient, nodes ...*redistest.Server) {
+		t.Cleanup(func() { _ = client.Close() })
+		s := serve(t, client, server.Config{})
+		for _, node := range nodes {
+			for _, host := range []string{"127.0.0.1", "localhost", "0.0.0.0", "[::ffff:127.0.0.1]"} {
+				body := fmt.Sprintf(`{"handler":"http://%s:%d/"}`, host, netip.MustParseAddrPort(node.Addr()).Port())
+				assert.Eventually(t, func() bool {
+					return strings.Contains(s.do("POST /handler/c", body).body, "own Redis")
+				}, patience, 100*time.Millisecond, body)
+			}
+		}
+		e := listen(t, nil)
+		s.ok("POST /handler/c", `{"handler":"`+e.URL+`"}`)
+		s.putNow("c", "", 1)
+		e.next()
+		s.enqueue("", "")
+		assert.Len(t, s.poll(""), 1)
+	}
+	t.Run("single", func(t *testing.T) {
+		t.Parallel()
+		node := redistest.Start(t)
+		check(t, node.Client(), node)
+	})
+	t.Run("sentinel", func(t *testing.T) {
+		t.Parallel()
+		sentinel := redistest.StartSentinel(t)
+		check(t, redis.NewFailoverClient(sentinel.Options()), append(sentinel.Servers, sentinel.Sentinels...)...)
+	})
+	t.Run("cluster", func(t *testing.T) {
+		t.Parallel()
+		cluster := redistest.StartCluster(t, 1)
+		options := cluster.Options()
+		options.Addrs = options.Addrs[:1]
+		check(t, redis.NewClusterClient(options), cluster.Servers...)
+	})
+}
+
+func TestSizeLimits(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s, e := w.serve(server.Config{}), listen(t, nil)
+		text := func(size int) string { return `"` + strings.Repeat("x", size-2) + `"` }
+		longURL := e.URL + "/" + strings.Repeat("p", 4095-len(e.URL))
+		s.ok("POST /task/c", `{"key":1,"delay":"0s","handler":"`+longURL+`","params":`+text(1<<20)+`}`)
+		assert.Contains(t, e.next().body, text(1<<20))
+
+		s.refused(413, "1 MiB", "POST /task/c", `{"key":1,"delay":"0s","params":`+text(1<<20+1)+`}`)
+		s.refused(413, "1 MiB", "POST /api/enqueue", `{"data":`+text(1<<20+1)+`}`)
+		s.refused(400, "limit is 4096", "POST /handler/c", `{"handler":"`+longURL+`p"}`)
+
+		huge := `{"ignored":` + text(2<<20) + `}`
+		for _, length := range []int64{int64(len(huge)), -1} {
+			r, recorder := s.request("POST /api/enqueue", huge), httptest.NewRecorder()
+			r.RemoteAddr, r.ContentLength = "127.0.0.1:1", length
+			s.api.ServeHTTP(recorder, r)
+			assert.Equal(t, 413, recorder.Code)
+			assert.Contains(t, recorder.Body.String(), "2 MiB")
+		}
+
+		r, recorder := s.request("POST /api/enqueue", "{}"), httptest.NewRecorder()
+		r.RemoteAddr, r.Body = "127.0.0.1:1", io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF))
+		s.api.ServeHTTP(recorder, r)
+		assert.Equal(t, 400, recorder.Code)
+		s.noJob("")
+	})
+}
+
+func TestTheNumbersOfNamesAreLimitedAcrossServers(t *testing.T) {
+	t.Parallel()
+	w := worldAt(t, redistest.Start(t).Addr())
+	s, other := w.serve(server.Config{}), w.serve(server.Config{})
+	fill := func(route, body string, n int) {
+		var wg sync.WaitGroup
+		for worker := range 50 {
+			wg.Go(func() {
+				for i := worker; i < n; i += 50 {
+					r, recorder := s.request(fmt.Sprint(route, i), body), httptest.NewRecorder()
+					r.RemoteAddr = "127.0.0.1:1"
+					s.api.ServeHTTP(recorder, r)
+					assert.Equal(t, 200, recorder.Code)
+				}
+			})
+		}
+		wg.Wait()
+		other.refused(429, fmt.Sprint("limit of ", n), route+"more", body)
+		other.ok(route+"0", body)
+	}
+	const handler = `{"handler":"http://hooks.test/"}`
+	fill("POST /api/enqueue?queue=q", "", 1000)
+	fill("POST /task/c", `{"key":1,"delay":"1h"}`, 10_000)
+	fill("POST /handler/c", handler, 10_000)
+	s.ok("DELETE /handler/c0", "")
+	s.ok("POST /handler/more", handler)
+}
+
+func TestOpenPollsAreLimited(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s, statuses := w.serve(server.Config{MaxPolls: 2}), make(chan int, 3)
+		for range 3 {
+			go func() { statuses <- s.do("GET /api/dequeue?limit=1", "", "X-Delay-Timeout", "30").status }()
+		}
+		assert.Equal(t, 429, <-statuses)
+		for range 2 {
+			s.enqueue("", "")
+			assert.Equal(t, 200, <-statuses)
+		}
+	})
+}
+
+func TestWhileRedisIsAwayTheAnswerIs503(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		options := w.options()
+		network := redistest.NewFaults(options.Dialer)
+		t.Cleanup(network.Close)
+		options.Dialer = network.Dial
+		client := redis.NewClient(options)
+		t.Cleanup(func() { _ = client.Close() })
+		s, e := serve(t, client, server.Config{MaxAttempts: 1}), listen(t, nil)
+		s.ok("POST /handler/kept", `{"handler":"`+e.URL+`"}`)
+		s.ok("POST /task/kept", `{"key":1,"delay":"1s"}`)
+
+		network.Cut()
+		all, body := routes()
+		var wg sync.WaitGroup
+		for _, route := range all {
+			if route != "GET /openapi.yaml" {
+				wg.Go(func() { s.refused(503, "Redis", route, body) })
+			}
+		}
+		wg.Wait()
+		network.Heal()
+		s.await("/health", 200, "OK")
+		assert.Contains(t, e.next().body, "kept")
+	})
+}
+
+func TestAFullRedisRefusesNewWorkAndDrains(t *testing.T) {
+	t.Parallel()
+	w := worldAt(t, redistest.Start(t).Addr())
+	s := w.serve(server.Config{})
+	uid := s.enqueue("", "")
+	require.NoError(t, w.client().ConfigSet(t.Context(), "maxmemory", "1").Err())
+	s.refused(503, "memory", "POST /api/enqueue", "")
+	s.refused(503, "memory", "POST /handler/c", `{"handler":"http://hooks.test/"}`)
+	assert.Equal(t, uid, s.poll("")[0].UID)
+}
+
+func TestBadConfigurationNamesItself(t *testing.T) {
+	store, err := timer.NewStore(worldAt(t, "127.0.0.1:0").client())
+	require.NoError(t, err)
+	for cause, config := range map[string]server.Config{
+		"secret":       {Secret: "hunter2"},
+		"allowed host": {AllowHosts: []string{"a b"}},
+		"MaxAttempts":  {MaxAttempts: -1},
+		"Timeout":      {Timeout: -1},
+		"Token":        {Token: "hunter2\nx"},
+	} {
+		_, err := server.New(store, config)
+		require.ErrorContains(t, err, cause)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+	_, err = server.New(nil, server.Config{})
+	assert.ErrorContains(t, err, "Store")
+}
+
+var _ http.Handler = (*server.Server)(nil)

@@ -1,0 +1,180 @@
+// Package server offers durable delays over HTTP: callbacks by category and
+// key, as rosbit/delay-tasks does, and jobs for long-polling or webhooks, as
+// tkyshm/delay does. The command timerd runs it, and an application can embed
+// it. docs/http.md and openapi.yaml describe the routes.
+//
+// Delivery is at least once: a receiver that must not act twice remembers the
+// Webhook-Id header. A Server keeps no state of its own, so any number can
+// share a store.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"github.com/timer/timer"
+	"github.com/timer/timer/internal/access"
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/webhook"
+)
+
+// The limits that docs/http.md states.
+const (
+	maxBody       = 2 << 20
+	maxPayload    = queue.MaxPayload
+	maxName       = 200
+	maxKey        = 256
+	maxEvent      = 1024
+	maxCategories = 10_000
+	maxQueues     = 1000
+)
+
+// Config is a Server's settings. Its zero value is safe, and a field that is
+// zero has its default.
+type Config struct {
+	// Token is what every route but /health needs as a bearer token. Without
+	// one, the server answers only its own machine, so set one behind a proxy.
+	Token string
+
+	// Secret, "whsec_" and then base64, signs deliveries as Standard Webhooks
+	// describes.
+	Secret string
+
+	// AllowHosts, if not empty, lists the only places that deliveries may go:
+	// "host", "*.domain" or an address, each with an optional port, or a CIDR
+	// range. Link-local and cloud metadata addresses and the store's Redis are
+	// refused whatever it says.
+	AllowHosts []string
+
+	// RedisAddrs names, as host:port, more nodes of the store's Redis, such as
+	// proxies in front of it. The server finds the others by itself.
+	RedisAddrs []string
+
+	// TLS is for deliveries, to trust a private authority or show a certificate.
+	TLS *tls.Config
+
+	// MaxAttempts is how often a delivery is tried before it is kept as dead.
+	// The default is 25, over about half a day.
+	MaxAttempts int
+
+	// Timeout is how long an attempt may take. The default is 30 seconds.
+	Timeout time.Duration
+
+	// Concurrency is how many deliveries this server makes at once, 1,024 by
+	// default. PerHost of them, 64 by default, may go to one host and port, and
+	// half of those to one path. The rest wait in Redis.
+	Concurrency, PerHost int
+
+	// MaxPolls is how many polls may be open at once. The default is 10,000.
+	MaxPolls int
+
+	// Grace is how long deliveries may go on once the context of Run has ended.
+	// The default is 10 seconds.
+	Grace time.Duration
+}
+
+// complete returns c with its defaults.
+func (c Config) complete() (Config, error) {
+	for name, negative := range map[string]bool{
+		"MaxAttempts": c.MaxAttempts < 0, "Timeout": c.Timeout < 0, "Concurrency": c.Concurrency < 0,
+		"PerHost": c.PerHost < 0, "MaxPolls": c.MaxPolls < 0, "Grace": c.Grace < 0,
+	} {
+		if negative {
+			return c, fmt.Errorf("%s must not be negative", name)
+		}
+	}
+	if c.Token = strings.TrimSpace(c.Token); strings.ContainsFunc(c.Token, unicode.IsControl) {
+		return c, errors.New("the Token has a control character, which no header can carry")
+	}
+	defaults := queue.Defaults()
+	c.MaxAttempts = cmp.Or(c.MaxAttempts, defaults.MaxAttempts)
+	c.Grace = cmp.Or(c.Grace, defaults.Grace)
+	c.Timeout = cmp.Or(c.Timeout, 30*time.Second)
+	c.Concurrency = cmp.Or(c.Concurrency, 1024)
+	c.PerHost = cmp.Or(c.PerHost, max(min(64, c.Concurrency/2), 1))
+	c.MaxPolls = cmp.Or(c.MaxPolls, 10_000)
+	return c, nil
+}
+
+// A Server is an [http.Handler] that takes tasks and jobs, and with
+// [Server.Run] delivers them. It bounds the time that a body or a reply takes;
+// give its [http.Server] a ReadHeaderTimeout to bound the rest.
+type Server struct {
+	config  Config
+	backend *backend.Backend
+	gate    access.Gate
+	mux     *http.ServeMux
+	catalog *catalog
+	polls   *polls
+
+	deliveries *queue.Queue // callbacks and webhook jobs
+	lanes      *lanes
+	nodes      *webhook.Nodes
+	client     *webhook.Client
+}
+
+// New returns a Server on the store. It does not touch Redis.
+func New(on *timer.Store, config Config) (*Server, error) {
+	if on == nil {
+		return nil, errors.New("server: New needs a Store, not nil")
+	}
+	config, err := config.complete()
+	if err != nil {
+		return nil, fmt.Errorf("server: %w", err)
+	}
+	inside := (*store.Store)(on)
+	s := &Server{
+		config:     config,
+		backend:    inside.Backend(),
+		gate:       access.New(config.Token),
+		catalog:    newCatalog(inside),
+		polls:      newPolls(inside),
+		deliveries: queue.Open(inside, queue.Ref{Space: queue.HTTP, Name: "deliveries"}),
+		nodes:      webhook.NewNodes(inside.Backend(), config.RedisAddrs),
+	}
+	guard, err := webhook.NewGuard(config.AllowHosts, s.nodes.Contains)
+	if err != nil {
+		return nil, fmt.Errorf("server: %w", err)
+	}
+	s.client, err = webhook.NewClient(webhook.Config{
+		Guard: guard, Secret: config.Secret, TLS: config.TLS, Timeout: config.Timeout,
+		PerHost: config.PerHost, Overall: config.Concurrency,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("server: %w", err)
+	}
+	s.lanes = newLanes(s.backend, s.deliveries, config.PerHost)
+	s.mux = s.routes()
+	return s, nil
+}
+
+// Run delivers callbacks and webhooks until ctx ends, and outlives Redis
+// outages. Then it ends the open polls and refuses new ones, gives deliveries
+// their grace, hands back the rest and returns nil. Call it once. It returns an
+// error if the store's client is closed.
+func (s *Server) Run(ctx context.Context) error {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer s.client.Close()
+	wg.Go(func() { s.nodes.Watch(ctx) })
+	wg.Go(func() { s.lanes.feed(ctx) })
+	wg.Go(func() {
+		<-ctx.Done()
+		s.polls.close()
+	})
+	settings := queue.Defaults()
+	settings.Concurrency, settings.MaxAttempts, settings.Grace = s.config.Concurrency, s.config.MaxAttempts, s.config.Grace
+	return s.deliveries.Work(ctx, settings, s.deliver)
+}

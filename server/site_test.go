@@ -1,0 +1,273 @@
+package server_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/getkin/kin-openapi/openapi3filter"
+	"github.com/getkin/kin-openapi/routers"
+	"github.com/getkin/kin-openapi/routers/legacy"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/timer/timer"
+	"github.com/timer/timer/internal/memredis"
+	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/server"
+)
+
+const (
+	patience = 20 * time.Second       // for what must happen
+	lull     = 300 * time.Millisecond // for what must not
+	okBody   = `{"code":200,"msg":"OK"}`
+)
+
+// A world is a Redis that servers can share. Real sockets keep these tests out
+// of a synctest bubble, on miniredis too.
+type world struct {
+	t       *testing.T
+	options func() *redis.Options
+}
+
+func each(t *testing.T, fn func(t *testing.T, w world)) {
+	t.Parallel()
+	t.Run("miniredis", func(t *testing.T) {
+		t.Parallel()
+		embedded := memredis.New()
+		t.Cleanup(embedded.Close)
+		fn(t, world{t, embedded.Options})
+	})
+	t.Run("redis", func(t *testing.T) {
+		t.Parallel()
+		fn(t, worldAt(t, redistest.Start(t).Addr()))
+	})
+}
+
+func worldAt(t *testing.T, addr string) world {
+	return world{t, func() *redis.Options { return &redis.Options{Addr: addr} }}
+}
+
+func (w world) client() *redis.Client {
+	client := redis.NewClient(w.options())
+	w.t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+func (w world) serve(config server.Config) *site { return serve(w.t, w.client(), config) }
+
+// A site is a running server. Every reply that it gives to do is checked
+// against the OpenAPI description.
+type site struct {
+	t   *testing.T
+	api *server.Server
+	web *httptest.Server
+	log *logBuffer
+
+	stop func() // ends Run, and waits for it
+}
+
+func serve(t *testing.T, client redis.UniversalClient, config server.Config) *site {
+	t.Helper()
+	s := &site{t: t, log: &logBuffer{}}
+	store, err := timer.NewStore(client, timer.Logger(slog.New(slog.NewTextHandler(s.log, nil))))
+	require.NoError(t, err)
+	if config.Grace == 0 {
+		config.Grace = 10 * time.Millisecond
+	}
+	s.api, err = server.New(store, config)
+	require.NoError(t, err)
+	s.web = httptest.NewServer(s.api)
+	t.Cleanup(s.web.Close)
+
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() { done <- s.api.Run(ctx) }()
+	s.stop = sync.OnceFunc(func() {
+		cancel()
+		assert.NoError(t, <-done)
+	})
+	t.Cleanup(s.stop)
+	return s
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+type answer struct {
+	status int
+	header http.Header
+	body   string
+}
+
+var description = sync.OnceValues(func() (*openapi3.T, routers.Router) {
+	doc, err := openapi3.NewLoader().LoadFromFile("openapi.yaml")
+	if err != nil {
+		panic(err)
+	}
+	doc.Servers = nil
+	router, err := legacy.NewRouter(doc) // it validates the description
+	if err != nil {
+		panic(err)
+	}
+	return doc, router
+})
+
+func (s *site) request(route, body string, header ...string) *http.Request {
+	method, path, _ := strings.Cut(route, " ")
+	r, err := http.NewRequestWithContext(s.t.Context(), method, s.web.URL+path, strings.NewReader(body))
+	require.NoError(s.t, err)
+	for i := 0; i < len(header); i += 2 {
+		if r.Header.Set(header[i], header[i+1]); header[i] == "Host" {
+			r.Host = header[i+1]
+		}
+	}
+	return r
+}
+
+// do sends a request such as "POST /task/c". It may be called on any goroutine.
+func (s *site) do(route, body string, header ...string) answer {
+	s.t.Helper()
+	r := s.request(route, body, header...)
+	reply, err := s.web.Client().Do(r)
+	if !assert.NoError(s.t, err, route) {
+		return answer{}
+	}
+	defer reply.Body.Close()
+	text, err := io.ReadAll(reply.Body)
+	assert.NoError(s.t, err, route)
+
+	_, router := description()
+	if described, _, err := router.FindRoute(r); err == nil {
+		assert.NoError(s.t, openapi3filter.ValidateResponse(r.Context(), &openapi3filter.ResponseValidationInput{
+			RequestValidationInput: &openapi3filter.RequestValidationInput{Request: r, Route: described},
+			Status:                 reply.StatusCode,
+			Header:                 reply.Header,
+			Body:                   io.NopCloser(bytes.NewReader(text)),
+			Options:                &openapi3filter.Options{IncludeResponseStatus: true},
+		}), route)
+	} else if !strings.Contains(route, "%2F") { // which that router cannot match
+		assert.Contains(s.t, []int{401, 404, 405}, reply.StatusCode, "%s is not described", route)
+	}
+	return answer{reply.StatusCode, reply.Header, string(text)}
+}
+
+// ok returns the body of a 200.
+func (s *site) ok(route, body string, header ...string) string {
+	s.t.Helper()
+	got := s.do(route, body, header...)
+	assert.Equal(s.t, http.StatusOK, got.status, "%s: %s", route, got.body)
+	return got.body
+}
+
+// refused expects an error that names its cause.
+func (s *site) refused(status int, cause, route, body string, header ...string) {
+	s.t.Helper()
+	got := s.do(route, body, header...)
+	assert.Equal(s.t, status, got.status, "%.80s %.80s: %.200s", route, body, got.body)
+	assert.Contains(s.t, got.body, cause, "%.80s %.80s", route, body)
+}
+
+// await waits until GET path gives the status and a body with the text.
+func (s *site) await(path string, status int, text string) {
+	s.t.Helper()
+	require.Eventually(s.t, func() bool {
+		got := s.do("GET "+path, "")
+		return got.status == status && strings.Contains(got.body, text)
+	}, patience, 10*time.Millisecond, "%s never gave %d %s", path, status, text)
+}
+
+func parse[T any](t *testing.T, text string) (value T) {
+	t.Helper()
+	assert.NoError(t, json.Unmarshal([]byte(text), &value), text)
+	return value
+}
+
+// An endpoint is a mock that gets deliveries.
+type endpoint struct {
+	*httptest.Server
+	t   *testing.T
+	got chan delivery
+}
+
+type delivery struct {
+	*http.Request
+	body string
+	at   time.Time
+}
+
+// listen starts an endpoint that answers with respond, or with 200 if that is nil.
+func listen(t *testing.T, respond http.HandlerFunc) *endpoint {
+	e := newEndpoint(t, respond)
+	e.Start()
+	return e
+}
+
+func newEndpoint(t *testing.T, respond http.HandlerFunc) *endpoint {
+	e := &endpoint{t: t, got: make(chan delivery, 10_000)}
+	e.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		e.got <- delivery{r, string(body), time.Now()}
+		if respond != nil {
+			respond(w, r)
+		}
+	}))
+	e.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
+	t.Cleanup(e.Close)
+	return e
+}
+
+// hang answers once release is closed, or never.
+func hang(t *testing.T, release <-chan struct{}) http.HandlerFunc {
+	return func(_ http.ResponseWriter, r *http.Request) {
+		select {
+		case <-release:
+		case <-r.Context().Done():
+		case <-t.Context().Done():
+		}
+	}
+}
+
+func (e *endpoint) next() delivery {
+	e.t.Helper()
+	select {
+	case d := <-e.got:
+		return d
+	case <-time.After(patience):
+		require.FailNow(e.t, "nothing was delivered")
+		return delivery{}
+	}
+}
+
+func (e *endpoint) nothing() {
+	e.t.Helper()
+	select {
+	case d := <-e.got:
+		assert.Fail(e.t, "unexpected delivery", "%s %s", d.URL, d.body)
+	case <-time.After(lull):
+	}
+}
