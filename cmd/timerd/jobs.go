@@ -13,7 +13,7 @@ import (
 )
 
 type jobsCommand struct {
-	List   jobsList   `cmd:"" aliases:"ls" help:"List the jobs, failures and lag first."`
+	List   jobsList   `cmd:"" help:"List the jobs, failures and lag first."`
 	Show   jobsShow   `cmd:"" help:"Show a job's status and its last 20 runs."`
 	Pause  jobsPause  `cmd:"" help:"Keep every process from starting a job."`
 	Resume jobsResume `cmd:"" help:"Undo a pause."`
