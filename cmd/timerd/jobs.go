@@ -55,7 +55,7 @@ func (cmd *jobsList) Run(ctx context.Context, c *console, redis *redisFlags) err
 
 		summary := tally(jobs)
 		if all == 0 {
-			summary = fmt.Sprintf("no jobs under the prefix %q; if the application has another, pass --prefix", conn.prefix)
+			summary = conn.none("job")
 		} else if len(jobs) == 0 {
 			summary = "no match among " + display.Plural(all, "job")
 		}
@@ -135,18 +135,15 @@ func jobsCalled(ctx context.Context, store *timer.Store, name string) ([]display
 }
 
 func pick(found []display.Job, kind timer.Kind) (display.Job, error) {
-	var flags []string
-	for _, j := range found {
-		if j.Kind == kind || kind == "" && len(found) == 1 {
-			return j, nil
-		}
-		flags = append(flags, "--kind "+string(j.Kind))
+	kinds := make([]timer.Kind, len(found))
+	for i, j := range found {
+		kinds[i] = j.Kind
 	}
-	name, choices := found[0].Name, strings.Join(flags, " or ")
-	if kind != "" {
-		return display.Job{}, notFoundf("no %s is called %q; try %s", kind, name, choices)
+	kind, err := narrow("job", found[0].Name, "--kind", kind, kinds)
+	if err != nil {
+		return display.Job{}, err
 	}
-	return display.Job{}, usageErrorf("%q is the name of %d jobs; add %s", name, len(found), choices)
+	return found[slices.Index(kinds, kind)], nil
 }
 
 func noSuchJob(ctx context.Context, conn connection, name text) error {
@@ -154,14 +151,11 @@ func noSuchJob(ctx context.Context, conn connection, name text) error {
 	if err != nil {
 		return err
 	}
-	if len(jobs) == 0 {
-		return notFoundf("no job is called %q, and timerd jobs list has none under the prefix %q; check --redis and --prefix", name, conn.prefix)
-	}
 	names := make([]string, len(jobs))
 	for i, j := range jobs {
 		names[i] = j.Name
 	}
-	return notFoundf("no job is called %q; %ssee timerd jobs list", name, suggest(name, names))
+	return conn.unknown("job", name, names, "timerd jobs list")
 }
 
 type jobsShow struct{ oneJob }
@@ -185,12 +179,10 @@ func (a *oneJob) change(ctx context.Context, c *console, redis *redisFlags, acti
 	apply func(timer.Job, context.Context) error, tell func(title string, before display.Job) string,
 ) error {
 	return a.with(ctx, redis, func(_ connection, job timer.Job, j display.Job) error {
-		if err := apply(job, ctx); errors.Is(err, timer.ErrNoJob) {
-			return exitError{err, exitNotFound}
-		} else if err != nil {
+		if err := apply(job, ctx); err != nil {
 			return err
 		}
-		return a.done(c, outcome{Kind: string(j.Kind), Name: text(j.Name), Action: action}, tell(fmt.Sprintf("%s %q", j.Kind, j.Name), j))
+		return a.done(c, outcome{Kind: j.Kind, Name: text(j.Name), Action: action}, tell(fmt.Sprintf("%s %q", j.Kind, j.Name), j))
 	})
 }
 

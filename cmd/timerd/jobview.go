@@ -151,7 +151,7 @@ func printJob(c *console, j display.Job, runs []timer.PastRun, now time.Time) er
 		t.field("Last error", word(j.LastError))
 	}
 	if len(runs) > 0 {
-		t.row()
+		_ = t.row()
 	}
 	if err := t.flush(); err != nil {
 		return err
@@ -159,8 +159,8 @@ func printJob(c *console, j display.Job, runs []timer.PastRun, now time.Time) er
 
 	t = newTable(c.out, "SLOT", "STARTED", "TOOK", "HOST", "ATTEMPT", "OUTCOME", "ERROR")
 	for _, r := range runs {
-		t.row(word(moment(r.Slot)), when(r.Started, now), cell{text: display.Duration(r.Duration), right: true},
-			word(r.Host), number(int64(r.Attempt)), outcomeCell(r.Outcome), note(firstLine(r.Error)))
+		_ = t.row(word(moment(r.Slot)), when(r.Started, now), cell{text: display.Duration(r.Duration), right: true},
+			word(r.Host), number(r.Attempt), outcomeCell(r.Outcome), note(firstLine(r.Error)))
 	}
 	return t.flush()
 }

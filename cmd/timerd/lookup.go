@@ -2,17 +2,17 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/display"
+	"github.com/timer/timer/internal/queue"
 )
 
 // connectTimeout is how long a command waits for Redis's first answer.
@@ -21,7 +21,6 @@ const connectTimeout = 5 * time.Second
 // A connection is a store that has answered.
 type connection struct {
 	store  *timer.Store
-	client redis.UniversalClient
 	prefix string
 	now    time.Time // by Redis's clock, as the store's times are
 }
@@ -42,7 +41,40 @@ func (f *redisFlags) connected(ctx context.Context, fn func(connection) error) e
 	if err != nil {
 		return fmt.Errorf("cannot use the Redis at %s: %w", f.Redis, err)
 	}
-	return fn(connection{store, client, f.Prefix, now})
+	err = fn(connection{store, f.Prefix, now})
+	if errors.Is(err, timer.ErrNoJob) || errors.Is(err, queue.ErrNotFound) { // it has only just gone
+		return exitError{err, exitNotFound}
+	}
+	return err
+}
+
+// none says that the store has no job or no queue at all.
+func (conn connection) none(noun string) string {
+	return fmt.Sprintf("no %ss under the prefix %q; if the application has some, check --redis and --prefix", noun, conn.prefix)
+}
+
+// unknown is the error for a name that is none of names, which command lists.
+func (conn connection) unknown(noun string, typed text, names []string, command string) error {
+	if len(names) == 0 {
+		return notFoundf("no %s is called %q: %s finds %s", noun, typed, command, conn.none(noun))
+	}
+	return notFoundf("no %s is called %q; %ssee %s", noun, typed, suggest(typed, names), command)
+}
+
+// narrow picks among the kinds under which a name is in use: the one that flag
+// gave, or else the only one.
+func narrow[K ~string](noun, name, flag string, given K, inUse []K) (K, error) {
+	choices := make([]string, len(inUse))
+	for i, k := range inUse {
+		if k == given || given == "" && len(inUse) == 1 {
+			return k, nil
+		}
+		choices[i] = flag + " " + string(k)
+	}
+	if given != "" {
+		return "", notFoundf("no %s is called %q with %s %s; try %s", noun, name, flag, given, strings.Join(choices, " or "))
+	}
+	return "", usageErrorf("%q is the name of %d %ss; add %s", name, len(inUse), noun, strings.Join(choices, " or "))
 }
 
 func notFoundf(format string, args ...any) error {

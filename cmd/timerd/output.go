@@ -13,7 +13,9 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/timer/timer"
 	"github.com/timer/timer/internal/display"
+	"github.com/timer/timer/internal/queue"
 )
 
 // format is the flag that chooses between tables and JSON.
@@ -91,10 +93,12 @@ func (l listing[T, J]) print(c *console, f format, items iter.Seq2[T, error]) (n
 	}
 	t := newTable(c.out, l.header...)
 	for item, err := range items {
+		if err == nil {
+			err = t.row(l.row(item)...)
+		}
 		if err != nil {
 			return t.rows, cmp.Or(err, t.flush())
 		}
-		t.row(l.row(item)...)
 	}
 	return t.rows, t.flush()
 }
@@ -143,18 +147,20 @@ func (f format) remark(c *console, layout string, args ...any) {
 
 // An outcome is what a command that changes something has done.
 type outcome struct {
-	Kind   string `json:"kind"`
-	Name   text   `json:"name"`
-	ID     text   `json:"id,omitzero"`
-	Action string `json:"action"`
-	Count  *int64 `json:"count,omitzero"`
+	Name   text        `json:"name"`
+	Kind   timer.Kind  `json:"kind,omitzero"`
+	Space  queue.Space `json:"space,omitzero"`
+	ID     text        `json:"id,omitzero"`
+	Action string      `json:"action"`
+	Was    queue.State `json:"was,omitzero"`
+	Count  *int        `json:"count,omitzero"`
 }
 
 // done prints an outcome as JSON, or else the sentences that tell it.
-func (f format) done(c *console, o outcome, sentences ...string) error {
+func (f format) done(c *console, o outcome, sentences string) error {
 	if f.JSON {
 		return printObject(c, o)
 	}
-	_, err := fmt.Fprintln(c.out, display.Text(strings.Join(sentences, " ")))
+	_, err := fmt.Fprintln(c.out, display.Text(sentences))
 	return err
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// measuredRows is how many rows a table holds back to size its columns.
+	// measuredRows is how many rows a table holds back, to size its columns.
 	measuredRows = 500
 	// widestColumn keeps one long name from pushing every other row apart.
 	widestColumn = 48
@@ -45,7 +45,7 @@ type cell struct {
 func word(text string) cell             { return cell{text: text} }
 func tinted(c colour, text string) cell { return cell{text: text, colour: c} }
 func note(text string) cell             { return cell{text: text, note: true} }
-func number(n int64) cell               { return cell{text: display.Count(n), right: true} }
+func number(n int) cell                 { return cell{text: display.Count(n), right: true} }
 
 // when is t relative to now, or a dash if it is zero.
 func when(t, now time.Time) cell {
@@ -88,8 +88,8 @@ func newTable(w io.Writer, header ...string) *table {
 	return t
 }
 
-// row adds a row. An error in writing stays until flush.
-func (t *table) row(cells ...cell) {
+// row adds a row. If it fails, so does flush.
+func (t *table) row(cells ...cell) error {
 	if t.rows++; t.rows == 1 && t.header != nil {
 		titles := make([]cell, len(t.header))
 		for i, title := range t.header {
@@ -97,9 +97,10 @@ func (t *table) row(cells ...cell) {
 		}
 		t.hold(titles)
 	}
-	if t.hold(cells); t.rows >= measuredRows {
-		t.release()
+	if t.hold(cells); len(t.held) >= measuredRows {
+		return t.flush()
 	}
+	return nil
 }
 
 // field adds a label and a value that may have several lines. An empty value
@@ -107,7 +108,7 @@ func (t *table) row(cells ...cell) {
 func (t *table) field(label string, value cell) {
 	for line := range strings.Lines(value.text) {
 		line = strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    ")
-		t.row(tinted(faint, label), tinted(value.colour, line))
+		_ = t.row(tinted(faint, label), tinted(value.colour, line))
 		label = ""
 	}
 }
@@ -125,13 +126,6 @@ func (t *table) hold(cells []cell) {
 		}
 	}
 	t.held = append(t.held, cells)
-}
-
-func (t *table) release() {
-	for _, cells := range t.held {
-		t.write(cells)
-	}
-	t.held = t.held[:0]
 }
 
 func (t *table) write(cells []cell) {
@@ -170,7 +164,10 @@ func (t *table) room(column int) int {
 }
 
 func (t *table) flush() error {
-	t.release()
+	for _, cells := range t.held {
+		t.write(cells)
+	}
+	t.held = t.held[:0]
 	return t.out.Flush()
 }
 

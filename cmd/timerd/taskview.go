@@ -1,0 +1,134 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/timer/timer/internal/display"
+	"github.com/timer/timer/internal/queue"
+)
+
+const (
+	// previewLength is how much of a payload a list shows.
+	previewLength = 40
+
+	// unreadable is the state of a task that is damaged.
+	unreadable = queue.State(display.Unreadable)
+)
+
+type queueObject struct {
+	Name             text    `json:"name"`
+	Space            text    `json:"space"`
+	Waiting          int     `json:"waiting"`
+	Due              int     `json:"due"`
+	Parked           int     `json:"parked"`
+	Running          int     `json:"running"`
+	Dead             int     `json:"dead"`
+	OldestDueSeconds float64 `json:"oldest_due_seconds"`
+	Paused           bool    `json:"paused"`
+	Error            text    `json:"error,omitzero"`
+}
+
+func newQueueObject(q display.Queue) queueObject {
+	return queueObject{text(q.Name), text(q.Space), q.Waiting, q.Due, q.Parked, q.Running, q.Dead, q.OldestDue.Seconds(), q.Paused, text(q.Problem)}
+}
+
+func queueListing() listing[display.Queue, queueObject] {
+	return listing[display.Queue, queueObject]{
+		header: []string{"QUEUE", "SPACE", "WAITING", "DUE", "RUNNING", "DEAD", "OLDEST DUE", "NOTE"},
+		object: newQueueObject,
+		row: func(q display.Queue) []cell {
+			dead, oldest, remark := number(q.Dead), cell{text: "-", colour: faint, right: true}, note(q.Problem)
+			if q.Dead > 0 {
+				dead.colour = red
+			}
+			if q.Due > 0 {
+				oldest = cell{text: display.Duration(q.OldestDue), right: true}
+			}
+			if q.Paused {
+				remark = tinted(yellow, "paused")
+			} else if q.Parked > 0 {
+				remark = tinted(yellow, display.Count(q.Parked)+" held back for a missing handler or a busy host")
+			}
+			return []cell{word(q.Name), word(string(q.Space)), number(q.Waiting), number(q.Due), number(q.Running), dead, oldest, remark}
+		},
+	}
+}
+
+// queueSummary is "1,200 waiting (3 due), 2 running, 5 dead".
+func queueSummary(q queue.Stats) string {
+	summary := fmt.Sprintf("%s waiting (%s due), %s running, %s dead",
+		display.Count(q.Waiting), display.Count(q.Due), display.Count(q.Running), display.Count(q.Dead))
+	if q.Paused {
+		summary += "; the queue is paused"
+	}
+	return summary
+}
+
+// listed returns a task as a list shows it, which may be as unreadable.
+func listed(task queue.Task, damage error) queue.Task {
+	if damage != nil {
+		return queue.Task{ID: task.ID, Payload: task.Payload, State: unreadable, LastError: damage.Error()}
+	}
+	return task
+}
+
+type taskObject struct {
+	ID        text        `json:"id"`
+	Queue     text        `json:"queue"`
+	State     queue.State `json:"state"`
+	Due       *time.Time  `json:"due"`
+	Attempt   int         `json:"attempt"`
+	LastError text        `json:"last_error"`
+	// Payload is the payload if that is JSON. If not, it is a string of it, and
+	// PayloadBase64 has its exact bytes.
+	Payload       json.RawMessage `json:"payload"`
+	PayloadBase64 []byte          `json:"payload_base64,omitzero"`
+}
+
+func newTaskObject(ref queue.Ref, t queue.Task) taskObject {
+	o := taskObject{text(t.ID), text(ref.Name), t.State, instant(t.Due), t.Attempt, text(t.LastError), []byte(t.Payload), nil}
+	if !utf8.Valid(o.Payload) || !json.Valid(o.Payload) {
+		o.PayloadBase64 = o.Payload
+		o.Payload, _ = json.Marshal(text(t.Payload)) // a string always encodes
+	}
+	return o
+}
+
+func taskListing(ref queue.Ref, now time.Time) listing[queue.Task, taskObject] {
+	return listing[queue.Task, taskObject]{
+		header: []string{"ID", "STATE", "DUE", "ATTEMPT", "PAYLOAD", "LAST ERROR"},
+		object: func(t queue.Task) taskObject { return newTaskObject(ref, t) },
+		row: func(t queue.Task) []cell {
+			return []cell{
+				word(t.ID), stateCell(t.State), when(t.Due, now), number(t.Attempt),
+				word(strings.Clone(display.Clip(t.Payload, previewLength))), note(firstLine(t.LastError)),
+			}
+		},
+	}
+}
+
+func stateCell(s queue.State) cell {
+	switch s {
+	case queue.Waiting:
+		return word(string(s))
+	case queue.Running:
+		return tinted(cyan, string(s))
+	}
+	return tinted(red, string(s))
+}
+
+func printTask(c *console, ref queue.Ref, task queue.Task, now time.Time) error {
+	t := newTable(c.out)
+	t.field("ID", word(display.Text(task.ID)))
+	t.field("Queue", word(display.Text(ref.Name)))
+	t.field("State", stateCell(task.State))
+	t.field("Due", word(momentAndWhen(task.Due, now)))
+	t.field("Attempts", word(display.Count(task.Attempt)))
+	t.field("Last error", word(task.LastError))
+	t.field("Payload", word(display.Payload([]byte(task.Payload))))
+	return t.flush()
+}
