@@ -1,0 +1,93 @@
+package metrics
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/timer/timer"
+)
+
+// readTimeout is well within the 10 seconds that Prometheus gives a scrape.
+const readTimeout = 2 * time.Second
+
+// Watch makes every scrape read the queues and jobs of store. A Collector
+// watches one store, the latest; nil is none.
+func (c *Collector) Watch(store *timer.Store) {
+	if store == nil {
+		c.watched.Store(nil)
+		return
+	}
+	// The store's names do not take the places of those that run here.
+	s := survey{c.gauges, store, newLabels(c.maxNames)}
+	c.watched.Store(&watch{up: c.gauges.up, parts: []*part{{name: "queues", read: s.queues}, {name: "jobs", read: s.jobs}}})
+}
+
+// A watch reads the parts of a store side by side, so that each can fail alone.
+type watch struct {
+	up    *prometheus.Desc
+	parts []*part
+}
+
+func (w *watch) collect(ch chan<- prometheus.Metric) {
+	readings := make([]*reading, len(w.parts))
+	for i, p := range w.parts {
+		readings[i] = p.start()
+	}
+	for i, r := range readings {
+		metrics, ok := r.wait()
+		for _, m := range metrics {
+			ch <- m
+		}
+		ch <- gauge(w.up, truth(ok), w.parts[i].name)
+	}
+}
+
+// A part has at most one reading under way. A Redis client may ignore its
+// context, so scrapes would otherwise pile up on a server that is silent.
+type part struct {
+	name string
+	read func(context.Context) (metrics []prometheus.Metric, whole bool)
+
+	mu      sync.Mutex
+	current *reading
+}
+
+type reading struct {
+	over     <-chan struct{} // it has finished, or is out of time
+	finished chan struct{}
+	metrics  []prometheus.Metric
+	whole    bool
+}
+
+func (p *part) start() *reading {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.current != nil {
+		return p.current
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
+	r := &reading{over: ctx.Done(), finished: make(chan struct{})}
+	p.current = r
+	go func() {
+		defer cancel()
+		r.metrics, r.whole = p.read(ctx)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.current = nil
+		close(r.finished)
+	}()
+	return r
+}
+
+func (r *reading) wait() (metrics []prometheus.Metric, whole bool) {
+	<-r.over
+	select {
+	case <-r.finished:
+		return r.metrics, r.whole
+	default:
+		return nil, false
+	}
+}
