@@ -15,6 +15,7 @@ func scenarios() []scenario {
 		scheduledCalls(),
 		windowBackfill(),
 		clusterLimits(),
+		commands(),
 	}
 }
 
