@@ -59,7 +59,7 @@ func (a *attempt) run(next **Claim) {
 // finish records how the run ended, and returns the slot's next claim.
 func (a *attempt) finish(outcome run.Outcome, err error) (next *Claim) {
 	c := a.claim
-	how, failure, fatal := a.judge(outcome, err)
+	how, fatal, failure := a.judge(outcome, err)
 	var answer byte
 	unrecorded := a.keeper.Finish(func() error {
 		s := &step{endings: []ending{{c.ID, c.Token, how}}, lease: a.backend.LeaseTTL}
@@ -101,19 +101,19 @@ func (a *attempt) finish(outcome run.Outcome, err error) (next *Claim) {
 	return next
 }
 
-// judge returns what becomes of the task, the failure to report if there is
-// one, and whether that failure is its last.
-func (a *attempt) judge(outcome run.Outcome, err error) (how string, failure error, fatal bool) { //nolint:revive,staticcheck // failure is a finding, not this call's error
+// judge returns what becomes of the task, whether it dies, and the failure to
+// report if there is one.
+func (a *attempt) judge(outcome run.Outcome, err error) (how string, fatal bool, failure error) {
 	if err == nil {
-		return endDone, nil, false
+		return endDone, false, nil
 	}
 	if d, ok := errors.AsType[*deferral](err); ok {
-		return d.ending(), nil, false
+		return d.ending(), false, nil
 	}
 	_, fatal = errors.AsType[*permanent](err)
 	switch {
 	case outcome == run.Cancelled:
-		return endBack, nil, false
+		return endBack, false, nil
 	case outcome == run.Lost:
 		// The error is most likely the cancellation, and no verdict on the task.
 		if fatal = false; !errors.Is(err, run.ErrLeaseLost) {
@@ -123,7 +123,7 @@ func (a *attempt) judge(outcome run.Outcome, err error) (how string, failure err
 		err = fmt.Errorf("timed out after %v: %w", a.Timeout, err)
 	}
 	if fatal || a.claim.Attempt >= a.MaxAttempts {
-		return endAfter("dead", 0, reason(err)), err, true
+		return endAfter("dead", 0, reason(err)), true, err
 	}
 	var wait time.Duration
 	if named, ok := errors.AsType[*retryAfter](err); ok {
@@ -131,7 +131,7 @@ func (a *attempt) judge(outcome run.Outcome, err error) (how string, failure err
 	} else if outcome != run.Lost {
 		wait = a.backoff()
 	}
-	return endAfter("retry", wait, reason(err)), err, false
+	return endAfter("retry", wait, reason(err)), false, err
 }
 
 func (a *attempt) backoff() (wait time.Duration) {

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -144,6 +145,8 @@ func (c *consumer) do(s *step) error {
 	for i := range s.claims {
 		s.claims[i].revocations = heard
 	}
+	// The answer to a resend lists them by id.
+	slices.SortFunc(s.claims, func(a, b Claim) int { return cmp.Compare(a.Token, b.Token) })
 	c.tidy(s)
 	return nil
 }

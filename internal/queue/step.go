@@ -119,7 +119,7 @@ func (c *consumer) decodeSteps(r batch.Reply, steps []*step) error {
 	text, _ := body(r)
 	answers, text, _ := strings.Cut(text, " ")
 	numbers, err := parseNumbers(text)
-	if err != nil || len(numbers) != 3 || len(r.Extra)%3 != 0 {
+	if err != nil || len(numbers) != 4 || len(r.Extra)%3 != 0 {
 		return errReply
 	}
 	// The nth claim has the token base+n, and belongs to the nth that was wanted.
@@ -129,8 +129,8 @@ func (c *consumer) decodeSteps(r batch.Reply, steps []*step) error {
 			return errReply
 		}
 		s.answers, answers, s.stamp = answers[:len(s.endings)], answers[len(s.endings):], r.Stamp
-		if numbers[2] != 0 {
-			s.wake = time.UnixMicro(numbers[2])
+		if numbers[3] != 0 {
+			s.wake = time.UnixMicro(numbers[3])
 		}
 		for range s.want {
 			owners = append(owners, s)

@@ -3,9 +3,9 @@
 -- ARGV    most attempts, most lateness, how long the dead are kept (0: no limit);
 --         a count, and for each ended run its id, token and "verb[ delay text]";
 --         then pairs of a lease and how many tasks to claim with it
--- Reply   "<answers> <base> <now> <wake>". An answer for each ended run is
---         k recorded, s superseded, - not the holder, or ! damaged. The nth task
---         claimed has the token base+n. Wake is when to look again, or 0.
+-- Reply   "<answers> <base> <claimed> <now> <wake>". An answer for each ended run
+--         is k recorded, s superseded, - not the holder, or ! damaged. The nth
+--         task claimed has the token base+n. Wake is when to look again, or 0.
 -- Extra   id, record and payload of each task claimed; and the same, without a
 --         payload, of each that died here or is damaged
 
@@ -15,8 +15,9 @@ local FIRST_LEASE = FIRST_ENDED + 3 * ENDED
 local SET_ASIDE = 3600000000 -- how long a damaged task keeps out of the way
 
 -- Tokens follow the clock, so they still rise after the meta hash is lost.
+-- No server claims a task a microsecond, so they cannot run away from it.
 local base = math.max(now, lastToken + 1)
-local found, told = {}, 0
+local found, told, claimed = {}, 0, 0
 
 local function tell(id, text, payload)
   found[told + 1], found[told + 2], found[told + 3] = id, text, payload
@@ -196,8 +197,8 @@ local function claim(wanted)
       tell(id, text, payloads[i])
     end
   end
-  -- All the tokens asked for are spent, so that recall meets no other call's.
-  add(META, 'token', int(base + wanted))
+  claimed = token - base
+  add(META, 'token', int(token))
   local taken = count - #(additions[WAITING] or {}) / 2
   flush()
   if taken > 0 then
@@ -230,19 +231,19 @@ local function apply()
       wake = math.min(wake, upon(DEAD, keepDead, sweep))
     end
   end
-  return answers .. format(' %d %d %d', told > 0 and base or 0, now, wake == math.huge and 0 or math.max(wake, now))
+  return answers .. format(' %d %d %d %d', told > 0 and base or 0, claimed, now, wake == math.huge and 0 or math.max(wake, now))
 end
 
 -- recall finds again what a call whose reply was lost has claimed and buried.
 -- Nobody has renewed those leases, so their ends give them away.
 local function recall(reply)
-  local first, at = match(reply, ' (%d+) (%d+) %d+$')
-  local last = tonumber(first)
+  local first, count, at = match(reply, ' (%d+) (%d+) (%d+) %d+$')
+  local last, final = tonumber(first), first + count
   local function gather(key, when, low, high)
     for _, id in ipairs(call('ZRANGEBYSCORE', key, int(when), int(when))) do
       local text = call('HGET', RECORDS, id)
       local token = text and decode(text).token
-      if token and token >= low and token <= high then
+      if token and token >= low and token <= math.min(high, final) then
         tell(id, text, key == RUNNING and call('HGET', PAYLOADS, id) or '')
       end
     end

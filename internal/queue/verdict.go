@@ -69,7 +69,7 @@ func Permanent(err error) error {
 // to an hour, with a fifth of jitter that stays within those bounds.
 func Backoff(attempt int) time.Duration {
 	wait := min(time.Second<<min(max(attempt-1, 0), 12), time.Hour*5/6)
-	return wait + rand.N(wait/5) //nolint:gosec // jitter needs no secrecy
+	return wait + rand.N(wait/5)
 }
 
 // reason returns the text to store for err.

@@ -1,0 +1,87 @@
+package queue
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/memredis"
+	"github.com/timer/timer/internal/redistest"
+)
+
+// The fixture is data that users have stored. It must never change.
+func TestFormat1IsReadAndRun(t *testing.T) {
+	each(t, func(t *testing.T, r *redistest.Redis, q *Queue) {
+		ctx, client := t.Context(), r.Client()
+		text, err := os.ReadFile("testdata/format1.json")
+		require.NoError(t, err)
+		var commands [][]any
+		require.NoError(t, json.Unmarshal(text, &commands))
+		for _, command := range commands {
+			require.NoError(t, client.Do(ctx, command...).Err())
+		}
+
+		for _, want := range []Task{
+			{ID: "new", Payload: `{"n":1}`, Due: time.Unix(1, 0), State: Waiting},
+			{ID: "retried", Payload: "2", Due: time.Unix(2, 0), State: Waiting, Attempt: 2, LastError: "no route to host"},
+			{ID: "early", Payload: "3", Due: time.Unix(3, 0), State: Waiting, Early: true},
+			{ID: "parked", Payload: "4", Due: time.Unix(4, 0), State: Waiting},
+			{ID: "running", Payload: "5", Due: time.Unix(5, 0), State: Running, Attempt: 1},
+			{ID: "replaced", Payload: "6", Due: time.Unix(6, 0), State: Running, Attempt: 4},
+			{ID: "recreated", Payload: "7", Due: time.Unix(7, 0), State: Running, Attempt: 1},
+			{ID: "dead", Due: time.Unix(9, 0), State: Dead, Attempt: 25, LastError: "two\nlines"},
+		} {
+			got, err := q.Get(ctx, want.ID)
+			require.NoError(t, err)
+			assert.Equal(t, want, got)
+		}
+		_, err = q.Get(ctx, "cancelled")
+		require.ErrorIs(t, err, ErrNotFound)
+
+		_, err = q.Unpark(ctx, "g", 0)
+		require.NoError(t, err)
+		_, err = q.RetryDead(ctx)
+		require.NoError(t, err)
+		claims := take(t, q, 100, time.Hour)
+		assert.Equal(t, []string{"new", "retried", "early", "parked", "running", "replaced", "recreated", "dead"}, ids(claims))
+		assert.Greater(t, claims[0].Token, int64(946684800000017))
+		require.NoError(t, q.Finish(claims...))
+		assert.Equal(t, []string{q.keys[0]}, client.Keys(ctx, "*:jobs").Val())
+	})
+}
+
+// Whatever a record holds, Go and Lua agree on whether it is damaged, a damaged
+// one is left as it is, and the task behind it is still claimed.
+func FuzzRecord(f *testing.F) {
+	for _, seed := range []string{
+		"", "w", "w 0 0 0 0 ", "r 17 1 -5 1 why", "d 1 25 9 0 a\x00b\n", "p 9 0 1 0 ", "c 1 1 1 0 ", "w 1 1 1 0", "q 1 1 1 0 ",
+		"w +1 1 1 0 ", "w 1 -1 1 0 ", "w 1 1 1e3 0 ", "w 1 1 1 2 ", "w  1 1 1 0 ", "w 1 9999999999 1 0 ", "w 1 1 9999999999999999999 0 ",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		server := memredis.New()
+		t.Cleanup(server.Close)
+		client := redis.NewClient(server.Options())
+		t.Cleanup(func() { _ = client.Close() })
+		ctx, q := t.Context(), open(t, client)
+		fill(t, q, 2, "")
+		require.NoError(t, client.HSet(ctx, q.keys[2], "0", text).Err())
+
+		_, broken := decodeRecord("0", text)
+		_, err := q.Get(ctx, "0")
+		assert.Equal(t, broken != nil, errors.Is(err, backend.ErrDamaged))
+		assert.Contains(t, ids(take(t, q, 2, time.Hour)), "1")
+		if broken != nil {
+			require.ErrorIs(t, q.Put(ctx, Spec{ID: "0"}), backend.ErrDamaged)
+			assert.Equal(t, text, client.HGet(ctx, q.keys[2], "0").Val())
+		}
+	})
+}
