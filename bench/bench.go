@@ -95,16 +95,17 @@ type side struct {
 // alternate runs every side once per repeat, in an order that rotates so that
 // a noisy spell hits them alike. It returns each side's medians, by its name.
 func (b *bench) alternate(sides ...side) (map[string]figures, error) {
-	return b.alternateFor(b.settings.repeat, sides...)
+	return b.interleave(1, sides...)
 }
 
-// alternateFor is alternate for sides that are better measured in many short rounds.
-func (b *bench) alternateFor(rounds int, sides ...side) (map[string]figures, error) {
+// interleave is alternate with each repeat made of several short runs of every
+// side, of which it takes the mean.
+func (b *bench) interleave(runs int, sides ...side) (map[string]figures, error) {
 	samples := make([]map[string][]float64, len(sides))
 	for i := range samples {
 		samples[i] = map[string][]float64{}
 	}
-	for round := range rounds {
+	for round := range b.settings.repeat * runs {
 		for turn := range sides {
 			i := (round + turn) % len(sides)
 			got, err := b.runSide(sides[i])
@@ -112,7 +113,12 @@ func (b *bench) alternateFor(rounds int, sides ...side) (map[string]figures, err
 				return nil, fmt.Errorf("%s: %w", sides[i].name, err)
 			}
 			for name, value := range got {
-				samples[i][name] = append(samples[i][name], value)
+				values := samples[i][name]
+				if round%runs == 0 || values == nil {
+					values = append(values, 0)
+				}
+				values[len(values)-1] += value / float64(runs)
+				samples[i][name] = values
 			}
 		}
 	}

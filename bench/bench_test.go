@@ -57,6 +57,10 @@ func TestSidesTakeTurnsAndGiveMedians(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "abbaab", order)
 	assert.Equal(t, map[string]figures{"a": {"x": 2}, "b": {"x": 6}}, got)
+
+	got, err = b.interleave(2, giving("a", 1, 3, 50, 70, 4, 6))
+	require.NoError(t, err)
+	assert.Equal(t, map[string]figures{"a": {"x": 5}}, got)
 }
 
 func TestThroughputMakesEachCallOnceAndStopsAtAnError(t *testing.T) {

@@ -67,7 +67,7 @@ func (c cluster) compareRates() error {
 		{work: "OnceEvery that runs, 64 goroutines", ours: onceEvery(b, true), peer: lockAround(b, nil), goroutines: 64},
 	} {
 		measure := func(do call) (figures, error) { return c.rateAndShares(r, do) }
-		got, err := b.alternateFor(b.raceRounds(), c.side(r.ours, measure), c.side(r.peer, measure))
+		got, err := b.interleave(r.slices(b), c.side(r.ours, measure), c.side(r.peer, measure))
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.work, err)
 		}

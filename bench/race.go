@@ -57,9 +57,20 @@ func nameOf(i, length int) string {
 	return strings.Repeat("x", max(length-12, 0)) + "user:" + strconv.Itoa(1_000_000+i)
 }
 
-// raceRounds is more than the repeats, because the speed of a round trip swings
-// with where the system puts the two processes.
-func (b *bench) raceRounds() int { return b.settings.repeat * size(b, 3, 1) }
+// slice is how long one side runs before the other has its turn. It is short
+// for a lone caller, whose speed doubles and halves as the system moves it and
+// Redis between cores, so that both sides meet the same mix.
+func (r race) slice() time.Duration {
+	if r.goroutines == 1 && r.distance == 0 {
+		return 20 * time.Millisecond
+	}
+	return 200 * time.Millisecond
+}
+
+// slices is how many of them make one repeat.
+func (r race) slices(b *bench) int {
+	return int(size(b, time.Second, 200*time.Millisecond) / r.slice())
+}
 
 // races runs each race on the scenario's server and reports it.
 func (b *bench) races(races ...race) error {
@@ -67,7 +78,7 @@ func (b *bench) races(races ...race) error {
 		run := func(who racer) side {
 			return side{who.name, func() (figures, error) { return b.runRacer(r, who) }}
 		}
-		got, err := b.alternateFor(b.raceRounds(), run(r.ours), run(r.peer))
+		got, err := b.interleave(r.slices(b), run(r.ours), run(r.peer))
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.work, err)
 		}
@@ -109,7 +120,7 @@ func (r race) time(b *bench, do call) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return throughputFor(b.ctx, r.goroutines, size(b, 300*time.Millisecond, 100*time.Millisecond), func(i int) error {
+	return throughputFor(b.ctx, r.goroutines, r.slice(), func(i int) error {
 		if r.names > 0 {
 			return do(names[i%r.names])
 		}
