@@ -18,6 +18,8 @@ type demoCommand struct {
 const demoGreeting = `timerd is at BASE, on an embedded, throwaway store: everything is lost when it stops.
 For real work, run: timerd serve --redis URL
 
+See sample jobs and queues at work, in a browser: BASE/ui/
+
 Enqueue a job for three seconds from now, and wait for it:
 
   CURL BASE/api/enqueue -d '{"delay":"3s","data":{"hello":"world"}}'
@@ -41,18 +43,23 @@ func (c *demoCommand) Run(ctx context.Context, con *console) error {
 	return c.serve(ctx, site{
 		log: c.logger(con),
 		open: func(opts ...timer.StoreOption) (*timer.Store, redis.UniversalClient, error) {
+			if err := makeSamplePast(context.WithoutCancel(ctx), embedded); err != nil {
+				return nil, nil, err
+			}
 			client := redis.NewClient(embedded.Options())
 			store, err := timer.NewStore(client, opts...)
 			return store, client, err
 		},
-		ready: func(_ context.Context, _ *timer.Store, _ redis.UniversalClient, addr string) error {
+		ready: func(ctx context.Context, store *timer.Store, _ redis.UniversalClient, addr string) error {
 			curl := "curl"
 			if c.Token != "" {
 				curl += ` -H "Authorization: Bearer $TIMERD_TOKEN"`
 			}
 			base := "http://" + strings.Replace(addr, "[::]", defaultHost, 1)
-			_, err := fmt.Fprint(con.out, strings.NewReplacer("BASE", base, "CURL", curl).Replace(demoGreeting))
-			return err
+			if _, err := fmt.Fprint(con.out, strings.NewReplacer("BASE", base, "CURL", curl).Replace(demoGreeting)); err != nil {
+				return err
+			}
+			return runSamples(ctx, store)
 		},
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/dashboard"
 	"github.com/timer/timer/internal/access"
 	"github.com/timer/timer/server"
 )
@@ -112,6 +113,7 @@ func (f *serverFlags) serve(ctx context.Context, at site) error {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/", api)
+	mux.Handle("/ui/", dashboard.New(store, dashboard.Token(config.Token)))
 
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {

@@ -1,0 +1,117 @@
+package dashboard
+
+import (
+	"cmp"
+	"strings"
+	"sync"
+
+	"github.com/timer/timer/internal/display"
+)
+
+const pageSize = 50
+
+// A pager is one page's share of a list.
+type pager struct {
+	Offset, End, Total int
+	Previous, Next     string // links; empty at the ends
+}
+
+// paginate finds the page at a place. Past the end of the list, that is the last.
+func paginate(at place, total int) pager {
+	page := min(at.Page, max(total-1, 0)/pageSize)
+	p := pager{Offset: page * pageSize, End: min((page+1)*pageSize, total), Total: total}
+	if at.Page = page - 1; page > 0 {
+		p.Previous = at.URL()
+	}
+	if at.Page = page + 1; p.End < total {
+		p.Next = at.URL()
+	}
+	return p
+}
+
+// Range says which entries the page has.
+func (p pager) Range() string {
+	return display.Count(p.Offset+1) + "–" + display.Count(p.End) + " of " + display.Count(p.Total)
+}
+
+// matcher returns a test for names that have every word of a search, in any case.
+func matcher(search string) func(name string) bool {
+	words := strings.Fields(strings.ToLower(search))
+	return func(name string) bool {
+		if len(words) > 0 {
+			name = strings.ToLower(display.Text(name))
+		}
+		for _, word := range words {
+			if !strings.Contains(name, word) {
+				return false
+			}
+		}
+		return true
+	}
+}
+
+// A tile is a count, which may link to what it counts.
+type tile struct {
+	Label   string
+	Count   int
+	Tone    tone
+	URL     string
+	Current bool
+}
+
+// A part is a share of a list that has a tile.
+type part[T any] struct {
+	name, label string
+	tone        tone
+	has         func(*T) bool
+}
+
+// narrow keeps the entries of the part that a place shows, and counts every part.
+func narrow[T any](at place, list []T, parts []part[T]) ([]T, []tile) {
+	tiles, shown := make([]tile, len(parts)), parts[0]
+	for i, p := range parts {
+		tiles[i] = tile{Label: p.label, Tone: p.tone, URL: at.Showing(p.name).URL(), Current: at.Show == p.name}
+		for j := range list {
+			if p.has(&list[j]) {
+				tiles[i].Count++
+			}
+		}
+		if tiles[i].Current {
+			shown = p
+		}
+	}
+	kept := list[:0]
+	for i := range list {
+		if shown.has(&list[i]) {
+			kept = append(kept, list[i])
+		}
+	}
+	return kept, tiles
+}
+
+// gather fetches something for each entry, a few at a time: one by one, a page
+// would wait for a round trip per row, and all at once it would take the
+// application's connections.
+func gather[T, R any](list []T, fetch func(T) (R, error)) ([]R, error) {
+	const atOnce = 8
+	results, errs := make([]R, len(list)), make([]error, atOnce)
+	var wg sync.WaitGroup
+	for lane := range min(atOnce, len(list)) {
+		wg.Go(func() {
+			for i := lane; i < len(list) && errs[lane] == nil; i += atOnce {
+				results[i], errs[lane] = fetch(list[i])
+			}
+		})
+	}
+	wg.Wait()
+	return results, cmp.Or(errs...)
+}
+
+// A searchBox is the form that searches the list at a place.
+type searchBox struct {
+	At     place
+	Prompt string
+}
+
+// Search returns the page's search form.
+func (f *frame) Search(prompt string) searchBox { return searchBox{f.At, prompt} }

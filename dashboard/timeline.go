@@ -1,0 +1,107 @@
+package dashboard
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/timer/timer"
+	"github.com/timer/timer/internal/display"
+)
+
+// A percent is a position in a chart, or a size.
+type percent float64
+
+func (p percent) String() string { return strconv.FormatFloat(float64(p), 'f', 2, 64) + "%" }
+
+// A tick is a label on an axis.
+type tick struct {
+	At    percent
+	Label string
+}
+
+const day = 24 * time.Hour
+
+// along places a time, given by its distance from now, on a timeline. The scale
+// is logarithmic, so that one axis suits a job that runs every few seconds and
+// one that runs every week. What lies beyond its reach is at the edge.
+func along(d time.Duration) percent {
+	const (
+		unit  = 20 * time.Second // below this the scale is nearly linear
+		reach = 21 * day
+		now   = 60.0
+	)
+	share := math.Log1p(float64(min(d.Abs(), reach))/float64(unit)) / math.Log1p(float64(reach/unit))
+	if d < 0 {
+		return percent(now - now*share)
+	}
+	return percent(now + (100-now)*share)
+}
+
+// Axis returns the labels of every timeline.
+func (*frame) Axis() []tick {
+	return []tick{
+		{along(-7 * day), "7d"}, {along(-day), "1d"}, {along(-time.Hour), "1h"}, {along(-5 * time.Minute), "5m"},
+		{along(0), "now"},
+		{along(5 * time.Minute), "5m"}, {along(time.Hour), "1h"}, {along(day), "1d"},
+	}
+}
+
+// A timeline shows a job's recent and coming runs.
+type timeline struct {
+	Summary      string
+	Axis         []tick
+	Spans        []mark // the run that is going on, and the lag
+	Past, Coming []mark
+}
+
+type mark struct {
+	At, Width percent
+	Tone      tone
+	Title     string
+}
+
+func (f *frame) timeline(job display.Job, runs []timer.PastRun) timeline {
+	t := timeline{Axis: f.Axis()}
+	at := func(when time.Time) percent { return along(when.Sub(f.Now)) }
+	since := func(when time.Time, color tone, what string) mark {
+		return mark{at(when), max(along(0)-at(when), 0), color, what + " since " + exact(when)}
+	}
+
+	// Failures come last, so that they lie on top where runs crowd together.
+	var failures []mark
+	for _, r := range slices.Backward(runs) {
+		m := mark{At: at(r.Started), Tone: outcomeBadge(r.Outcome).Tone, Title: describeRun(r)}
+		if m.Tone == bad {
+			failures = append(failures, m)
+		} else {
+			t.Past = append(t.Past, m)
+		}
+	}
+	t.Past = append(t.Past, failures...)
+	if !job.RunningSince.IsZero() {
+		running := since(job.RunningSince, busy, "Running")
+		t.Spans, t.Past = append(t.Spans, running), append(t.Past, running)
+	}
+
+	if job.Health == display.Late {
+		t.Spans = append(t.Spans, since(job.Coming[0], warn, "Overdue"))
+	}
+	for _, when := range slices.Backward(job.Coming) {
+		switch future := when.After(f.Now); {
+		case future && job.Paused:
+			t.Coming = append(t.Coming, mark{At: at(when), Tone: idle, Title: "Paused: " + exact(when)})
+		case future:
+			t.Coming = append(t.Coming, mark{At: at(when), Tone: busy, Title: "Coming: " + exact(when)})
+		case job.Lag > 0:
+			t.Coming = append(t.Coming, mark{At: at(when), Tone: warn, Title: "Due since " + exact(when)})
+		}
+	}
+	t.Summary = display.Plural(len(runs), "recent run") + ", of which " + display.Count(len(failures)) + " failed"
+	return t
+}
+
+func describeRun(r timer.PastRun) string {
+	return outcomeBadge(r.Outcome).Label + ", " + display.Duration(r.Duration) + ": " + exact(r.Started)
+}
