@@ -8,6 +8,13 @@ func scenarios() []scenario {
 	return []scenario{
 		baseline(),
 		nodeWideCron(),
+		timerRuns(),
+		timerCalls(),
+		timersMixed(),
+		timersBlocking(),
+		timersUnderContext(),
+		timersAttached(),
+		timersOnCron(),
 		limitDistinct(),
 		limitHot(),
 		limitLone(),

@@ -64,7 +64,7 @@ func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outc
 		} else {
 			err = &Panic{recover(), debug.Stack()}
 		}
-		c.Cancel(context.Canceled)
+		c.end()
 		if observed != nil {
 			observed(outcome, err)
 		}

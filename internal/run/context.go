@@ -5,7 +5,7 @@ package run
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -31,54 +31,74 @@ func From(ctx context.Context) Info {
 // their context, so it links itself to its parent only when one asks.
 type Context struct {
 	parent context.Context
+	state  atomic.Pointer[state] // nil until it is cancelled or linked
 	info   Info
-
-	mu     sync.Mutex
-	cause  error
-	linked *link
 }
 
-type link struct {
-	ctx    context.Context
+// A state is replaced, never changed.
+type state struct {
+	cause  error
+	linked context.Context
 	cancel context.CancelCauseFunc
 }
+
+// over is the state of a run that returned without being cancelled or linked.
+var over = state{cause: context.Canceled}
 
 // New returns the context for one call of [Context.Call].
 func New(parent context.Context, info Info) *Context {
 	return &Context{parent: parent, info: info}
 }
 
+func (c *Context) load() (current *state, value state) {
+	if current = c.state.Load(); current != nil {
+		value = *current
+	}
+	return current, value
+}
+
 // Cancel ends the context. The first cause stands; it must not be nil.
 func (c *Context) Cancel(cause error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.cause != nil {
+	for {
+		current, s := c.load()
+		if s.cause == nil {
+			if s.cause = cause; !c.state.CompareAndSwap(current, new(s)) {
+				continue
+			}
+		}
+		if s.linked != nil {
+			s.cancel(s.cause)
+		}
 		return
 	}
-	c.cause = cause
-	if c.linked != nil {
-		c.linked.cancel(cause)
+}
+
+// end is Cancel for a run that has returned. It usually allocates nothing.
+func (c *Context) end() {
+	if !c.state.CompareAndSwap(nil, &over) {
+		c.Cancel(context.Canceled)
 	}
 }
 
 // Cause returns what was first given to Cancel, or nil.
 func (c *Context) Cause() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.cause
+	_, s := c.load()
+	return s.cause
 }
 
 func (c *Context) link() context.Context {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.linked == nil {
-		ctx, cancel := context.WithCancelCause(c.parent)
-		c.linked = &link{ctx, cancel}
-		if c.cause != nil {
-			cancel(c.cause)
+	for {
+		current, s := c.load()
+		if s.linked != nil {
+			return s.linked
+		}
+		if s.linked, s.cancel = context.WithCancelCause(c.parent); s.cause != nil {
+			s.cancel(s.cause)
+		}
+		if !c.state.CompareAndSwap(current, new(s)) {
+			s.cancel(nil)
 		}
 	}
-	return c.linked.ctx
 }
 
 // Deadline implements context.Context.
@@ -88,7 +108,12 @@ func (c *Context) Deadline() (time.Time, bool) { return c.parent.Deadline() }
 func (c *Context) Done() <-chan struct{} { return c.link().Done() }
 
 // Err implements context.Context.
-func (c *Context) Err() error { return c.link().Err() }
+func (c *Context) Err() error {
+	if c.state.Load() == nil && c.parent.Err() == nil {
+		return nil
+	}
+	return c.link().Err()
+}
 
 // Value implements context.Context.
 func (c *Context) Value(key any) any {
