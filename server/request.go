@@ -54,7 +54,7 @@ func decodeJSON[T any](body []byte) (fields T, err error) {
 	err = json.Unmarshal(body, &fields)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		want := strings.NewReplacer("[]string", "list of strings").Replace(wrong.Type.String())
-		return fields, invalid("%s must be a %s, not a JSON %s", wrong.Field, want, wrong.Value)
+		return fields, invalid("%s must be a %s, not a JSON %s", strings.ToLower(wrong.Field), want, wrong.Value)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fields, invalid("the body is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
