@@ -23,6 +23,12 @@ func scenarios() []scenario {
 		windowBackfill(),
 		clusterLimits(),
 		commands(),
+		httpEnqueue(),
+		httpDeliver(),
+		httpWake(),
+		httpIdle(),
+		httpHanging(),
+		httpRoutes(),
 	}
 }
 

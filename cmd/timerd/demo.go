@@ -25,9 +25,9 @@ Enqueue a job for three seconds from now, and wait for it:
   CURL BASE/api/enqueue -d '{"delay":"3s","data":{"hello":"world"}}'
   CURL BASE/api/dequeue -H 'X-Delay-Lease: 30'
 
-It comes back in 30 seconds unless you acknowledge it:
+It comes back in 30 seconds unless you acknowledge it, with its receipt:
 
-  CURL BASE/api/ack -d '{"receipts":["the receipt from above"]}'
+  CURL BASE/api/ack -d '{"receipts":["RECEIPT"]}'
 
 Schedule a callback, list it and remove it:
 

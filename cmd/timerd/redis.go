@@ -100,14 +100,18 @@ func parseRedisURL(text string) (*url.URL, error) {
 		text = "redis://" + text
 	}
 	u, err := url.Parse(text)
-	if err == nil {
-		_, err = url.ParseQuery(u.RawQuery)
-	}
-	if err != nil || u.Fragment != "" || u.Scheme != "unix" && strings.Contains(u.Path, "@") ||
-		u.User == nil && strings.Contains(u.RawQuery, "@") && !strings.Contains(u.RawQuery, "password=") {
+	if err != nil || spilled(u) {
 		return nil, errors.New("not a URL like redis://user:password@host:6379/0; percent-encode any of / ? # % and spaces in the password")
 	}
 	return u, nil
+}
+
+func spilled(u *url.URL) bool {
+	query, err := url.ParseQuery(u.RawQuery)
+	for _, name := range []string{"username", "password", "client_name"} {
+		query.Del(name)
+	}
+	return err != nil || u.Fragment != "" || strings.Contains(query.Encode(), "%40") || u.Scheme != "unix" && strings.Contains(u.Path, "@")
 }
 
 // secure adds the certificate flags to config, which is nil without TLS.

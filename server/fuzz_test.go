@@ -1,0 +1,73 @@
+package server
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/internal/webhook"
+)
+
+// refused reports whether there is an error, which must be a 4xx.
+func refused(t *testing.T, err error) bool {
+	if err != nil {
+		var r *refusal
+		require.ErrorAs(t, err, &r)
+		require.Equal(t, 4, r.status/100)
+	}
+	return err != nil
+}
+
+// FuzzRequest checks that a body is either refused with a 4xx, or stored and
+// delivered as valid JSON with its payload unchanged.
+func FuzzRequest(f *testing.F) {
+	for _, body := range []string{
+		``, `{}`, `[`, `{"key":7,"timestamp":4000000000.5,"params":{"n":18446744073709551617}}`,
+		"\ufeff{\"KEY\":\"a/\\u0000\",\"delay\":\"1 day 2h\",\"params\":{\n\"data\":1},\"handler\":\"http://u:p@h/\"}",
+		`{"exec_time":"2030-01-31 09:00:00+02:00","data":"\u0000","event":"\n\"data\":","webhook":"https://[::1]:1","webhook_method":"get"}`,
+	} {
+		f.Add([]byte(body))
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		store := func(e envelope, data []byte, due when) envelope {
+			if _, err := webhook.ParseTarget(e.URL); err != nil {
+				e.URL = ""
+			}
+			require.True(t, due.delay >= 0 && due.delay <= maxDelay && due.at.Unix() <= maxSeconds)
+			opened, err := openEnvelope(e.seal(data))
+			require.NoError(t, err)
+			e.data = string(data)
+			require.Equal(t, e, opened)
+			return opened
+		}
+		if task, err := decodeJSON[taskRequest](body); !refused(t, err) {
+			if due, params, err := task.check(); !refused(t, err) {
+				id := taskID("c", task.Key.text)
+				require.NoError(t, backend.CheckName("id", id))
+				sent := message(queue.Task{ID: id}, store(envelope{UID: "u", URL: task.Handler, TextKey: task.Key.quoted}, params, due))
+				var got taskRequest
+				require.NoError(t, json.Unmarshal(sent.Body, &got))
+				require.Equal(t, task.Key, got.Key)
+				require.Equal(t, params, []byte(got.Params))
+			}
+		}
+		if job, err := decodeJSON[jobRequest](body); !refused(t, err) {
+			if due, data, get, err := job.check(); !refused(t, err) {
+				store(envelope{URL: job.Webhook, Get: get, Event: job.Event}, data, due)
+			}
+		}
+		text := []string{string(body)}
+		poll, err := parsePoll(http.Header{"X-Delay-Timeout": text, "X-Delay-Lease": text}, url.Values{"limit": text})
+		if !refused(t, err) {
+			require.True(t, poll.limit > 0 && poll.wait >= 0 && poll.wait <= maxWait && poll.lease <= maxLease)
+		}
+		if _, err := openEnvelope(string(body)); err != nil {
+			require.ErrorIs(t, err, backend.ErrDamaged)
+		}
+	})
+}
