@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/timer/timer/internal/batch"
@@ -129,6 +130,9 @@ func (q *Queue) fetch(ctx context.Context, ids []string, clip int) ([]fetched, e
 			r.State, r.Due = Waiting, time.UnixMicro(int64(due))
 		}
 		r.ID, r.Payload = id, f.fields[3*i+2]
+		if q.Space == HTTP {
+			r.Payload, _, _ = strings.Cut(r.Payload, "\x00")
+		}
 		found[i] = fetched{r.Task, q.Wrap(id, err)}
 	}
 	return found, nil

@@ -52,7 +52,10 @@ type Space string
 // The spaces.
 const (
 	Tasks Space = "tasks" // queues that Go programs name
-	HTTP  Space = "http"  // the server's
+
+	// HTTP holds the server's queues. There, what follows a NUL byte in a
+	// payload is secret: only a claim has it, so no page or command can show it.
+	HTTP Space = "http"
 )
 
 // A Ref names a queue.

@@ -281,6 +281,16 @@ func TestAParkedTaskIsTriedAgainByItself(t *testing.T) {
 	})
 }
 
+func TestOnlyAClaimHasTheSecretInAServerPayload(t *testing.T) {
+	each(t, func(t *testing.T, _ *redistest.Redis, q *Queue) {
+		fill(t, q, 1, "public\x00secret")
+		task, err := q.Get(t.Context(), "0")
+		require.NoError(t, err)
+		assert.Equal(t, "public", task.Payload)
+		assert.Equal(t, "public\x00secret", take(t, q, 1, time.Hour)[0].Payload)
+	})
+}
+
 func TestSurveys(t *testing.T) {
 	each(t, func(t *testing.T, r *redistest.Redis, q *Queue) {
 		ctx := t.Context()
