@@ -101,7 +101,7 @@ func TestScheduledRunsEachSlotOnceAmongReplicas(t *testing.T) {
 		client := r.Client()
 		replicas := []*timer.Store{storeOn(t, client), storeOn(t, r.Client())}
 		every := multiples(50 * time.Millisecond)
-		ran, err := replicas[0].Scheduled("n").At(t.Context(), every, succeed)
+		ran, err := replicas[0].Scheduled("n").At(t.Context(), multiples(1), succeed)
 		require.NoError(t, err)
 		assert.False(t, ran, "the first call only starts the clock")
 
