@@ -29,6 +29,11 @@ func (b *bench) spawn(name string, args ...string) (*child, error) {
 	}
 	cmd := exec.CommandContext(b.ctx, self, args...)
 	cmd.Env = append(os.Environ(), childVariable+"="+b.scenario+":"+name)
+	return b.adopt(cmd)
+}
+
+// adopt starts any program as a child.
+func (b *bench) adopt(cmd *exec.Cmd) (*child, error) {
 	cmd.Stderr = os.Stderr
 	stdin, err := cmd.StdinPipe()
 	if err != nil {

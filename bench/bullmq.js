@@ -1,0 +1,83 @@
+// BullMQ's side of the task scenarios. The arguments are a mode, Redis's address
+// and a load, as in queues.go. The last line printed is the figures.
+const { Queue, Worker } = require("bullmq");
+
+const [mode, address, loadText] = process.argv.slice(1);
+const load = JSON.parse(loadText);
+const [host, port] = address.split(":");
+const connection = { host, port: Number(port) };
+const queue = new Queue("bench", { connection });
+
+const id = (i) => `t${i}`.padEnd(load.IDBytes, "-");
+const payload = "x".repeat(load.PayloadBytes - 2); // JSON adds the quotes
+const job = (i, opts) => ({ name: "t", data: payload, opts: { jobId: id(i), ...opts } });
+const now = () => performance.timeOrigin + performance.now();
+const hour = 3600 * 1000;
+
+async function addAll(optsOf) {
+  for (let first = 0; first < load.Tasks; first += 1000) {
+    const length = Math.min(1000, load.Tasks - first);
+    await queue.addBulk(Array.from({ length }, (_, i) => job(first + i, optsOf(first + i))));
+  }
+}
+
+// workAll resolves when every task has started.
+function workAll(started) {
+  let left = load.Tasks;
+  return new Promise((resolve) => {
+    const handle = async (task) => {
+      started(task);
+      if (--left === 0) resolve();
+    };
+    new Worker("bench", handle, { connection, concurrency: load.Concurrency, removeOnComplete: { count: 0 } });
+  });
+}
+
+async function rate(work) {
+  const began = now();
+  await work();
+  return { rate: (load.Tasks * 1000) / (now() - began) };
+}
+
+const modes = {
+  schedule() {
+    let next = 0;
+    const caller = async () => {
+      while (next < load.Tasks) {
+        const { name, data, opts } = job(next++, { delay: hour });
+        await queue.add(name, data, opts);
+      }
+    };
+    return rate(() => Promise.all(Array.from({ length: load.Concurrency }, caller)));
+  },
+
+  bulk: () => rate(() => addAll(() => ({ delay: hour }))),
+
+  async drain() {
+    await addAll(() => ({}));
+    return rate(() => workAll(() => {}));
+  },
+
+  async lateness() {
+    const timestamp = Date.now();
+    const late = [];
+    await addAll((i) => ({ timestamp, delay: 2000 + i }));
+    await workAll((task) => late.push((now() - (timestamp + 2000 + parseInt(task.id.slice(1)))) * 1e6));
+    late.sort((a, b) => a - b);
+    const at = (p) => late[Math.ceil(p * late.length) - 1];
+    return { p50: at(0.5), p99: at(0.99), early: late.filter((ns) => ns < 0).length };
+  },
+
+  // hang is a worker with the default settings, whose tasks never end.
+  async hang() {
+    await addAll(() => ({}));
+    new Worker("bench", () => new Promise(() => console.log("started")), { connection });
+    await new Promise((resolve) => process.stdin.on("end", resolve).resume());
+    return {};
+  },
+};
+
+queue
+  .waitUntilReady()
+  .then(modes[mode])
+  .then((figures) => process.stdout.write(JSON.stringify(figures) + "\n", () => process.exit(0)));
