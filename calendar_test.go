@@ -20,12 +20,12 @@ func TestCalendarTimersRunOnceADayThroughClockChanges(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
 		about, spec, from string
-		hours             time.Duration
+		span              time.Duration
 		want              []string
 	}{
-		{"skipped", "30 2 * * *", "2000-04-01T12:00:00Z", 48, []string{"2 03:30 EDT", "3 02:30 EDT"}},
-		{"repeated", "30 1 * * *", "2000-10-28T12:00:00Z", 48, []string{"29 01:30 EDT", "30 01:30 EST"}},
-		{"hourly", "30 * * * *", "2000-10-29T05:00:00Z", 3, []string{"29 01:30 EDT", "29 01:30 EST", "29 02:30 EST"}},
+		{"skipped", "30 2 * * *", "2000-04-01T12:00:00Z", 48 * time.Hour, []string{"2 03:30 EDT", "3 02:30 EDT"}},
+		{"repeated", "30 1 * * *", "2000-10-28T12:00:00Z", 48 * time.Hour, []string{"29 01:30 EDT", "30 01:30 EST"}},
+		{"hourly", "30 * * * *", "2000-10-29T05:00:00Z", 3 * time.Hour, []string{"29 01:30 EDT", "29 01:30 EST", "29 02:30 EST"}},
 	} {
 		for mode, replicas := range map[string]int{"in-process": 0, "node-wide": 2} {
 			t.Run(c.about+"/"+mode, func(t *testing.T) {
@@ -36,7 +36,7 @@ func TestCalendarTimersRunOnceADayThroughClockChanges(t *testing.T) {
 					from, err := time.Parse(time.RFC3339, c.from)
 					require.NoError(t, err)
 					time.Sleep(time.Until(from))
-					assert.Equal(t, c.want, watchCalendar(t, schedule, replicas, c.hours*time.Hour))
+					assert.Equal(t, c.want, watchCalendar(t, schedule, replicas, c.span))
 				})
 			})
 		}
