@@ -15,6 +15,7 @@ import (
 	"github.com/timer/timer"
 	"github.com/timer/timer/dashboard"
 	"github.com/timer/timer/internal/access"
+	"github.com/timer/timer/metrics"
 	"github.com/timer/timer/server"
 )
 
@@ -102,7 +103,8 @@ func (f *serverFlags) serve(ctx context.Context, at site) error {
 	if err != nil {
 		return err
 	}
-	store, client, err := at.open(timer.Logger(at.log))
+	collector := metrics.New()
+	store, client, err := at.open(timer.Logger(at.log), timer.Observe(collector.Observe))
 	if err != nil {
 		return err
 	}
@@ -111,8 +113,10 @@ func (f *serverFlags) serve(ctx context.Context, at site) error {
 	if err != nil {
 		return usageErrorf("%w", err)
 	}
+	collector.Watch(store)
 	mux := http.NewServeMux()
 	mux.Handle("/", api)
+	mux.Handle("GET /metrics", access.New(config.Token).Protect(metricsPage(collector)))
 	mux.Handle("/ui/", dashboard.New(store, dashboard.Token(config.Token)))
 
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
