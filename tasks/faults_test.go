@@ -368,11 +368,11 @@ func TestUnreadableKeysFailOneQueueAndAreLeftAlone(t *testing.T) {
 
 func TestQueuesWorkOnCluster(t *testing.T) {
 	t.Parallel()
-	client := redis.NewClusterClient(redistest.StartCluster(t, 0).Options())
+	cluster := redistest.StartCluster(t, 0)
+	client := redis.NewClusterClient(cluster.Options())
 	t.Cleanup(func() { _ = client.Close() })
 	store, err := timer.NewStore(client)
 	require.NoError(t, err)
-	masters := map[string]bool{}
 	for i := range 12 {
 		f := &fixture{T: t, ctx: t.Context(), store: store}
 		f.q = open[string](f, "}"+strconv.Itoa(i))
@@ -381,13 +381,7 @@ func TestQueuesWorkOnCluster(t *testing.T) {
 		assert.Equal(t, "payload", w.next().Payload)
 		f.untilEmpty()
 	}
-	for _, master := range client.ClusterSlots(t.Context()).Val() {
-		node := redis.NewClient(&redis.Options{Addr: master.Nodes[0].Addr})
-		masters[master.Nodes[0].Addr] = len(node.Keys(t.Context(), "*:tasks.meta:*").Val()) > 0
-		require.NoError(t, node.Close())
-	}
-	require.Len(t, masters, 3)
-	for addr, used := range masters {
-		assert.True(t, used, addr)
+	for _, master := range cluster.Masters() {
+		assert.NotEmpty(t, master.Client().Keys(t.Context(), "*:tasks.meta:*").Val())
 	}
 }

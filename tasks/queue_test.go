@@ -237,7 +237,8 @@ func TestListMissesNoTaskThatStaysInItsState(t *testing.T) {
 		for _, id := range all {
 			require.Equal(f, 1, seen[id], id)
 		}
-		for range f.q.List(f.ctx, tasks.Waiting) {
+		for _, err := range f.q.List(f.ctx, tasks.Waiting) {
+			require.NoError(f, err)
 			break
 		}
 	})

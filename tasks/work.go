@@ -40,15 +40,15 @@ func (q *Queue[T]) Work(ctx context.Context, handle func(context.Context, Task[T
 	})
 }
 
-// Snooze, returned by a handler, runs the task again d from now. It is no
-// failure, and costs no attempt.
+// Snooze returns a handler's result that runs the task again d from now. It is
+// no failure, and costs no attempt.
 func Snooze(d time.Duration) error { return queue.Snooze(d) }
 
-// RetryAfter, returned by a handler, is a failure that waits d in place of the
+// RetryAfter returns a failure, for a handler, that waits d in place of the
 // back-off. It wraps err, and is nil if err is.
 func RetryAfter(err error, d time.Duration) error { return queue.RetryAfter(err, d) }
 
-// Permanent, returned by a handler, is a failure that makes the task dead at
+// Permanent returns a failure, for a handler, that makes the task dead at
 // once. It wraps err, and is nil if err is.
 func Permanent(err error) error { return queue.Permanent(err) }
 

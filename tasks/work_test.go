@@ -314,7 +314,7 @@ func TestMaxLatenessSparesTasksThatWereEverClaimed(t *testing.T) {
 		w := f.work(nil, tasks.MaxLateness(time.Minute), tasks.Concurrency(1))
 		assert.Equal(f, []string{"begun", "timely"}, []string{w.next().ID, w.next().ID})
 		require.ErrorContains(f, w.report(), `task "late": dead without an attempt: it was later than MaxLateness`)
-		dead := f.get("late")
+		dead := f.untilDead("late")
 		assert.Equal(f, task{ID: "late", Payload: "payload", Due: dead.Due, State: tasks.Dead, LastError: "it was later than MaxLateness allows"}, dead)
 	})
 }

@@ -110,23 +110,23 @@ func (a *attempt) judge(outcome run.Outcome, err error) (how string, fatal bool,
 	if d, ok := errors.AsType[*deferral](err); ok {
 		return d.ending(), false, nil
 	}
-	_, fatal = errors.AsType[*permanent](err)
-	switch {
-	case outcome == run.Cancelled:
+	_, fatal = errors.AsType[*permanentError](err)
+	switch outcome {
+	case run.Cancelled:
 		return endBack, false, nil
-	case outcome == run.Lost:
+	case run.Lost:
 		// The error is most likely the cancellation, and no verdict on the task.
 		if fatal = false; !errors.Is(err, run.ErrLeaseLost) {
 			err = fmt.Errorf("%w: %w", run.ErrLeaseLost, err)
 		}
-	case outcome == run.TimedOut:
+	case run.TimedOut:
 		err = fmt.Errorf("timed out after %v: %w", a.Timeout, err)
 	}
 	if fatal || a.claim.Attempt >= a.MaxAttempts {
 		return endAfter("dead", 0, reason(err)), true, err
 	}
 	var wait time.Duration
-	if named, ok := errors.AsType[*retryAfter](err); ok {
+	if named, ok := errors.AsType[*retryAfterError](err); ok {
 		wait = named.wait
 	} else if outcome != run.Lost {
 		wait = a.backoff()
@@ -135,9 +135,9 @@ func (a *attempt) judge(outcome run.Outcome, err error) (how string, fatal bool,
 }
 
 func (a *attempt) backoff() (wait time.Duration) {
-	wait = Backoff(a.claim.Attempt) // in case the user's function panics
-	defer a.survive("Backoff")
-	return a.Backoff(a.claim.Attempt)
+	wait = Backoff(a.claim.Attempt) // stands if the user's function panics
+	a.shield("Backoff", func() { wait = a.Backoff(a.claim.Attempt) })
+	return wait
 }
 
 // Renew implements lease.Claim. A cancelled run keeps its lease until it

@@ -29,40 +29,40 @@ func (d *deferral) ending() string {
 	return endAfter("snooze", d.wait, "")
 }
 
-// Snooze, returned by a handler, makes its task due again in d.
+// Snooze returns a handler's result that makes its task due again in d.
 func Snooze(d time.Duration) error { return &deferral{wait: d} }
 
-// Park, returned by a handler, makes its task wait until [Queue.Unpark] is
-// called for the group, and for d at most. The task keeps its due time.
+// Park returns a handler's result that makes its task wait until [Queue.Unpark]
+// is called for the group, and for d at most. The task keeps its due time.
 func Park(group string, d time.Duration) error {
 	return &deferral{wait: d, park: true, group: group}
 }
 
-type retryAfter struct {
+type retryAfterError struct {
 	error
 	wait time.Duration
 }
 
-func (e *retryAfter) Unwrap() error { return e.error }
+func (e *retryAfterError) Unwrap() error { return e.error }
 
 // RetryAfter returns err with a wait that replaces the back-off. Nil stays nil.
 func RetryAfter(err error, d time.Duration) error {
 	if err == nil {
 		return nil
 	}
-	return &retryAfter{err, d}
+	return &retryAfterError{err, d}
 }
 
-type permanent struct{ error }
+type permanentError struct{ error }
 
-func (e *permanent) Unwrap() error { return e.error }
+func (e *permanentError) Unwrap() error { return e.error }
 
 // Permanent returns err, marked as not worth a retry. Nil stays nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &permanent{err}
+	return &permanentError{err}
 }
 
 // Backoff is the default wait after a failed attempt. It doubles from a second

@@ -207,8 +207,7 @@ func (w *worker) tell(err error) {
 		w.backend.Log().Error("timer: task failed", "error", err)
 		return
 	}
-	defer w.survive("OnError")
-	w.OnError(err)
+	w.shield("OnError", func() { w.OnError(err) })
 }
 
 // outage reports a failure to use Redis, unless it has just reported one.
@@ -227,9 +226,12 @@ func (w *worker) outage(err error) {
 	}
 }
 
-// survive, deferred, logs a panic in a function that an option was given.
-func (w *worker) survive(option string) {
-	if value := recover(); value != nil {
-		w.backend.Log().Error("timer: "+option+" panicked", "queue", w.Name, "panic", value, "stack", string(debug.Stack()))
-	}
+// shield calls a function that an option was given, and logs its panic.
+func (w *worker) shield(option string, call func()) {
+	defer func() {
+		if value := recover(); value != nil {
+			w.backend.Log().Error("timer: a WorkOption panicked", "option", option, "queue", w.Name, "panic", value, "stack", string(debug.Stack()))
+		}
+	}()
+	call()
 }
