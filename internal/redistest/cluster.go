@@ -126,13 +126,19 @@ func (c *Cluster) Settle() error {
 	})
 }
 
-// Failover kills a master, waits until a replica has taken over, and brings the old master back as a replica.
-func (c *Cluster) Failover(master *Server) error {
-	master.Kill()
-	if err := await("a new master", func() bool { return len(c.Masters()) == masterCount }); err != nil {
-		return err
-	}
-	if err := master.Restart(); err != nil {
+// AwaitSuccessor waits until a replica has taken over from a master that is dead or frozen, and
+// every other server knows it.
+func (c *Cluster) AwaitSuccessor(old *Server) error {
+	return await("a new master", func() bool {
+		return all(c.Servers, func(s *Server) bool {
+			return s == old || !slices.ContainsFunc(s.slotMap(), func(r redis.ClusterSlot) bool { return r.Nodes[0].Addr == old.Addr() })
+		})
+	})
+}
+
+// Rejoin restarts a former master, which becomes the replica of its successor.
+func (c *Cluster) Rejoin(old *Server) error {
+	if err := old.Restart(); err != nil {
 		return err
 	}
 	return c.Settle()

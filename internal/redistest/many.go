@@ -11,7 +11,7 @@ import (
 // launchMany starts n servers that replicate without delay, each in a folder of its own. With an
 // error it returns those that it did start.
 func launchMany(dir string, n int, args []string) ([]*Server, error) {
-	args = append([]string{"--repl-diskless-sync-delay", "0", "--repl-ping-replica-period", "1"}, args...)
+	args = append([]string{"--repl-diskless-sync", "no", "--repl-ping-replica-period", "1"}, args...)
 	var servers []*Server
 	for i := range n {
 		s, err := Launch(filepath.Join(dir, strconv.Itoa(i)), args...)

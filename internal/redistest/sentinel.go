@@ -1,7 +1,6 @@
 package redistest
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -98,19 +97,19 @@ func (s *Sentinel) Settle() error {
 	})
 }
 
-// Failover kills the master, waits until the replica has taken over, and brings the old master back as its replica.
-func (s *Sentinel) Failover() error {
-	old := s.Master()
-	if old == nil {
-		return errors.New("the sentinels do not agree on a master")
-	}
-	old.Kill()
-	var master *Server
-	if err := await("a new master", func() bool {
-		master = s.Master()
+// AwaitSuccessor waits until the replica has taken over from a master that is dead or frozen.
+func (s *Sentinel) AwaitSuccessor(old *Server) error {
+	return await("a new master", func() bool {
+		master := s.Master()
 		return master != nil && master != old
-	}); err != nil {
-		return err
+	})
+}
+
+// Rejoin restarts a former master as the replica of its successor.
+func (s *Sentinel) Rejoin(old *Server) error {
+	master := s.Servers[0]
+	if master == old {
+		master = s.Servers[1]
 	}
 	// Left alone it would come back as a second master, until the sentinels correct it.
 	if err := old.restart("--replicaof", "127.0.0.1", master.port); err != nil {

@@ -18,7 +18,9 @@ func TestSentinelFailsOver(t *testing.T) {
 	require.NoError(t, c.Set(t.Context(), "k", "v", 0).Err())
 
 	old := s.Master()
-	require.NoError(t, s.Failover())
+	old.Kill()
+	require.NoError(t, s.AwaitSuccessor(old))
+	require.NoError(t, s.Rejoin(old))
 	assert.NotSame(t, old, s.Master())
 	assert.Equal(t, "v", c.Get(t.Context(), "k").Val())
 }
@@ -35,7 +37,9 @@ func TestClusterMovesASlotAndFailsOver(t *testing.T) {
 	require.NoError(t, cluster.MoveSlot(slot, first, 0))
 	assert.Same(t, first, cluster.Owner(slot))
 
-	require.NoError(t, cluster.Failover(first))
+	first.Kill()
+	require.NoError(t, cluster.AwaitSuccessor(first))
+	require.NoError(t, cluster.Rejoin(first))
 	assert.NotSame(t, first, cluster.Owner(slot))
 	assert.Equal(t, "v", c.Get(t.Context(), "k").Val())
 }

@@ -121,8 +121,8 @@ func (l *Log) Events() ([]Event, error) {
 func (l *Log) Close() error { return l.file.Close() }
 
 // WatchStalls calls probe again and again until stop is closed, and adds a Stall whenever a round
-// takes long. That lets the checker tell a busy machine from a fault in the library.
-func (l *Log) WatchStalls(stop <-chan struct{}, name string, pause time.Duration, probe func()) {
+// that counts takes long. That lets the checker tell a busy machine from a fault in the library.
+func (l *Log) WatchStalls(stop <-chan struct{}, name string, pause time.Duration, probe func() (counts bool)) {
 	const noticeable = 80 * time.Millisecond
 	for last := Now(); ; {
 		select {
@@ -130,9 +130,9 @@ func (l *Log) WatchStalls(stop <-chan struct{}, name string, pause time.Duration
 			return
 		case <-time.After(pause):
 		}
-		probe()
+		counts := probe()
 		now := Now()
-		if now.Sub(last) > pause+noticeable {
+		if counts && now.Sub(last) > pause+noticeable {
 			l.Add(Event{Op: Stall, Name: name, Since: last})
 		}
 		last = now

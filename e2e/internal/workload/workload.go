@@ -14,9 +14,12 @@ const (
 	// Burst is the burst of Limit.
 	Burst = 3
 
-	// User and Password are the Redis account of every process, and ACL is all that it may do.
-	User, Password = "timer", "secret"
-	ACL            = "~timer:* &timer:* +@read +@write +@scripting +@connection +@pubsub +time +info +cluster|slots"
+	// User is the Redis account of every process.
+	User = "timer"
+	// Password is its password.
+	Password = "secret"
+	// ACL is all that it may do.
+	ACL = "~timer:* &timer:* +@read +@write +@scripting +@connection +@pubsub +time +info +cluster|slots"
 
 	// Timerd is the process name of all instances of timerd.
 	Timerd = "timerd"

@@ -1,0 +1,140 @@
+//go:build unix
+
+package faults
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/timer/timer/e2e/internal/check"
+	"github.com/timer/timer/e2e/internal/history"
+	"github.com/timer/timer/e2e/internal/workload"
+)
+
+var (
+	firstSeed = flag.Int("seed", 1, "the first seed")
+	seeds     = flag.Int("seeds", 2, "how many seeds to run on each topology")
+	soak      = flag.Duration("soak", 0, "keep each seed going for this long")
+	onlyFault = flag.String("fault", "", "cause only the fault with this name")
+)
+
+const episodesPerSeed = 4
+
+func TestFaults(t *testing.T) {
+	t.Parallel()
+	for _, topology := range []topology{single, sentinel, cluster} {
+		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+			t.Run(fmt.Sprintf("%s/seed=%d", topology, seed), func(t *testing.T) {
+				t.Parallel()
+				runSeed(t, topology, seed)
+			})
+		}
+	}
+}
+
+func runSeed(t *testing.T, topology topology, seed int) {
+	deck := slices.DeleteFunc(catalogue(), func(f fault) bool {
+		return f.only != nil && !slices.Contains(f.only, topology) || *onlyFault != "" && f.name != *onlyFault
+	})
+	require.NotEmpty(t, deck, "%s has no fault %q", topology, *onlyFault)
+	r := newRig(t, topology, seed)
+	rng := rand.New(rand.NewPCG(uint64(seed), 0))
+
+	// Seeds deal from the deck in turn, so that a few in a row cover it. About half get a second fault.
+	for i, began := 0, time.Now(); i < episodesPerSeed || time.Since(began) < *soak; i++ {
+		episode := []fault{deck[((seed-1)*episodesPerSeed+i)%len(deck)]}
+		if second := deck[rng.IntN(len(deck))]; second.target != episode[0].target && rng.IntN(4) > 0 {
+			episode = append(episode, second)
+		}
+		var faults sync.WaitGroup
+		for _, f := range episode {
+			own := rand.New(rand.NewPCG(rng.Uint64(), 0))
+			faults.Go(func() { assert.NoError(t, f.cause(&blow{r, f.name, own}), f.name) })
+		}
+		faults.Wait()
+		r.log.Add(history.Event{Op: history.Healed})
+		if t.Failed() || !r.awaitResumption() {
+			break
+		}
+		require.NoError(t, r.redis.rejoin())
+		time.Sleep(time.Duration(rng.IntN(1000)) * time.Millisecond)
+	}
+	r.finish()
+}
+
+// finish lets the work run out, looks for what is left behind, and judges the history.
+func (r *rig) finish() {
+	r.tellAll(workload.Drain)
+	r.web.stopProducing()
+	r.await("the queues to empty", r.redis.leftoverKeys)
+	r.web.close()
+	for _, d := range r.daemons {
+		d.terminate()
+	}
+	r.tellAll(workload.Stop)
+	r.await("the nodes to stop", func() []string {
+		busy := workload.Nodes()
+		for _, e := range r.events() {
+			if e.Op == history.Idle {
+				busy = slices.DeleteFunc(busy, func(node string) bool { return node == e.Process })
+			}
+		}
+		return busy
+	})
+	r.await("the subscriptions to end", r.redis.channels)
+
+	verdict := check.History(r.events())
+	r.t.Logf("\n%v", verdict)
+	for _, v := range verdict.Violations[:min(len(verdict.Violations), 20)] {
+		r.t.Errorf("%s: %s", v.Rule, v.Detail)
+	}
+}
+
+// No fault excuses anything here: each slot has exactly one run, unless a kill was mistimed.
+func TestKillsBetweenRunsWithLostRepliesCostNoSlot(t *testing.T) {
+	t.Parallel()
+	r, job := newRig(t, single, *firstSeed), workload.EverySlot
+	b := &blow{r, "kill-between-runs", rand.New(rand.NewPCG(uint64(*firstSeed), 0))}
+	mistimed := map[time.Time]bool{}
+	for i := range 9 {
+		r.tellAll(workload.DropReplies)
+		time.Sleep(3 * job.Period)
+		victim := r.nodes[i%len(r.nodes)]
+		r.await("another node to have the last run", func() []string {
+			if r.lastRun(job).Process == victim.name {
+				return []string{victim.name}
+			}
+			return nil
+		})
+		b.kill(victim)
+		if last := r.lastRun(job); last.Process == victim.name {
+			mistimed[last.Slot] = true
+		}
+		require.NoError(t, victim.start())
+		require.True(t, r.awaitResumption())
+	}
+	r.tellAll(workload.Heal)
+	r.finish()
+
+	var slots []time.Time
+	dropped := 0
+	for _, e := range r.events() {
+		dropped += e.Count
+		if e.Op == history.Begin && e.Name == job.Name && (e.Attempt == 1 || !mistimed[e.Slot] || !slices.Contains(slots, e.Slot)) {
+			slots = append(slots, e.Slot)
+		}
+	}
+	assert.Positive(t, dropped)
+	require.Greater(t, len(slots), 20)
+	for i, slot := range slots {
+		require.WithinDuration(t, slots[0].Add(time.Duration(i)*job.Period), slot, 0, "run %d", i)
+	}
+}

@@ -1,0 +1,117 @@
+//go:build unix
+
+package faults
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"sync"
+	"time"
+
+	"github.com/timer/timer/e2e/internal/history"
+	"github.com/timer/timer/e2e/internal/workload"
+	"github.com/timer/timer/internal/child"
+)
+
+var listening = regexp.MustCompile(`listening addr=(\S+) `)
+
+// A process is a node or an instance of timerd, through all its restarts.
+type process struct {
+	name    string
+	log     *history.Log
+	output  string // the file
+	skew    time.Duration
+	command func() *exec.Cmd
+
+	mu      sync.Mutex
+	running *child.Process
+	orders  io.Writer
+	addr    string // where timerd listens
+	starts  int
+}
+
+func (p *process) start() error {
+	output, err := os.OpenFile(p.output, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	cmd := p.command()
+	// With one thread, whatever holds up a run also holds up the goroutine that records stalls.
+	cmd.Env = []string{"GOMAXPROCS=1", fmt.Sprintf("%s=%d", skewVariable, p.skew/time.Second)}
+	cmd.Stdout, cmd.Stderr = output, output
+	orders, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	running, err := child.Start(cmd)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	p.running, p.orders = running, orders
+	p.starts++
+	p.mu.Unlock()
+	if p.name == workload.Timerd {
+		return p.awaitAddress()
+	}
+	return nil
+}
+
+func (p *process) awaitAddress() error {
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		output, err := os.ReadFile(p.output)
+		if found := listening.FindAllSubmatch(output, -1); len(found) == p.starts {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.addr = string(found[p.starts-1][1])
+			return nil
+		}
+		if err != nil || time.Now().After(deadline) {
+			return fmt.Errorf("timerd does not listen; see %s", p.output)
+		}
+	}
+}
+
+func (p *process) current() *child.Process {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.running
+}
+
+// address is empty while timerd is down, so that nothing is sent to a port that it has given up.
+func (p *process) address() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.addr
+}
+
+// tell gives a node an order. One that is dead needs none.
+func (p *process) tell(order workload.Order) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, _ = fmt.Fprintln(p.orders, order)
+}
+
+// retire returns the running process, which is about to be ended.
+func (p *process) retire() *child.Process {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.addr = ""
+	return p.running
+}
+
+func (p *process) kill() { p.retire().Kill() }
+
+// terminate sends SIGTERM, and records a Flaw unless the process then exits with status 0.
+func (p *process) terminate() {
+	running := p.retire()
+	running.Terminate()
+	defer time.AfterFunc(patience, running.Kill).Stop()
+	if err := running.Wait(); err != nil {
+		p.log.Add(history.Event{Op: history.Flaw, Process: p.name, Error: "after SIGTERM: " + err.Error()})
+	}
+}

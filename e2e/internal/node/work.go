@@ -1,0 +1,223 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"time"
+
+	"github.com/timer/timer"
+	"github.com/timer/timer/e2e/internal/history"
+	"github.com/timer/timer/e2e/internal/workload"
+	"github.com/timer/timer/tasks"
+)
+
+var errPlanned = errors.New("planned failure")
+
+// grid is a calendar with a slot at every multiple of a duration.
+type grid time.Duration
+
+func (g grid) Next(after time.Time) time.Time {
+	return after.Truncate(time.Duration(g)).Add(time.Duration(g))
+}
+
+// deployed returns a job's period, which every other deploy makes half as long again.
+func (n *node) deployed(job workload.Job) time.Duration {
+	return job.Period + job.Period/2*time.Duration(n.Deploy%2)
+}
+
+// perform is the body of every callback. It completes e, works until the job's time is up or ctx
+// ends, and returns result.
+func (n *node) perform(ctx context.Context, job workload.Job, e history.Event, result error) error {
+	run := timer.RunFrom(ctx)
+	e.Op, e.Name, e.Slot, e.Token, e.Attempt = history.Begin, job.Name, run.Planned.UTC(), run.Token, run.Attempt
+	n.log.Add(e)
+	select {
+	case <-time.After(job.Work):
+	case <-ctx.Done():
+		result = context.Cause(ctx)
+	}
+	end := history.Event{Op: history.End, Name: job.Name, ID: e.ID, Token: run.Token}
+	if result != nil {
+		end.Error = result.Error()
+	}
+	n.log.Add(end)
+	return result
+}
+
+func (n *node) report(job workload.Job, err error) {
+	if err != nil && !errors.Is(err, errPlanned) {
+		n.log.Add(history.Event{Op: history.Report, Name: job.Name, Error: err.Error()})
+	}
+}
+
+func (n *node) startTimers(ctx context.Context) error {
+	for job, opts := range map[workload.Job][]timer.Option{
+		workload.EverySlot: {timer.Recurring(), timer.CatchUpAll()},
+		workload.Latest:    {timer.Recurring()},
+		workload.Long:      {timer.Recurring(), timer.Immediate()},
+		workload.Careful:   {timer.Recurring(), timer.AtMostOnce()},
+		workload.Edited:    nil,
+		workload.OneShot:   nil,
+	} {
+		opts = append(opts, timer.NodeWide(n.store, job.Name), timer.OnError(func(err error) { n.report(job, err) }))
+		fn := func(ctx context.Context) error { return n.perform(ctx, job, history.Event{}, nil) }
+		var (
+			t   *timer.Timer
+			err error
+		)
+		if job == workload.Edited {
+			t, err = timer.At(ctx, grid(n.deployed(job)), fn, opts...)
+		} else {
+			t, err = timer.New(ctx, job.Period, fn, opts...)
+		}
+		if err != nil {
+			return err
+		}
+		n.working.Go(func() { <-t.Done() })
+	}
+	return nil
+}
+
+// repeat makes a call about every pause until ctx ends.
+func (n *node) repeat(ctx context.Context, job workload.Job, pause time.Duration, call func(*rand.Rand) error) {
+	rng := n.random(job.Name)
+	n.working.Go(func() {
+		for ctx.Err() == nil {
+			n.report(job, call(rng))
+			select {
+			case <-time.After(pause/2 + time.Duration(rng.Int64N(int64(pause)))):
+			case <-ctx.Done():
+			}
+		}
+	})
+}
+
+// A helperCall calls a helper that calls fn, and returns how many runs the helper says it recorded.
+type helperCall func(fn func(context.Context, history.Event) error) (recorded int, err error)
+
+// startHelper keeps calling a helper with a callback that fails one time in six.
+func (n *node) startHelper(ctx context.Context, job workload.Job, call helperCall) {
+	n.repeat(ctx, job, job.Period/2, func(rng *rand.Rand) error {
+		var tokens []int64
+		recorded, err := call(func(ctx context.Context, e history.Event) error {
+			tokens = append(tokens, timer.RunFrom(ctx).Token)
+			if rng.IntN(6) == 0 {
+				return n.perform(ctx, job, e, errPlanned)
+			}
+			return n.perform(ctx, job, e, nil)
+		})
+		for _, token := range tokens[:recorded] {
+			n.log.Add(history.Event{Op: history.Confirm, Name: job.Name, Token: token})
+		}
+		return err
+	})
+}
+
+// single makes a helperCall of a helper that runs its callback at most once.
+func single(helper func(timer.Func) (ran bool, err error)) helperCall {
+	return func(fn func(context.Context, history.Event) error) (int, error) {
+		ran, err := helper(func(ctx context.Context) error { return fn(ctx, history.Event{}) })
+		if ran && err == nil {
+			return 1, nil
+		}
+		return 0, err
+	}
+}
+
+func (n *node) startHelpers(ctx context.Context) {
+	once, scheduled, window, limit := workload.OnceEvery, workload.Scheduled, workload.Window, workload.Limit
+	n.startHelper(ctx, once, single(func(fn timer.Func) (bool, error) {
+		return n.store.RateLimit(once.Name).OnceEvery(ctx, once.Period, fn)
+	}))
+	n.startHelper(ctx, scheduled, single(func(fn timer.Func) (bool, error) {
+		return n.store.Scheduled(scheduled.Name).At(ctx, grid(scheduled.Period), fn)
+	}))
+	n.startHelper(ctx, window, func(fn func(context.Context, history.Event) error) (int, error) {
+		return n.store.SlidingWindow(window.Name).Advance(ctx, n.deployed(window), func(ctx context.Context, start, _ time.Time) error {
+			return fn(ctx, history.Event{Start: start.UTC()})
+		})
+	})
+	n.repeat(ctx, limit, limit.Period/2, func(*rand.Rand) error {
+		since := history.Now()
+		ok, _, err := n.store.RateLimit(limit.Name).Burst(workload.Burst).Allow(ctx, limit.Period)
+		if ok {
+			n.log.Add(history.Event{Op: history.Allow, Name: limit.Name, Since: since})
+		}
+		return err
+	})
+}
+
+// An errand is the payload of a task.
+type errand struct {
+	Work      time.Duration
+	FailFirst bool
+}
+
+func (n *node) startTasks(ctx context.Context) error {
+	job := workload.Tasks
+	queue, err := tasks.New[errand](n.store, job.Name)
+	if err != nil {
+		return err
+	}
+	n.working.Go(func() {
+		handle := func(ctx context.Context, task tasks.Task[errand]) (result error) {
+			if task.Payload.FailFirst && task.Attempt == 1 {
+				result = errPlanned
+			}
+			return n.perform(ctx, workload.Job{Name: job.Name, Work: task.Payload.Work}, history.Event{ID: task.ID}, result)
+		}
+		if err := queue.Work(ctx, handle, tasks.Grace(100*time.Millisecond),
+			tasks.Backoff(func(int) time.Duration { return 100 * time.Millisecond }),
+			tasks.OnError(func(err error) { n.report(job, err) })); err != nil {
+			n.log.Add(history.Event{Op: history.Flaw, Error: "Work returned " + err.Error()})
+		}
+	})
+	count := 0
+	n.repeat(ctx, job, job.Period, func(rng *rand.Rand) error {
+		if n.draining.Load() {
+			return nil
+		}
+		count++
+		return n.addTask(ctx, queue, fmt.Sprintf("%s-%d-%d", n.Name, os.Getpid(), count), rng)
+	})
+	return nil
+}
+
+// addTask adds a task with a new id, and cancels one in eight at once. Either call would give a
+// wrong answer if it took effect twice.
+func (n *node) addTask(ctx context.Context, queue *tasks.Queue[errand], id string, rng *rand.Rand) error {
+	spec := tasks.Spec[errand]{ID: id, After: time.Duration(rng.IntN(1500)) * time.Millisecond}
+	spec.Payload = errand{Work: workload.Tasks.Work, FailFirst: rng.IntN(6) == 0}
+	if rng.IntN(12) == 0 {
+		spec.Payload.Work = workload.Long.Work
+	}
+	e := history.Event{Op: history.Accept, Name: workload.Tasks.Name, ID: id, Since: history.Now()}
+	e.Slot = e.Since.Add(spec.After)
+	added, err := queue.Add(ctx, spec)
+	if err != nil {
+		return err
+	}
+	if !added {
+		e.Op, e.Error = history.Wrong, "Add refused a new id"
+	}
+	if rng.IntN(8) > 0 || !added {
+		n.log.Add(e)
+		return nil
+	}
+
+	// No Accept is recorded, since a Cancel that fails or is cut short may have taken effect.
+	was, err := queue.Cancel(ctx, id)
+	switch {
+	case err == nil && was == tasks.Waiting:
+		e.Op = history.Cancel
+	case (err == nil || errors.Is(err, tasks.ErrNotFound)) && history.Now().Before(e.Slot):
+		e.Op, e.Error = history.Wrong, fmt.Sprintf("Cancel of a waiting task returned %v, %v", was, err)
+	default:
+		return err
+	}
+	n.log.Add(e)
+	return nil
+}
