@@ -60,11 +60,13 @@ func runSeed(t *testing.T, topology topology, seed int) {
 			faults.Go(func() { assert.NoError(t, f.cause(&blow{r, f.name, own}), f.name) })
 		}
 		faults.Wait()
+		require.False(t, t.Failed(), "the harness could not cause a fault")
 		r.log.Add(history.Event{Op: history.Healed})
-		if t.Failed() || !r.awaitResumption() {
+		if !r.awaitResumption() {
 			break
 		}
 		require.NoError(t, r.redis.rejoin())
+		r.await("the harness to reconnect", r.redis.unreachable)
 		time.Sleep(time.Duration(rng.IntN(1000)) * time.Millisecond)
 	}
 	r.finish()

@@ -99,6 +99,13 @@ func (s *servers) everywhere(command ...any) (err error) {
 	return err
 }
 
+func (s *servers) unreachable() []string {
+	if err := s.everywhere("PING"); err != nil {
+		return []string{err.Error()}
+	}
+	return nil
+}
+
 func (s *servers) replication(server *redistest.Server, item string) string {
 	return s.clients[server].InfoMap(context.Background(), "replication").Item("Replication", item)
 }

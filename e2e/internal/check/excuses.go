@@ -76,9 +76,8 @@ func (c *checker) forgottenRun(r *run, seen time.Time) excuse {
 
 // unrecorded lists why the success of a might not have been in Redis when b was claimed.
 func (c *checker) unrecorded(a, b *run) []excuse {
-	excuses := []excuse{c.forgottenRun(a, b.At)}
-	if !a.confirmed {
-		excuses = append(excuses, c.hindered(a.Process, a.At, a.end))
+	if a.confirmed {
+		return []excuse{c.forgottenRun(a, b.At)}
 	}
-	return excuses
+	return []excuse{c.hindered(a.Process, a.At, a.end), c.forgottenRun(a, b.At)}
 }
