@@ -1,6 +1,7 @@
 package run
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,18 @@ func (p *Panic) Error() string {
 		return fmt.Sprintf("callback called runtime.Goexit\n\n%s", p.Stack)
 	}
 	return fmt.Sprintf("panic: %v\n\n%s", p.Value, p.Stack)
+}
+
+// culprits drops the frames that caught a panic or Goexit from its stack, so
+// that the line at fault comes first, and survives when the text is cut short.
+func culprits(stack []byte) []byte {
+	for _, frame := range []string{"\npanic(", "\nruntime.Goexit("} {
+		if _, below, ok := bytes.Cut(stack, []byte(frame)); ok {
+			lines := bytes.SplitN(below, []byte("\n"), 3) // a frame has two
+			return lines[len(lines)-1]
+		}
+	}
+	return stack
 }
 
 // A Signal is an error that steers a run without failing it, and so names its
@@ -62,7 +75,7 @@ func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outc
 		if returned {
 			outcome = c.outcome(limited, err)
 		} else {
-			err = &Panic{recover(), debug.Stack()}
+			err = &Panic{recover(), culprits(debug.Stack())}
 		}
 		c.end()
 		if observed != nil {
