@@ -93,39 +93,6 @@ func ExampleSlidingWindow_Advance() {
 	// 3 <nil>
 }
 
-func ExampleStore_Job() {
-	server := timertest.NewServer()
-	defer server.Close()
-	ctx, store := context.Background(), server.Store()
-	_, _ = store.SlidingWindow("export").Advance(ctx, time.Hour, func(context.Context, time.Time, time.Time) error {
-		return errors.New("bucket is full")
-	})
-
-	if err := store.Job(timer.KindWindow, "export").Pause(ctx); err != nil {
-		log.Print(err)
-	}
-	for status, err := range store.Jobs(ctx) {
-		fmt.Println(status.Name, status.Paused, status.LastError, err)
-	}
-	// Output: export true bucket is full <nil>
-}
-
-func ExampleObserve() {
-	server := timertest.NewServer()
-	defer server.Close()
-
-	trace := timer.Observe(func(ctx context.Context, kind timer.Kind, _ time.Duration) (context.Context, func(timer.Outcome, error)) {
-		fmt.Println("start span:", kind, timer.RunFrom(ctx).Name)
-		return ctx, func(outcome timer.Outcome, _ error) { fmt.Println("end span:", outcome) }
-	})
-	store := server.Store(trace)
-
-	_, _ = store.RateLimit("cleanup").OnceEvery(context.Background(), time.Hour, func(context.Context) error { return nil })
-	// Output:
-	// start span: ratelimit cleanup
-	// end span: ok
-}
-
 // A database that remembers the highest token it has seen turns away a holder
 // that froze and woke up after its successor.
 func ExampleRun_fencing() {

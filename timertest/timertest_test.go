@@ -26,7 +26,7 @@ func TestAWeekOfNightlyRuns(t *testing.T) {
 		_, err = timer.At(t.Context(), nightly, func(context.Context) error {
 			runs.Add(1)
 			return nil
-		}, timer.NodeWide(store, "backup"), timer.SubInterval(time.Hour))
+		}, timer.NodeWide(store, "backup"))
 		require.NoError(t, err)
 
 		time.Sleep(7 * 24 * time.Hour)
