@@ -2,11 +2,12 @@ package server
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
@@ -71,8 +72,7 @@ func (s *Server) changeHandler(w http.ResponseWriter, r *http.Request, url strin
 	// Once it has begun, a client that leaves must not strand tasks.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), clientTimeout)
 	defer cancel()
-	soon, cancelSoon := context.WithTimeout(ctx, redisTimeout)
-	defer cancelSoon()
+	soon := s.brief()
 	old, err := s.catalog.handler(soon, name)
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func (s *Server) changeHandler(w http.ResponseWriter, r *http.Request, url strin
 
 type taskRequest struct {
 	Key, Timestamp, Delay scalar
-	Params                json.RawMessage
+	Params                jsontext.Value
 	Handler               string
 }
 
@@ -135,8 +135,7 @@ func (s *Server) putTask(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 
-	ctx, cancel := brief(r)
-	defer cancel()
+	ctx := s.brief()
 	past, err := s.past(ctx, due)
 	if err != nil {
 		return err
@@ -183,8 +182,7 @@ func (s *Server) deleteTask(w http.ResponseWriter, r *http.Request) error {
 	if exec {
 		act = s.deliveries.Expedite
 	}
-	ctx, cancel := brief(r)
-	defer cancel()
+	ctx := s.brief()
 	if _, err := act(ctx, taskID(name, fields.Key.text)); err != nil && !errors.Is(err, queue.ErrNotFound) {
 		return err
 	}
@@ -200,8 +198,7 @@ func (s *Server) getTask(w http.ResponseWriter, r *http.Request) error {
 	if err := checkText("key", key, maxKey); err != nil {
 		return err
 	}
-	ctx, cancel := brief(r)
-	defer cancel()
+	ctx := s.brief()
 	task, err := s.deliveries.Get(ctx, taskID(name, key))
 	if errors.Is(err, queue.ErrNotFound) {
 		return refuse(http.StatusNotFound, "category %q has no task with the key %q", name, key)

@@ -42,10 +42,15 @@ type catalog struct {
 
 type usedName struct{ kind, name string }
 
-type catalogCall struct {
+// A question is the arguments of one call of catalog.lua.
+type question struct {
 	verb, name, value string
 	limit             int
+}
 
+type catalogCall struct {
+	question
+	place   int // among its flight's distinct questions
 	letter  byte
 	handler string
 }
@@ -65,7 +70,15 @@ func newCatalog(s *store.Store) *catalog {
 				r.Key(key)
 			}
 			r.Int(inUseFor.Milliseconds())
+			// A burst of deliveries asks one question many times.
+			places := make(map[question]int)
 			for _, call := range calls {
+				var repeated bool
+				if call.place, repeated = places[call.question]; repeated {
+					continue
+				}
+				call.place = len(places)
+				places[call.question] = call.place
 				r.Text(call.verb)
 				r.Text(call.name)
 				r.Text(call.value)
@@ -73,12 +86,12 @@ func newCatalog(s *store.Store) *catalog {
 			}
 		},
 		Decode: func(r batch.Reply, calls []*catalogCall) error {
-			if len(r.Text) != len(calls) || len(r.Extra) != len(calls) {
-				return fmt.Errorf("%w: the catalog answered %.40q", backend.ErrDamaged, r.Text)
-			}
 			c.clock.Store(new(r.Stamp))
-			for i, call := range calls {
-				call.letter, call.handler = r.Text[i], r.Extra[i]
+			for _, call := range calls {
+				if call.place >= min(len(r.Text), len(r.Extra)) {
+					return fmt.Errorf("%w: the catalog answered %.40q", backend.ErrDamaged, r.Text)
+				}
+				call.letter, call.handler = r.Text[call.place], r.Extra[call.place]
 			}
 			return nil
 		},
@@ -86,7 +99,8 @@ func newCatalog(s *store.Store) *catalog {
 	return c
 }
 
-func (c *catalog) do(ctx context.Context, call catalogCall) (handler string, err error) {
+func (c *catalog) do(ctx context.Context, q question) (handler string, err error) {
+	call := catalogCall{question: q}
 	if err := c.batcher.Do(ctx, c.shard, &call); err != nil {
 		return "", err
 	}
@@ -101,12 +115,12 @@ func (c *catalog) do(ctx context.Context, call catalogCall) (handler string, err
 
 // handler returns the category's handler as it is now, or "".
 func (c *catalog) handler(ctx context.Context, category string) (string, error) {
-	return c.do(ctx, catalogCall{verb: "get", name: category})
+	return c.do(ctx, question{verb: "get", name: category})
 }
 
 // setHandler removes the handler if url is empty.
 func (c *catalog) setHandler(ctx context.Context, category, url string) error {
-	_, err := c.do(ctx, catalogCall{verb: "set", name: category, value: url, limit: maxCategories})
+	_, err := c.do(ctx, question{verb: "set", name: category, value: url, limit: maxCategories})
 	if errors.Is(err, errAtLimit) {
 		return refuse(http.StatusTooManyRequests, "the limit of %d categories with a handler is reached; free one with DELETE /handler/CATEGORY", maxCategories)
 	}
@@ -122,7 +136,7 @@ func (c *catalog) use(ctx context.Context, kind, name string, limit int) error {
 	if time.Since(noted) < noteEvery {
 		return nil
 	}
-	_, err := c.do(ctx, catalogCall{verb: "use", name: name, value: kind, limit: limit})
+	_, err := c.do(ctx, question{verb: "use", name: name, value: kind, limit: limit})
 	if errors.Is(err, errAtLimit) {
 		return refuse(http.StatusTooManyRequests, "the limit of %d %s names in use is reached; a name is free a day after its last new task", limit, kind)
 	}
@@ -140,7 +154,7 @@ func (c *catalog) use(ctx context.Context, kind, name string, limit int) error {
 
 // ping reads from Redis.
 func (c *catalog) ping(ctx context.Context) error {
-	_, err := c.do(ctx, catalogCall{verb: "ping"})
+	_, err := c.do(ctx, question{verb: "ping"})
 	return err
 }
 

@@ -197,6 +197,21 @@ func TestAHangingEndpointDelaysNoOtherAndSpendsNoAttempts(t *testing.T) {
 	})
 }
 
+func TestManyHangingHostsLeaveRoomForAHealthyOne(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s, healthy := w.serve(server.Config{PerHost: 8, Concurrency: 20, Timeout: time.Hour}), listen(t, nil)
+		for i := range 6 {
+			slow := listen(t, hang(t, nil))
+			s.putNow(fmt.Sprint("slow", i), slow.URL, 6)
+			slow.next()
+		}
+		s.putNow("healthy", healthy.URL, 20)
+		for range 20 {
+			healthy.next()
+		}
+	})
+}
+
 func TestAHostHasACapOverAllItsPaths(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		release := make(chan struct{})

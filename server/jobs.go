@@ -2,13 +2,14 @@ package server
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/timer/timer/internal/queue"
 )
@@ -28,7 +29,7 @@ func queueName(r *http.Request) (string, url.Values, error) {
 type jobRequest struct {
 	ExecTime       scalar `json:"exec_time"`
 	Delay          scalar
-	Data           json.RawMessage
+	Data           jsontext.Value
 	Event, Webhook string
 	Method         string `json:"webhook_method"`
 }
@@ -70,8 +71,7 @@ func (s *Server) enqueue(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 
-	ctx, cancel := brief(r)
-	defer cancel()
+	ctx := s.brief()
 	past, err := s.past(ctx, due)
 	if err != nil {
 		return err

@@ -36,17 +36,20 @@ type lanes struct {
 	queue   *queue.Queue
 	key     string // of the set
 	perHost int
+	crowd   int // so many deliveries leave room for one in each idle lane only
 	nudges  chan struct{}
 
 	mu      sync.Mutex
+	busy    int              // places taken in hosts' lanes
 	all     map[string]*lane // those in use, or watched
 	watched map[string]*lane // those that may have parked tasks
 }
 
 type lane struct {
-	name        string
-	limit, busy int
-	waiters     []chan struct{} // closed to pass on a place
+	name    string
+	isHost  bool
+	busy    int
+	waiters []chan struct{} // closed to pass on a place
 
 	backlog  bool      // it is known to have parked tasks
 	parkedAt time.Time // when it last turned one away
@@ -61,9 +64,10 @@ func laneNames(t webhook.Target) (path, host string) {
 	return host + "/" + strconv.FormatUint(backend.Hash(t.Path()), 36), host
 }
 
-func newLanes(b *backend.Backend, q *queue.Queue, perHost int) *lanes {
+func newLanes(b *backend.Backend, q *queue.Queue, config Config) *lanes {
 	return &lanes{
-		backend: b, queue: q, key: b.Key(backend.ShardOf(catalogName), "http1", "backlogs"), perHost: perHost,
+		backend: b, queue: q, key: b.Key(backend.ShardOf(catalogName), "http1", "backlogs"),
+		perHost: config.PerHost, crowd: config.Concurrency - config.Concurrency/4,
 		nudges: make(chan struct{}, 1), all: map[string]*lane{}, watched: map[string]*lane{},
 	}
 }
@@ -72,13 +76,28 @@ func newLanes(b *backend.Backend, q *queue.Queue, perHost int) *lanes {
 func (ls *lanes) lane(name string) *lane {
 	l := ls.all[name]
 	if l == nil {
-		l = &lane{name: name, limit: ls.perHost}
-		if strings.Contains(name, "/") {
-			l.limit = (l.limit + 1) / 2
-		}
+		l = &lane{name: name, isHost: !strings.Contains(name, "/")}
 		ls.all[name] = l
 	}
 	return l
+}
+
+// room returns how many places a lane has free. It needs the lock.
+func (ls *lanes) room(l *lane) int {
+	switch {
+	case ls.busy >= ls.crowd:
+		return 1 - l.busy
+	case l.isHost:
+		return ls.perHost - l.busy
+	}
+	return (ls.perHost+1)/2 - l.busy
+}
+
+// take needs the lock.
+func (ls *lanes) take(l *lane, places int) {
+	if l.busy += places; l.isHost {
+		ls.busy += places
+	}
 }
 
 // enter takes a place in a lane, or returns the result that parks the task.
@@ -92,8 +111,8 @@ func (ls *lanes) enter(name string, due time.Time) (*lane, error) {
 	}
 	switch {
 	case overtakes:
-	case l.busy < l.limit:
-		l.busy++
+	case ls.room(l) > 0:
+		ls.take(l, 1)
 		return l, nil
 	case !l.backlog && ls.wait(l):
 		return l, nil
@@ -101,7 +120,7 @@ func (ls *lanes) enter(name string, due time.Time) (*lane, error) {
 	if due.After(l.newest) {
 		l.newest = due
 	}
-	if ls.watched[name] == nil || l.busy < l.limit {
+	if ls.watched[name] == nil || ls.room(l) > 0 {
 		ls.nudge()
 	}
 	l.backlog, l.parkedAt, ls.watched[name] = true, time.Now(), l
@@ -139,7 +158,7 @@ func (ls *lanes) leave(l *lane) {
 		l.waiters = l.waiters[1:]
 		return
 	}
-	if l.busy--; l.backlog {
+	if ls.take(l, -1); l.backlog {
 		ls.nudge()
 	}
 	ls.tidy(l)
@@ -217,7 +236,7 @@ func (ls *lanes) feedLane(ctx context.Context, l *lane, tick bool) error {
 	if tick {
 		l.expected = 0
 	}
-	room, list := l.limit-l.busy-l.expected, tick && !l.listed
+	room, list := ls.room(l)-l.expected, tick && !l.listed
 	if !tick && !l.backlog {
 		room = 0
 	}

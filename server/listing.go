@@ -119,7 +119,7 @@ func (s *Server) listTasks(w http.ResponseWriter, r *http.Request) error {
 		b = append(b, '[')
 	}
 	send := func() bool {
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(clientTimeout))
+		hurry(w, clientTimeout)
 		_, err := w.Write(b)
 		b, begun = b[:0], true
 		return err == nil

@@ -101,9 +101,8 @@ func (s *Server) dequeue(w http.ResponseWriter, r *http.Request) error {
 	if !poll.leased {
 		poll.lease = writeTime
 	}
-	// Go cannot extend an HTTP/2 deadline once it has passed.
-	conn := http.NewResponseController(w)
-	_ = conn.SetWriteDeadline(time.Now().Add(poll.wait + 2*clientTimeout))
+	// The wait may be longer than the WriteTimeout of the application's server.
+	hurry(w, poll.wait+clientTimeout)
 	w.Header().Set("Cache-Control", "no-store")
 
 	q := s.polls.queue(name)
@@ -120,7 +119,7 @@ func (s *Server) dequeue(w http.ResponseWriter, r *http.Request) error {
 		return errEnvelope
 	}
 
-	_ = conn.SetWriteDeadline(time.Now().Add(writeTime))
+	hurry(w, writeTime)
 	switch {
 	case r.Context().Err() != nil || !writeAll(w, body):
 		err = q.HandBack(sound...)

@@ -1,12 +1,13 @@
 package server
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/timer/timer/internal/backend"
 )
@@ -53,9 +54,6 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 func writeJSON(w http.ResponseWriter, status int, body []byte) error {
 	h := w.Header()
 	h["Content-Type"] = []string{"application/json"}
-	if len(body) > 1024 { // net/http counts a short one
-		h["Content-Length"] = []string{strconv.Itoa(len(body))}
-	}
 	w.WriteHeader(status)
 	_, err := w.Write(body)
 	return err
@@ -63,16 +61,21 @@ func writeJSON(w http.ResponseWriter, status int, body []byte) error {
 
 // reply writes a 200. A client that has gone is no error of the route's.
 func reply(w http.ResponseWriter, body []byte) error {
+	if len(body) > 1024 { // a short one fits in the connection's buffer
+		hurry(w, clientTimeout)
+	}
 	_ = writeJSON(w, http.StatusOK, body)
 	return nil
+}
+
+// hurry gives the client d from now to take what is written next.
+func hurry(w http.ResponseWriter, d time.Duration) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(d))
 }
 
 // appendString appends s as a JSON string. Replies are put together by hand so
 // that payloads pass through byte for byte, and are not scanned again.
 func appendString(b []byte, s string) []byte {
-	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
-		return append(append(append(b, '"'), s...), '"')
-	}
-	quoted, _ := json.Marshal(s)
-	return append(b, quoted...)
+	b, _ = jsontext.AppendQuote(b, s) // it mends invalid UTF-8
+	return b
 }

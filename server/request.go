@@ -2,8 +2,8 @@ package server
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -11,6 +11,9 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // readJSON decodes the request's body, whatever its content type, into fields.
@@ -19,9 +22,13 @@ func readJSON[T any](w http.ResponseWriter, r *http.Request) (fields T, err erro
 		return fields, bodyTooLarge()
 	}
 	// Memory follows the bytes that arrive, not those that are announced.
-	var body bytes.Buffer
-	body.Grow(int(min(max(r.ContentLength, 0), 64<<10)) + bytes.MinRead)
-	_, err = body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody))
+	var body []byte
+	if r.ContentLength > 0 && r.ContentLength <= 64<<10 {
+		body = make([]byte, r.ContentLength)
+		_, err = io.ReadFull(r.Body, body)
+	} else {
+		body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return fields, bodyTooLarge()
 	}
@@ -33,7 +40,7 @@ func readJSON[T any](w http.ResponseWriter, r *http.Request) (fields T, err erro
 	case err != nil:
 		return fields, invalid("the body cannot be read: %v", err)
 	}
-	return decodeJSON[T](body.Bytes())
+	return decodeJSON[T](body)
 }
 
 func bodyTooLarge() error {
@@ -51,16 +58,20 @@ func decodeJSON[T any](body []byte) (fields T, err error) {
 	case body[0] != '{':
 		return fields, invalid("the body must be a JSON object, but it starts with %.1q", body)
 	}
-	err = json.Unmarshal(body, &fields)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		want := strings.NewReplacer("[]string", "list of strings").Replace(wrong.Type.String())
-		return fields, invalid("%s must be a %s, not a JSON %s", strings.ToLower(wrong.Field), want, wrong.Value)
+	// Version 2 of encoding/json reads a payload once, where version 1 does twice.
+	err = json.Unmarshal(body, &fields, leniently)
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return fields, invalid("the body is not valid JSON: %v, at byte %d", syntax.Err, syntax.ByteOffset)
 	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fields, invalid("the body is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
+	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
+		want := strings.Replace(fmt.Sprint(wrong.GoType), "[]string", "list of strings", 1)
+		return fields, invalid("%.40s must be a %s", strings.TrimPrefix(string(wrong.JSONPointer), "/"), want)
 	}
 	return fields, err
 }
+
+// leniently takes whatever the original servers did. It never changes.
+var leniently = json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // A scalar is a field that clients write with or without quotes.
 type scalar struct {
@@ -68,14 +79,16 @@ type scalar struct {
 	present, quoted bool
 }
 
-// UnmarshalJSON takes null for absent.
-func (s *scalar) UnmarshalJSON(data []byte) error {
-	*s = scalar{present: string(data) != "null", quoted: data[0] == '"'}
-	if s.quoted {
-		return json.Unmarshal(data, &s.text)
+// UnmarshalJSONFrom takes null for absent.
+func (s *scalar) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	if d.PeekKind() == '"' {
+		token, err := d.ReadToken()
+		*s = scalar{token.String(), true, true}
+		return err
 	}
-	s.text = string(data)
-	return nil
+	value, err := d.ReadValue()
+	*s = scalar{text: string(value), present: value.Kind() != 'n'}
+	return err
 }
 
 // boolean is false if s is absent.
@@ -128,10 +141,10 @@ func checkText(what, text string, limit int) error {
 }
 
 // checkPayload returns the JSON to store, which is null if there was none.
-func checkPayload(field string, payload json.RawMessage) (json.RawMessage, error) {
+func checkPayload(field string, payload jsontext.Value) (jsontext.Value, error) {
 	switch {
 	case payload == nil:
-		return json.RawMessage("null"), nil
+		return jsontext.Value("null"), nil
 	case len(payload) > maxPayload:
 		if payload = compact(payload); len(payload) > maxPayload {
 			return nil, refuse(http.StatusRequestEntityTooLarge, "%s has %d bytes; the limit is 1 MiB", field, len(payload))
@@ -140,9 +153,8 @@ func checkPayload(field string, payload json.RawMessage) (json.RawMessage, error
 	return payload, nil
 }
 
-// compact removes the white space from valid JSON.
-func compact(valid []byte) []byte {
-	var b bytes.Buffer
-	_ = json.Compact(&b, valid)
-	return b.Bytes()
+// compact removes the white space from valid JSON, in place.
+func compact(valid jsontext.Value) jsontext.Value {
+	_ = valid.Compact()
+	return valid
 }

@@ -58,12 +58,9 @@ func (s *Server) routes() *http.ServeMux {
 // ServeHTTP answers a request. To mount the routes under a prefix, use
 // [http.StripPrefix].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	conn, deadline := http.NewResponseController(w), time.Now().Add(clientTimeout)
 	if r.ContentLength != 0 {
-		_ = conn.SetReadDeadline(deadline)
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(clientTimeout))
 	}
-	_ = conn.SetWriteDeadline(deadline.Add(clientTimeout))
-
 	check := s.gate.Check
 	if r.URL.Path == "/health" && s.gate.NeedsToken() {
 		check = access.CheckOrigin
@@ -76,9 +73,23 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mux.ServeHTTP(w, r)
 }
 
-// brief returns the context for a request's calls to Redis.
-func brief(r *http.Request) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(r.Context(), redisTimeout)
+// A deadline is a context that ends by itself.
+type deadline struct {
+	ctx    context.Context
+	cancel context.CancelFunc // never called, since requests share ctx
+	made   time.Time
+}
+
+// brief returns the context for a request's calls to Redis. The requests of one
+// second share it, which spares each a timer.
+func (s *Server) brief() context.Context {
+	d := s.deadline.Load()
+	if d == nil || time.Since(d.made) > time.Second {
+		d = &deadline{made: time.Now()}
+		d.ctx, d.cancel = context.WithTimeout(context.Background(), redisTimeout)
+		s.deadline.Store(d)
+	}
+	return d.ctx
 }
 
 // query, unlike [url.URL.Query], drops nothing in silence.
@@ -108,6 +119,7 @@ func (s *Server) health(w http.ResponseWriter, r *http.Request) error {
 
 func describe(w http.ResponseWriter, _ *http.Request) error {
 	w.Header().Set("Content-Type", "application/yaml")
+	hurry(w, clientTimeout)
 	_, _ = io.WriteString(w, openAPI)
 	return nil
 }

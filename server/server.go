@@ -17,6 +17,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -72,7 +73,8 @@ type Config struct {
 
 	// Concurrency is how many deliveries this server makes at once, 1,024 by
 	// default. PerHost of them, 64 by default, may go to one host and port, and
-	// half of those to one path. The rest wait in Redis.
+	// half of those to one path. The rest wait in Redis. Once three quarters of
+	// Concurrency are in use, only a host that has none gets another.
 	Concurrency, PerHost int
 
 	// MaxPolls is how many polls may be open at once. The default is 10,000.
@@ -117,6 +119,8 @@ type Server struct {
 	catalog *catalog
 	polls   *polls
 
+	deadline atomic.Pointer[deadline]
+
 	deliveries *queue.Queue // callbacks and webhook jobs
 	lanes      *lanes
 	nodes      *webhook.Nodes
@@ -153,7 +157,7 @@ func New(on *timer.Store, config Config) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("server: %w", err)
 	}
-	s.lanes = newLanes(s.backend, s.deliveries, config.PerHost)
+	s.lanes = newLanes(s.backend, s.deliveries, config)
 	s.mux = s.routes()
 	return s, nil
 }

@@ -120,8 +120,12 @@ func (g *Guard) Foresee(name string, port uint16) error {
 // dial checks each address after it is resolved and before it is contacted, so
 // a name that changes its answer gains nothing.
 func (g *Guard) dial(ctx context.Context, dialer net.Dialer, network, address string) (net.Conn, error) {
-	name, _, err := net.SplitHostPort(address)
+	name, service, err := net.SplitHostPort(address)
 	if err != nil {
+		return nil, err
+	}
+	port, _ := parsePort(service)
+	if err := g.Foresee(name, port); err != nil {
 		return nil, err
 	}
 	dialer.Control = func(_, resolved string, _ syscall.RawConn) error {

@@ -53,6 +53,9 @@ func ParseTarget(text string) (Target, error) {
 // Host returns the host and port, in one spelling. It is safe to print, which a
 // path or query may not be.
 func (t Target) Host() string {
+	if t.url.Port() != "" {
+		return strings.ToLower(t.url.Host)
+	}
 	return net.JoinHostPort(canonical(t.url.Hostname()), strconv.Itoa(int(t.port)))
 }
 

@@ -109,11 +109,7 @@ func (e *StatusError) Error() string {
 
 // Send makes one attempt. Its error names the host and no more of the URL.
 func (c *Client) Send(ctx context.Context, to Target, m Message) error {
-	err := c.Foresee(to)
-	if err == nil {
-		err = c.exchange(ctx, to, m)
-	}
-	if err != nil {
+	if err := c.exchange(ctx, to, m); err != nil {
 		return fmt.Errorf("%s %s: %w", m.Method, to.Host(), err)
 	}
 	return nil
@@ -122,7 +118,7 @@ func (c *Client) Send(ctx context.Context, to Target, m Message) error {
 func (c *Client) exchange(ctx context.Context, to Target, m Message) error {
 	limited, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	reply, err := c.transport.RoundTrip(c.request(to, m).WithContext(limited))
+	reply, err := c.transport.RoundTrip(c.request(limited, to, m))
 	if err != nil {
 		if ctx.Err() == nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
 			return fmt.Errorf("no answer within %v", c.timeout)
@@ -140,13 +136,14 @@ func (c *Client) exchange(ctx context.Context, to Target, m Message) error {
 	return nil
 }
 
-func (c *Client) request(to Target, m Message) *http.Request {
+func (c *Client) request(ctx context.Context, to Target, m Message) *http.Request {
 	now := strconv.FormatInt(time.Now().Unix(), 10)
-	r := &http.Request{Method: m.Method, URL: to.url, Header: http.Header{
-		"User-Agent":        {"timerd"},
-		"Webhook-Id":        {m.ID},
-		"Webhook-Timestamp": {now},
-	}}
+	values := []string{"timerd", m.ID, now, "application/json"} // in one allocation
+	r := (&http.Request{Method: m.Method, URL: to.url, Header: http.Header{
+		"User-Agent":        values[0:1:1],
+		"Webhook-Id":        values[1:2:2],
+		"Webhook-Timestamp": values[2:3:3],
+	}}).WithContext(ctx)
 	if c.key != nil {
 		mac := hmac.New(sha256.New, c.key)
 		mac.Write([]byte(m.ID + "." + now + "."))
@@ -158,7 +155,7 @@ func (c *Client) request(to Target, m Message) *http.Request {
 		r.SetBasicAuth(user.Username(), password)
 	}
 	if m.Body != nil {
-		r.Header["Content-Type"] = []string{"application/json"}
+		r.Header["Content-Type"] = values[3:]
 		r.ContentLength = int64(len(m.Body))
 		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(m.Body)), nil }
 		r.Body, _ = r.GetBody()
