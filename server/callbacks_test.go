@@ -21,16 +21,16 @@ const exact = `{"n":18446744073709551617,"f":1.10,"e":1E+2,"empty":[],"s":"<a&b>
 func TestATaskIsDeliveredWhenDueAndThenGone(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		s, e := w.serve(server.Config{}), listen(t, nil)
-		assert.Equal(t, okBody, s.ok("POST /handler/mail", `{"handler":"`+e.URL+`/in?a=1&b=2"}`))
+		sameBytes(t, okBody, s.ok("POST /handler/mail", `{"handler":"`+e.URL+`/in?a=1&b=2"}`))
 		due := time.Now().Add(1500 * time.Millisecond).Truncate(time.Millisecond)
-		assert.Equal(t, okBody, s.ok("POST /task/mail", fmt.Sprintf(
+		sameBytes(t, okBody, s.ok("POST /task/mail", fmt.Sprintf(
 			`{"TimeStamp":%d.%03d,"KEY":18446744073709551615,"Params":%s,"unknown":1}`, due.Unix(), due.UnixMilli()%1000, exact),
 			"Content-Type", "application/x-www-form-urlencoded"))
 
 		d := e.next()
 		assert.False(t, d.at.Before(due), "it was early")
 		assert.Equal(t, "POST /in?a=1&b=2 application/json", d.Method+" "+d.RequestURI+" "+d.Header.Get("Content-Type"))
-		assert.Equal(t, `{"cate":"mail","key":18446744073709551615,"params":`+exact+`,"inAdvance":false}`, d.body)
+		sameBytes(t, `{"cate":"mail","key":18446744073709551615,"params":`+exact+`,"inAdvance":false}`, d.body)
 		doc, _ := description()
 		assert.NoError(t, doc.Components.Schemas["Callback"].Value.VisitJSON(parse[any](t, d.body)))
 		s.await("/task/mail/18446744073709551615", 404, `{"code":404,"msg":`)
@@ -53,7 +53,7 @@ func TestGetReplaceAndDelete(t *testing.T) {
 		assert.Contains(t, s.ok("GET /task/a/7", ""), `"handler":"http://hooks.test/a"`)
 
 		for range 2 {
-			assert.Equal(t, okBody, s.ok("DELETE /task/a", `{"key":7,"timestamp":12345}`))
+			sameBytes(t, okBody, s.ok("DELETE /task/a", `{"key":7,"timestamp":12345}`))
 		}
 		s.refused(404, "no task", "GET /task/a/7", "")
 		assert.Contains(t, s.ok("GET /task/b/7", ""), `"params":null`)
@@ -78,10 +78,10 @@ func TestExecDeliversNow(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		s, e := w.serve(server.Config{}), listen(t, nil)
 		s.ok("POST /task/c", `{"key":"order/1","delay":"1h","params":[],"handler":"`+e.URL+`"}`)
-		assert.Equal(t, okBody, s.ok("DELETE /task/c", `{"key":"order/1","exec":true}`))
-		assert.Equal(t, `{"cate":"c","key":"order/1","params":[],"inAdvance":true}`, e.next().body)
+		sameBytes(t, okBody, s.ok("DELETE /task/c", `{"key":"order/1","exec":true}`))
+		sameBytes(t, `{"cate":"c","key":"order/1","params":[],"inAdvance":true}`, e.next().body)
 		s.await("/task/c/order%2F1", 404, "")
-		assert.Equal(t, okBody, s.ok("DELETE /task/c", `{"key":"order/1","exec":true}`))
+		sameBytes(t, okBody, s.ok("DELETE /task/c", `{"key":"order/1","exec":true}`))
 		e.nothing()
 	})
 }

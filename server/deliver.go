@@ -44,7 +44,7 @@ func (s *Server) deliver(ctx context.Context, task queue.Task) error {
 		if parked != nil {
 			return parked
 		}
-		defer s.lanes.leave(l) //nolint:revive // both are held until the attempt ends
+		defer s.lanes.leave(l) // both are held until the attempt ends
 	}
 
 	err = s.client.Send(ctx, target, message(task, e))

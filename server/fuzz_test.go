@@ -50,8 +50,9 @@ func FuzzRequest(f *testing.F) {
 				id := taskID("c", task.Key.text)
 				require.NoError(t, backend.CheckName("id", id))
 				sent := message(queue.Task{ID: id}, store(envelope{UID: "u", URL: task.Handler, TextKey: task.Key.quoted}, params, due))
-				var got taskRequest
-				require.NoError(t, json.Unmarshal(sent.Body, &got))
+				require.True(t, json.Valid(sent.Body))
+				got, err := decodeJSON[taskRequest](sent.Body)
+				require.NoError(t, err)
 				require.Equal(t, task.Key, got.Key)
 				require.Equal(t, params, []byte(got.Params))
 			}

@@ -203,7 +203,7 @@ func TestAWebhookJobIsSentAndNotPolled(t *testing.T) {
 }
 
 func TestBadJobInputNamesItsCause(t *testing.T) {
-	each(t, func(t *testing.T, w world) {
+	each(t, func(_ *testing.T, w world) {
 		s := w.serve(server.Config{})
 		for body, cause := range map[string]string{
 			`{"exec_time":1700000000000}`: "milliseconds",

@@ -3,7 +3,6 @@ package server_test
 import (
 	"fmt"
 	"io"
-	"net/http"
 	"net/http/httptest"
 	"net/netip"
 	"strings"
@@ -195,12 +194,7 @@ func TestOpenPollsAreLimited(t *testing.T) {
 
 func TestWhileRedisIsAwayTheAnswerIs503(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
-		options := w.options()
-		network := redistest.NewFaults(options.Dialer)
-		t.Cleanup(network.Close)
-		options.Dialer = network.Dial
-		client := redis.NewClient(options)
-		t.Cleanup(func() { _ = client.Close() })
+		client, network := w.faulty()
 		s, e := serve(t, client, server.Config{MaxAttempts: 1}), listen(t, nil)
 		s.ok("POST /handler/kept", `{"handler":"`+e.URL+`"}`)
 		s.ok("POST /task/kept", `{"key":1,"delay":"1s"}`)
@@ -217,6 +211,42 @@ func TestWhileRedisIsAwayTheAnswerIs503(t *testing.T) {
 		network.Heal()
 		s.await("/health", 200, "OK")
 		assert.Contains(t, e.next().body, "kept")
+	})
+}
+
+func TestLostRepliesCostNoAttemptAndRepeatNoDelivery(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		client, network := w.faulty()
+		s, e := serve(t, client, server.Config{MaxAttempts: 1, PerHost: 2}), listen(t, nil)
+		s.ok("POST /handler/c", `{"handler":"`+e.URL+`"}`)
+		const tasks = 40
+		for key := range tasks {
+			network.DropReplies(1)
+			s.ok("POST /task/c", fmt.Sprintf(`{"key":%d,"delay":"%dms"}`, key+1, key%3*10))
+		}
+		seen := map[string]bool{}
+		for range tasks {
+			seen[e.next().body] = true
+		}
+		assert.Len(t, seen, tasks)
+		assert.Positive(t, network.Dropped())
+		e.nothing()
+	})
+}
+
+func TestADamagedTaskHarmsNoOther(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s, e, client := w.serve(server.Config{}), listen(t, nil), w.client()
+		s.putNow("c", "", 2)
+		keys := client.Keys(t.Context(), "*http.payloads:deliveries").Val()
+		require.Len(t, keys, 1)
+		require.NoError(t, client.HSet(t.Context(), keys[0], "c/1", "junk").Err())
+		s.refused(500, "unreadable", "GET /task/c/1", "")
+		assert.NotContains(t, s.ok("GET /tasks", ""), "key=1")
+		s.ok("POST /handler/c", `{"handler":"`+e.URL+`"}`)
+		assert.Contains(t, e.next().body, `"key":2`)
+		e.nothing()
+		assert.Equal(t, "junk", client.HGet(t.Context(), keys[0], "c/1").Val())
 	})
 }
 
@@ -248,5 +278,3 @@ func TestBadConfigurationNamesItself(t *testing.T) {
 	_, err = server.New(nil, server.Config{})
 	assert.ErrorContains(t, err, "Store")
 }
-
-var _ http.Handler = (*server.Server)(nil)

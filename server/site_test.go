@@ -64,6 +64,14 @@ func (w world) client() *redis.Client {
 	return client
 }
 
+func (w world) faulty() (*redis.Client, *redistest.Faults) {
+	options := w.options()
+	network := redistest.NewFaults(options.Dialer)
+	w.t.Cleanup(network.Close)
+	options.Dialer = network.Dial
+	return world{w.t, func() *redis.Options { return options }}.client(), network
+}
+
 func (w world) serve(config server.Config) *site { return serve(w.t, w.client(), config) }
 
 // A site is a running server. Every reply that it gives to do is checked
@@ -199,6 +207,12 @@ func (s *site) await(path string, status int, text string) {
 		got := s.do("GET "+path, "")
 		return got.status == status && strings.Contains(got.body, text)
 	}, patience, 10*time.Millisecond, "%s never gave %d %s", path, status, text)
+}
+
+// sameBytes is stricter than JSONEq, which would let a rounded number pass.
+func sameBytes(t *testing.T, want, got string) {
+	t.Helper()
+	assert.Equal(t, want, got)
 }
 
 func parse[T any](t *testing.T, text string) (value T) {

@@ -135,8 +135,8 @@ func TestServeRefusesToStartAndSaysWhy(t *testing.T) {
 }
 
 func TestListenAddresses(t *testing.T) {
-	for text, want := range map[string]string{"": "127.0.0.1:7080", " 81 ": "127.0.0.1:81", "localhost:81": "localhost:81", "[::1]:81": "[::1]:81"} {
-		got, err := listenAddress(text, false)
+	for text, want := range map[string]string{"": "127.0.0.1:7080", "81": "127.0.0.1:81", "localhost:81": "localhost:81", "[::1]:81": "[::1]:81"} {
+		got, err := listenAddress(" "+text, false)
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
 	}
