@@ -15,6 +15,7 @@
 local META, PAYLOADS, RECORDS, WAITING, RUNNING, DEAD, PARKED = unpack(KEYS, FIRST_KEY)
 local CHANNEL, ARG = ARGV[FIRST_ARG], FIRST_ARG + 1
 local FORMAT = '1'
+local NEVER = math.huge
 local STEP = 256          -- tasks that one call reaps, sweeps or revives
 local MAX_BYTES = 4194304 -- of payloads in one reply
 local match, concat = string.match, table.concat
@@ -31,7 +32,7 @@ end
 
 -- Scripts do not roll back, so no key is written until all that change with it
 -- are known to have the right type. Reading a key shows that.
-local sound = {[META] = true}
+local sound = {}
 local function read(command, key, ...)
   sound[key] = true
   return call(command, key, ...)
@@ -42,10 +43,10 @@ local function score(text)
   return tonumber(text) or tonumber((string.gsub(text, 'e', '.0e')))
 end
 
--- head returns the lowest score in a sorted set, or infinity.
+-- head returns the lowest score in a sorted set, or NEVER.
 local function head(key)
   local text = read('ZRANGE', key, '0', '0', 'WITHSCORES')[2]
-  return text and score(text) or math.huge
+  return text and score(text) or NEVER
 end
 
 -- announce wakes the workers. An ACL may forbid it; they then poll.
@@ -55,7 +56,7 @@ end
 
 -- Writes are gathered, and flush makes one command of each kind. Between two
 -- flushes an id may be changed only once.
-local additions, removals, soonest = {}, {}, math.huge
+local additions, removals, soonest = {}, {}, NEVER
 
 local function add(key, a, b)
   local list = additions[key]
@@ -76,33 +77,40 @@ local function remove(key, id)
   end
 end
 
+local function write(key, removal, addition)
+  if removals[key] then
+    call(removal, key, unpack(removals[key]))
+  end
+  if additions[key] then
+    call(addition, key, unpack(additions[key]))
+  end
+  additions[key], removals[key] = nil, nil
+end
+
 local function flush()
   if not (next(additions) or next(removals)) then
     return
   end
-  local FIRST_SET = FIRST_KEY + 3
   local sooner = additions[WAITING] and soonest < head(WAITING)
-  for i = FIRST_KEY, #KEYS do
+  -- The payloads are written first, so they need no check.
+  for i = FIRST_KEY + 2, #KEYS do
     local key = KEYS[i]
-    if not sound[key] and (additions[key] or removals[key]) then
-      read(i < FIRST_SET and 'HLEN' or 'ZCARD', key)
+    if (additions[key] or removals[key]) and not sound[key] then
+      read(key == RECORDS and 'HLEN' or 'ZCARD', key)
     end
   end
   writing()
+  write(PAYLOADS, 'HDEL', 'HSET')
   if not version then
     version = FORMAT
     add(META, 'format', FORMAT)
   end
-  for i = FIRST_KEY, #KEYS do
-    local key = KEYS[i]
-    if removals[key] then
-      call(i < FIRST_SET and 'HDEL' or 'ZREM', key, unpack(removals[key]))
-    end
-    if additions[key] then
-      call(i < FIRST_SET and 'HSET' or 'ZADD', key, unpack(additions[key]))
-    end
+  write(META, 'HDEL', 'HSET')
+  write(RECORDS, 'HDEL', 'HSET')
+  for i = FIRST_KEY + 3, #KEYS do
+    write(KEYS[i], 'ZREM', 'ZADD')
   end
-  additions, removals, soonest = {}, {}, math.huge
+  soonest = NEVER
   -- Workers sleep until the head is due, so only a new head is news.
   if sooner then
     announce('due')
@@ -129,10 +137,12 @@ local function decode(text)
   return {state = state, token = tonumber(token), attempt = tonumber(attempt), due = tonumber(due), early = early, reason = reason}
 end
 
+local function encode(r)
+  return format('%s %d %d %d %s ', r.state, r.token, r.attempt, r.due, r.early) .. r.reason
+end
+
 local function store(id, r)
-  local text = format('%s %d %d %d %s ', r.state, r.token, r.attempt, r.due, r.early) .. r.reason
-  add(RECORDS, id, text)
-  return text
+  add(RECORDS, id, encode(r))
 end
 
 -- spot returns a parked task's member of the parked set, which sorts by group

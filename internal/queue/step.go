@@ -35,7 +35,7 @@ type ending struct {
 }
 
 const (
-	endDone = "done"
+	endDone = ""
 	endAck  = "ack"  // done, provided that the lease has not lapsed
 	endBack = "back" // hand back, at no cost in attempts
 )
@@ -100,8 +100,12 @@ func (c *consumer) encodeSteps(r *batch.Request, steps []*step) {
 	for _, s := range steps {
 		for _, e := range s.endings {
 			r.Text(e.id)
-			r.Int(e.token)
-			r.Text(e.how)
+		}
+	}
+	for _, s := range steps {
+		for _, e := range s.endings {
+			var digits [20]byte
+			r.Text("r " + string(strconv.AppendInt(digits[:0], e.token, 10)) + " " + e.how)
 		}
 	}
 	want := 0

@@ -1,8 +1,9 @@
 -- Records how runs ended, takes back lapsed leases, and claims due tasks.
 --
 -- ARGV    most attempts, most lateness, how long the dead are kept (0: no limit);
---         a count, and for each ended run its id, token and "verb[ delay text]";
---         then pairs of a lease and how many tasks to claim with it
+--         a count, the ids of so many ended runs, and for each "r <token> " if it
+--         succeeded, or else "r <token> <verb>[ <delay> <text>]"; then pairs
+--         of a lease and how many tasks to claim with it
 -- Reply   "<answers> <base> <claimed> <now> <wake>". An answer for each ended run
 --         is k recorded, s superseded, - not the holder, or ! damaged. The nth
 --         task claimed has the token base+n. Wake is when to look again, or 0.
@@ -11,7 +12,8 @@
 
 local maxAttempts, maxLateness, keepDead = tonumber(ARGV[ARG]), tonumber(ARGV[ARG + 1]), tonumber(ARGV[ARG + 2])
 local ENDED, FIRST_ENDED = tonumber(ARGV[ARG + 3]), ARG + 4
-local FIRST_LEASE = FIRST_ENDED + 3 * ENDED
+local FIRST_LEASE = FIRST_ENDED + 2 * ENDED
+local find = string.find
 local SET_ASIDE = 3600000000 -- how long a damaged task keeps out of the way
 
 -- Tokens follow the clock, so they still rise after the meta hash is lost.
@@ -27,14 +29,15 @@ end
 local function bury(id, r, reason)
   r.state, r.reason = 'd', reason
   add(DEAD, int(now), id)
-  return store(id, r)
+  store(id, r)
 end
 
 -- condemn buries a task that no worker holds, and tells the caller.
 local function condemn(id, r, reason)
   r.token = base
   add(META, 'token', int(base))
-  tell(id, bury(id, r, reason), '')
+  bury(id, r, reason)
+  tell(id, encode(r), '')
 end
 
 local function requeue(id, r, due)
@@ -58,7 +61,7 @@ local function delete(id)
 end
 
 local function conclude(id, r, verb, delay, text)
-  if verb == 'ack' then
+  if verb == '' or verb == 'ack' then
     delete(id)
   elseif verb == 'dead' then
     bury(id, r, text)
@@ -80,43 +83,40 @@ local function conclude(id, r, verb, delay, text)
   end
 end
 
-local function finishOne(id, text, token, how)
-  if how == 'done' and match(text, '^r (%d+) ') == token then
-    delete(id)
-    return 'k'
-  end
-  local r = decode(text)
+local function finishOne(id, r, ending)
+  local token, verb, delay, text = match(ending, '^r (%d+) (%a*) ?(%d*) ?(.*)$')
   if r.state == '!' then
     return '!'
-  end
-  local verb, delay, rest = match(how, '^(%a+) ?(%d*) ?(.*)$')
-  if not match(r.state, '[rncx]') or int(r.token) ~= token
+  elseif not match(r.state, '[rncx]') or r.token ~= tonumber(token)
       or verb == 'ack' and score(read('ZSCORE', RUNNING, id) or '0') <= now then
     return '-'
-  elseif r.state ~= 'r' then
+  end
+  remove(RUNNING, id)
+  if r.state ~= 'r' then
     supersede(id, r)
     return 's'
   end
-  conclude(id, r, verb, tonumber(delay), rest)
+  conclude(id, r, verb, tonumber(delay), text)
   return 'k'
 end
 
 local function finish()
-  local ids, answers, ended = {}, {}, {}
-  for i = 1, ENDED do
-    ids[i] = ARGV[FIRST_ENDED + 3 * i - 3]
+  local ids, endings = {unpack(ARGV, FIRST_ENDED, FIRST_ENDED + ENDED - 1)}, FIRST_ENDED + ENDED - 1
+  local records, plain = read('HMGET', RECORDS, unpack(ids)), 1
+  -- Mostly all have succeeded, and so each ending is the start of its record.
+  while records[plain] and find(records[plain], ARGV[endings + plain], 1, true) == 1 do
+    plain = plain + 1
   end
-  local records = read('HMGET', RECORDS, unpack(ids))
-  for i = 1, ENDED do
-    local id, at, answer = ids[i], FIRST_ENDED + 3 * i - 2, '-'
-    if records[i] and not ended[id] then
-      answer = finishOne(id, records[i], ARGV[at], ARGV[at + 1])
-    end
-    if answer == 'k' or answer == 's' then
-      ended[id] = true
-      remove(RUNNING, id)
-    end
-    answers[i] = answer
+  if plain > ENDED then
+    removals[PAYLOADS], removals[RECORDS], removals[RUNNING] = ids, ids, ids
+    flush()
+    return string.rep('k', ENDED)
+  end
+
+  local answers, ended = {}, {}
+  for i, id in ipairs(ids) do
+    answers[i] = records[i] and not ended[id] and finishOne(id, decode(records[i]), ARGV[endings + i]) or '-'
+    ended[id] = ended[id] or answers[i] ~= '-'
   end
   flush()
   return concat(answers)
@@ -125,7 +125,7 @@ end
 local function reap()
   local LAPSED = 'the lease lapsed: the worker died, stalled or lost Redis'
   local ids = read('ZRANGEBYSCORE', RUNNING, '-inf', int(now), 'LIMIT', '0', STEP)
-  for i, text in ipairs(read('HMGET', RECORDS, unpack(ids))) do
+  for i, text in ipairs(#ids > 0 and read('HMGET', RECORDS, unpack(ids)) or ids) do
     local id, r = ids[i], text and decode(text)
     remove(RUNNING, id)
     if not r or r.state == '!' then
@@ -165,73 +165,80 @@ local function admit(id, text, due, payload, token)
     condemn(id, r, 'it was later than MaxLateness allows')
   else
     r.state, r.token, r.attempt = 'r', token, r.attempt + 1
-    return store(id, r)
+    return encode(r)
   end
 end
 
 -- claim returns when the first of the leases that it grants will end.
 local function claim(wanted)
-  local due, ids = read('ZRANGEBYSCORE', WAITING, '-inf', int(now), 'WITHSCORES', 'LIMIT', '0', wanted), {}
-  for i = 1, #due / 2 do
+  local due = read('ZRANGEBYSCORE', WAITING, '-inf', int(now), 'WITHSCORES', 'LIMIT', '0', int(wanted))
+  if #due == 0 then
+    return NEVER
+  end
+  local ids = {unpack(due, 1, #due / 2)} -- for its size
+  for i = 1, #ids do
     ids[i] = due[2 * i - 1]
   end
   local count = fitting(ids)
   local records, payloads = read('HMGET', RECORDS, unpack(ids, 1, count)), read('HMGET', PAYLOADS, unpack(ids, 1, count))
-  local token, lease, left, ends, first = base, FIRST_LEASE - 2, 0, nil, math.huge
+  -- The arguments of HSET and ZADD overwrite what has been read of due.
+  local grants, leases, n = {unpack(due)}, due, 0
+  local token, lease, left, ends, first = base, FIRST_LEASE - 2, 0, nil, NEVER
   for i = 1, count do
-    local id, at, text = ids[i], score(due[2 * i]), records[i]
-    if text or not payloads[i] or maxLateness > 0 and now - at > maxLateness then
-      text = admit(id, text, at, payloads[i], token + 1)
+    local id, at, text, payload = ids[i], due[2 * i], records[i], payloads[i]
+    if text or not payload or find(at, 'e', 1, true) or maxLateness > 0 and now - at > maxLateness then
+      text = admit(id, text, score(at), payload, token + 1)
     else
-      text = format('r %d 1 %d 0 ', token + 1, at)
-      add(RECORDS, id, text)
+      text = format('r %d 1 %s 0 ', token + 1, at)
     end
     if text then
       if left == 0 then
         lease = lease + 2
-        left, ends = tonumber(ARGV[lease + 1]), int(now + tonumber(ARGV[lease]))
-        first = math.min(first, now + tonumber(ARGV[lease]))
+        left, ends = tonumber(ARGV[lease + 1]), int(now + ARGV[lease])
+        first = math.min(first, now + ARGV[lease])
       end
-      token, left = token + 1, left - 1
-      add(RUNNING, ends, id)
-      tell(id, text, payloads[i])
+      grants[n + 1], grants[n + 2], leases[n + 1], leases[n + 2] = id, text, ends, id
+      found[told + 1], found[told + 2], found[told + 3] = id, text, payload
+      token, left, n, told = token + 1, left - 1, n + 2, told + 3
     end
   end
   claimed = token - base
   add(META, 'token', int(token))
-  local taken = count - #(additions[WAITING] or {}) / 2
+  local taken = count - (additions[WAITING] and #additions[WAITING] / 2 or 0)
   flush()
+  if claimed > 0 then
+    call('HSET', RECORDS, unpack(grants, 1, n))
+    call('ZADD', RUNNING, unpack(leases, 1, n))
+  end
   if taken > 0 then
-    call('ZREMRANGEBYRANK', WAITING, '0', taken - 1)
+    call('ZREMRANGEBYRANK', WAITING, '0', int(taken - 1))
   end
   return first
 end
 
--- upon calls act if the head of key is delay old, and returns when it next is.
-local function upon(key, delay, act)
-  local at = head(key) + delay
-  if at > now then
-    return at
-  end
-  local sooner = act() or math.huge
-  return math.min(sooner, head(key) + delay)
-end
-
 local function apply()
-  local answers, wanted, wake = ENDED > 0 and finish() or '', 0, math.huge
+  local wanted = 0
   for i = FIRST_LEASE + 1, #ARGV, 2 do
-    wanted = wanted + tonumber(ARGV[i])
+    wanted = wanted + ARGV[i]
   end
-  if wanted > 0 then
-    wake = upon(RUNNING, 0, reap)
-    if not paused then
-      wake = math.min(wake, upon(WAITING, 0, function() return claim(wanted) end))
-    end
-    if keepDead > 0 then
-      wake = math.min(wake, upon(DEAD, keepDead, sweep))
-    end
+  local wake = head(RUNNING)
+  local answers = ENDED > 0 and finish() or ''
+  if wanted > 0 and wake <= now then
+    reap()
+    wake = head(RUNNING)
   end
-  return answers .. format(' %d %d %d %d', told > 0 and base or 0, claimed, now, wake == math.huge and 0 or math.max(wake, now))
+  if wanted > 0 and not paused then
+    local granted = claim(wanted)
+    wake = claimed == wanted and now or math.min(wake, granted, head(WAITING))
+  end
+  if wanted > 0 and keepDead > 0 then
+    local expiry = head(DEAD) + keepDead
+    if expiry <= now then
+      sweep()
+    end
+    wake = math.min(wake, expiry)
+  end
+  return answers .. format(' %d %d %d %d', told > 0 and base or 0, claimed, now, wake == NEVER and 0 or math.max(wake, now))
 end
 
 -- recall finds again what a call whose reply was lost has claimed and buried.
