@@ -31,6 +31,7 @@ type load struct {
 	Tasks, Concurrency    int
 	IDBytes, PayloadBytes int
 
+	runs     int           // short runs in each repeat, for a rate that wanders
 	structs  bool          // the payload is an order, in place of bytes
 	distance time.Duration // to Redis
 	blocks   time.Duration // how long a handler takes

@@ -87,7 +87,7 @@ func (b *bench) try(t trial, l load, libraries []string) (map[string]figures, er
 			return got, err
 		}})
 	}
-	return b.alternate(sides...)
+	return b.interleave(max(l.runs, 1), sides...)
 }
 
 func (b *bench) tryOnce(t trial, l load, library string) (_ figures, err error) {
@@ -135,7 +135,7 @@ func tasksSchedule() scenario {
 		}
 		b.reportPeers("in bulk (asynq: 64 goroutines)", perSecond, got, "rate", map[string]target{peerAsynq: times(4)})
 
-		l.Tasks, l.Concurrency = l.Tasks/10, 1
+		l.Tasks, l.Concurrency, l.runs = 2000, 1, size(b, 5, 2)
 		if got, err = b.try(scheduling, l, libraries()); err != nil {
 			return err
 		}
