@@ -3,6 +3,7 @@ package timer_test
 import (
 	"context"
 	"errors"
+	"reflect"
 	"runtime"
 	"slices"
 	"testing"
@@ -152,4 +153,15 @@ func TestCancelledTimersLeaveNothingBehind(t *testing.T) {
 		return len(left) == 0 && runtime.NumGoroutine() <= goroutines
 	})
 	runtime.KeepAlive(g)
+}
+
+func TestTimerInAGroupIsOneSmallAllocation(t *testing.T) {
+	assert.LessOrEqual(t, reflect.TypeFor[timer.Timer]().Size(), uintptr(224))
+	g := timer.NewGroup()
+	start := func() *timer.Timer {
+		tm, _ := timer.Every(t.Context(), time.Hour, succeed, timer.InGroup(g))
+		return tm
+	}
+	start()
+	assert.InDelta(t, 1, testing.AllocsPerRun(1000, func() { start().Cancel() }), 0)
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/timer/timer/internal/alarm"
 	"github.com/timer/timer/internal/calendar"
-	"github.com/timer/timer/internal/run"
 )
 
 // wallCheck is the longest that a calendar timer sleeps. Sleep is measured by
@@ -104,7 +103,7 @@ func (inProcess) claim(t *Timer, now alarm.Instant) attempt {
 	}
 	if asked := t.asked; asked != alarm.Never {
 		t.asked = alarm.Never
-		return t.attempt(t.describe(asked), now, max(at.Sub(asked), 0))
+		return t.firstAttempt(asked, now, max(at.Sub(asked), 0))
 	}
 	return attempt{}
 }
@@ -120,7 +119,7 @@ func (t *Timer) claimSlot(at, now alarm.Instant) attempt {
 		t.skipPast(at.Add(-t.maxLateness - 1))
 		return attempt{}
 	}
-	a := t.attempt(t.describe(t.slot), now, late)
+	a := t.firstAttempt(t.slot, now, late)
 	t.previous, t.slot, t.immediate = t.slot, following, false
 	if t.fixedDelay {
 		t.slot = alarm.Never
@@ -128,19 +127,23 @@ func (t *Timer) claimSlot(at, now alarm.Instant) attempt {
 	return a
 }
 
-func (t *Timer) describe(slot alarm.Instant) run.Info {
-	return run.Info{Name: t.name, Planned: t.timeOf(slot), Previous: t.timeOf(t.previous), Attempt: 1}
+func (t *Timer) firstAttempt(slot, now alarm.Instant, late time.Duration) attempt {
+	a := t.attempt(now, late)
+	a.info.Name, a.info.Attempt = t.name, 1
+	a.info.Planned, a.info.Previous = t.timeOf(slot), t.timeOf(t.previous)
+	return a
 }
 
 // rewind brings back the slots that the wall clock has put in the future again,
 // as far as none of them has run.
 func (t *Timer) rewind(at alarm.Instant) {
-	if t.previous != alarm.Never {
-		t.slot = min(t.slot, t.calendar.after(max(at, t.previous)))
-	} else if t.immediate {
+	switch {
+	case t.immediate:
 		t.slot = at
-	} else {
+	case t.previous == alarm.Never:
 		t.slot = min(t.slot, t.calendar.after(at))
+	default:
+		t.slot = min(t.slot, t.calendar.after(max(at, t.previous)))
 	}
 }
 

@@ -3,6 +3,7 @@ package timer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"time"
 
@@ -51,6 +52,7 @@ type source interface {
 // An attempt is one call of the callback. The zero value is none.
 type attempt struct {
 	ctx     *run.Context
+	info    *run.Info // of ctx
 	started alarm.Instant
 	late    time.Duration
 }
@@ -63,7 +65,7 @@ type result struct {
 
 // A retry is a failed run that waits for its next attempt.
 type retry struct {
-	info run.Info
+	info *run.Info // of the attempt that failed
 	at   alarm.Instant
 	last result
 }
@@ -93,7 +95,7 @@ func (t *Timer) start(opts []Option) (*Timer, error) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.source == (inProcess{}) {
+	if !t.isNodeWide() {
 		t.planFirst(now)
 	}
 	t.rest(now)
@@ -110,10 +112,9 @@ func (t *Timer) ring(now alarm.Instant) {
 		return
 	}
 	t.phase = busy
+	var owner any
 	if t.owner != nil {
-		strong, alive := t.owner.pin()
-		defer runtime.KeepAlive(strong)
-		if !alive && !t.ended() {
+		if owner = t.owner.pin(); owner == nil && !t.ended() {
 			t.end(ReasonCollected)
 		}
 	}
@@ -130,8 +131,12 @@ func (t *Timer) ring(now alarm.Instant) {
 	}
 	t.running = a.ctx
 	t.mu.Unlock()
+
+	var r result
+	defer t.finish(&a, &r) // also after runtime.Goexit
 	spec := run.Spec{Kind: run.Timer, Late: a.late, Timeout: t.timeout, Observer: t.observer}
-	a.ctx.Call(spec, t.fn, func(outcome run.Outcome, err error) { t.finish(a, result{outcome, err}) })
+	a.ctx.Call(spec, t.fn, func(outcome run.Outcome, err error) { r = result{outcome, err} })
+	runtime.KeepAlive(owner)
 }
 
 // begin returns the attempt to make now, if any.
@@ -145,7 +150,10 @@ func (t *Timer) begin(now alarm.Instant) attempt {
 			return attempt{}
 		default:
 			t.retry = nil
-			return t.attempt(r.info, now, now.Sub(r.at))
+			a := t.attempt(now, now.Sub(r.at))
+			*a.info = *r.info
+			a.info.Attempt++
+			return a
 		}
 	}
 	if t.ended() {
@@ -154,16 +162,18 @@ func (t *Timer) begin(now alarm.Instant) attempt {
 	return t.source.claim(t, now)
 }
 
-func (t *Timer) attempt(info run.Info, now alarm.Instant, late time.Duration) attempt {
+// attempt returns a new attempt, whose info is for the caller to fill in.
+func (t *Timer) attempt(now alarm.Instant, late time.Duration) attempt {
 	parent := t.ctx
 	if t.grace > 0 {
 		parent = context.WithoutCancel(parent)
 	}
-	return attempt{run.New(parent, info), now, late}
+	ctx, info := run.Blank(parent)
+	return attempt{ctx, info, now, late}
 }
 
 // finish follows every attempt, however it ended. It is called without the lock.
-func (t *Timer) finish(a attempt, r result) {
+func (t *Timer) finish(a *attempt, r *result) {
 	now := t.now()
 	stop := r.err != nil && errors.Is(r.err, ErrStop)
 	if stop {
@@ -180,29 +190,31 @@ func (t *Timer) finish(a attempt, r result) {
 		t.end(ReasonUser)
 	}
 	if r.err != nil {
-		t.fail(a, r, now)
+		t.fail(a, *r, now)
 	}
 	if t.retry == nil {
-		t.source.settle(t, r, now)
+		t.source.settle(t, *r, now)
 	}
-	if r.err != nil || t.source != (inProcess{}) {
+	if r.err != nil || t.isNodeWide() {
 		now = t.now() // reporting and recording take time
 	}
 	t.rest(now)
 }
 
 // fail reports a failed attempt, and plans the next if there is to be one.
-func (t *Timer) fail(a attempt, r result, now alarm.Instant) {
+func (t *Timer) fail(a *attempt, r result, now alarm.Instant) {
 	if r.outcome == run.Cancelled && t.echoes(a.ctx, r.err) {
 		return
+	}
+	if r.outcome == run.Lost && !errors.Is(r.err, ErrLeaseLost) {
+		r.err = fmt.Errorf("%w: %w", ErrLeaseLost, r.err)
 	}
 	t.failures++
 	t.unlocked(func() { t.report(r.err) })
 
-	info := run.From(a.ctx)
-	if at := now.Add(doubled(t.retryWait, info.Attempt-1)); info.Attempt < t.attempts && t.mayRetry(at, now) {
-		info.Attempt++
-		t.retry = &retry{info, at, r}
+	n := a.info.Attempt
+	if at := now.Add(doubled(t.retryWait, n-1)); n < t.attempts && t.mayRetry(at, now) {
+		t.retry = &retry{a.info, at, r}
 	}
 }
 

@@ -45,6 +45,11 @@ type nodeWide struct {
 	spent   bool          // no slot is left
 }
 
+func (t *Timer) isNodeWide() bool {
+	_, ok := t.source.(*nodeWide)
+	return ok
+}
+
 // A heldLease is the lease of one run, through all its attempts.
 type heldLease struct {
 	*turn.Grant
@@ -124,7 +129,9 @@ func (n *nodeWide) claim(t *Timer, now alarm.Instant) attempt {
 		return attempt{}
 	}
 	n.lease = lease
-	return t.attempt(lease.Info, t.now(), lease.Late)
+	a := t.attempt(t.now(), lease.Late)
+	*a.info = lease.Info
+	return a
 }
 
 func (n *nodeWide) settle(t *Timer, last result, _ alarm.Instant) {

@@ -90,8 +90,8 @@ func OnCancel(fn func(Reason)) Option {
 
 // OnError sets where errors are reported, in place of [log/slog]. It gets the
 // error of each failed attempt as it was returned, a panic with its stack, and a
-// node-wide timer's trouble with Redis. It does not get the context error of a
-// run that was cancelled on purpose. The timer waits for fn to return.
+// node-wide timer's trouble with Redis or its lease. It does not get the context
+// error of a run that was cancelled on purpose. The timer waits for fn to return.
 func OnError(fn func(error)) Option {
 	return option(func(t *Timer) error { t.own().onError = fn; return nil })
 }

@@ -57,9 +57,13 @@ func (r Reason) String() string {
 // Its methods are safe from any goroutine, also from inside its callbacks, and
 // none of them waits for a callback or for Redis.
 type Timer struct {
-	alarm alarm.Alarm[Timer]
+	// The order keeps what Reset needs together, and the size at 224 bytes.
+	membership
+	name     string
+	interval time.Duration
+	ctx      context.Context
+	*extras
 
-	// These do not change once the timer has started.
 	recurring, fixedDelay, catchUpAll, reusable bool
 
 	// mu guards what follows it. The unexported methods expect it to be held,
@@ -70,20 +74,16 @@ type Timer struct {
 	paused    bool
 	immediate bool // the next slot is the immediate one, which has no jitter
 
-	// The next slot, the slot of the last run, and the time of a pending
-	// RunNow: each is alarm.Never if there is none.
-	slot, previous, asked alarm.Instant
-	interval, jitter      time.Duration
+	slot   alarm.Instant // the next, or alarm.Never
+	jitter time.Duration
+	alarm  alarm.Alarm[Timer]
 
-	ctx     context.Context
-	fn      Func
-	name    string
-	running *run.Context
-	done    chan struct{} // made when someone asks
+	previous alarm.Instant // the slot of the last run, or alarm.Never
+	asked    alarm.Instant // when a pending RunNow was called, or alarm.Never
+	fn       Func
+	running  *run.Context
+	done     chan struct{} // made when someone asks
 	tally
-	*extras
-
-	membership
 }
 
 // New starts a timer that calls fn once, when interval has passed, or with
@@ -136,15 +136,17 @@ func Attach[T any](ctx context.Context, owner *T, interval time.Duration, fn fun
 
 // An owner is the weak reference of an attached timer.
 type owner interface {
-	// pin returns a strong reference, which keeps the owner while it is kept.
-	pin() (strong any, alive bool)
+	// pin returns the owner, which lives while the result is kept, or nil.
+	pin() any
 }
 
 type weakOwner[T any] struct{ weak.Pointer[T] }
 
-func (o weakOwner[T]) pin() (strong any, alive bool) {
-	p := o.Value()
-	return p, p != nil
+func (o weakOwner[T]) pin() any {
+	if strong := o.Value(); strong != nil {
+		return strong
+	}
+	return nil
 }
 
 // Cancel ends the timer with [ReasonUser], and cancels the context of a run in
@@ -169,12 +171,16 @@ func (t *Timer) Cancel() bool {
 // It does nothing and returns false if the timer has ended, is node-wide or is
 // on a calendar.
 func (t *Timer) Reset(d time.Duration) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.ended() || t.calendar != nil || t.source != (inProcess{}) {
+	if t.calendar != nil || t.isNodeWide() {
 		return false
 	}
-	now, was := t.now(), t.due()
+	now := t.now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ended() {
+		return false
+	}
+	was := t.due()
 	t.slot, t.jitter = now.Add(max(d, 0)), 0
 	// Putting a run off, as a debounce does all the time, leaves the alarm be.
 	// When that rings, it is set again.

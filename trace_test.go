@@ -3,6 +3,7 @@ package timer_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -169,4 +170,13 @@ func (l listedSlots) Next(after time.Time) time.Time {
 		return l[i]
 	}
 	return time.Time{}
+}
+
+func (tr *trace) reportsOf(text string) (n int) {
+	for _, err := range tr.reported() {
+		if strings.Contains(err.Error(), text) {
+			n++
+		}
+	}
+	return n
 }

@@ -203,8 +203,11 @@ func (l timerLoad) side(b *bench, name string, start tickStarter) side {
 		gone := weak.Make(meter)
 		b.cleanup(func() { awaitCollection(b, gone) })
 		jobs := l.jobs(ctx, meter)
+		// The timers must be garbage by the time that b's clean-up runs.
+		own := &bench{ctx: b.ctx}
+		defer own.unwind(0)
 		empty := liveBytes()
-		if err := start(ctx, b, jobs); err != nil {
+		if err := start(ctx, own, jobs); err != nil {
 			return nil, err
 		}
 		bytes := liveBytes() - empty

@@ -14,8 +14,9 @@ type Alarm[T any] struct {
 
 	// The wheel's lock guards the rest.
 	when       Instant
-	next, prev *Alarm[T]
-	list       listID
+	spot       spot
+	index      uint32    // in a bucket
+	next, prev *Alarm[T] // in a queue
 }
 
 // Init ties the alarm to a clock, which will ring it with owner.

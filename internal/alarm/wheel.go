@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"math/bits"
+	"slices"
 	"sync"
 	"time"
 )
@@ -18,23 +19,17 @@ const (
 	levelBits = 6
 	perLevel  = 1 << levelBits
 	levels    = (63 - tickBits + levelBits - 1) / levelBits
-	buckets   = levels * perLevel
 )
 
-// A listID says which of a wheel's lists an alarm is in.
-type listID uint16
+// A spot is where in a wheel an alarm is.
+type spot uint16
 
 const (
-	unset       listID = iota
-	ready              // due, and waiting for a worker
-	urgent             // the same, but exempt from the limit
-	firstBucket        // and then the other buckets, level by level
+	unset       spot = iota
+	ready            // due, and waiting for a worker
+	urgent           // the same, but exempt from the limit
+	firstBucket      // and then the other buckets, level by level
 )
-
-type list[T any] struct {
-	head, tail *Alarm[T]
-	earliest   Instant // no alarm in the list is due sooner
-}
 
 // A wheel keeps alarms in order of time, at a constant cost for each change. An
 // alarm waits in the finest level that reaches its time. When its bucket comes
@@ -51,7 +46,10 @@ type wheel[T any] struct {
 	wake     Instant // what the runtime timer is set for
 	rested   Instant // it is not set for earlier than this
 	occupied [levels]uint64
-	lists    [firstBucket + buckets]list[T]
+	queues   [firstBucket]queue[T]
+	buckets  [levels * perLevel]bucket[T]
+	spares   spares[T]
+	drained  []*chunk[T] // room for turn to work in
 }
 
 func newWheel[T any](clock *Clock[T], limit int, ring func(*T, Instant)) *wheel[T] {
@@ -62,8 +60,7 @@ func (w *wheel[T]) set(a *Alarm[T], when, now Instant) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.remove(a)
-	a.when = when
-	if w.place(a, now); when <= now {
+	if w.place(a, when, now); when <= now {
 		w.recruit()
 	} else {
 		w.wakeBy(when, now)
@@ -74,7 +71,7 @@ func (w *wheel[T]) hurry(a *Alarm[T]) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.remove(a)
-	w.push(urgent, a)
+	w.enqueue(urgent, a)
 	w.sleepIfEmpty()
 	w.recruit()
 }
@@ -88,7 +85,7 @@ func (w *wheel[T]) stop(a *Alarm[T]) {
 
 // sleepIfEmpty stops the runtime timer, which would keep the wheel in memory.
 func (w *wheel[T]) sleepIfEmpty() {
-	if w.wake != Never && w.occupied == [levels]uint64{} {
+	if w.wake != Never && !slices.ContainsFunc(w.occupied[:], func(level uint64) bool { return level != 0 }) {
 		w.wake = Never
 		w.clock.timer.Stop()
 	}
@@ -113,37 +110,41 @@ func (w *wheel[T]) fire() {
 
 // turn empties every bucket that has begun, and places its alarms anew.
 func (w *wheel[T]) turn(now Instant) {
-	var head *Alarm[T]
-	end, tick := &head, int64(now)>>tickBits
+	tick, drained := int64(now)>>tickBits, w.drained
 	for level := range levels {
 		for w.occupied[level] != 0 {
-			id, begins := w.firstOf(level)
+			n, begins := w.firstOf(level)
 			if begins > tick {
 				break
 			}
-			l := &w.lists[id]
-			*end, end = l.head, &l.tail.next
-			w.vacate(id)
+			drained = w.buckets[n].drainTo(drained)
+			w.vacate(n)
 		}
 	}
 	w.tick = tick
-	for head != nil {
-		a := head
-		head = a.next
-		w.place(a, now)
+	for _, c := range drained {
+		// A loop that does nothing but load has all its cache misses at once.
+		var whens [chunkSize]Instant
+		n := 0
+		for ; n < chunkSize && c[n] != nil; n++ {
+			whens[n] = c[n].when
+		}
+		for i, a := range c[:n] {
+			w.place(a, whens[i], now)
+		}
+		clear(c[:n])
+		w.spares.put(c)
 	}
+	clear(drained)
+	w.drained = drained[:0]
 }
 
 // firstOf returns the next bucket of an occupied level, and its first tick.
-func (w *wheel[T]) firstOf(level int) (_ listID, begins int64) {
+func (w *wheel[T]) firstOf(level int) (bucket int, begins int64) {
 	shift := level * levelBits
 	n := w.tick >> shift
 	n += int64(bits.TrailingZeros64(bits.RotateLeft64(w.occupied[level], -int(n%perLevel))))
-	return bucketOf(level, n), n << shift
-}
-
-func bucketOf(level int, n int64) listID {
-	return firstBucket + listID(level*perLevel) + listID(n&(perLevel-1))
+	return level*perLevel + int(n%perLevel), n << shift
 }
 
 // earliest returns an instant before which no alarm in a bucket is due.
@@ -151,58 +152,46 @@ func (w *wheel[T]) earliest() Instant {
 	earliest := Never
 	for level, occupied := range w.occupied {
 		if occupied != 0 {
-			id, _ := w.firstOf(level)
-			earliest = min(earliest, w.lists[id].earliest)
+			n, _ := w.firstOf(level)
+			earliest = min(earliest, w.buckets[n].earliest)
 		}
 	}
 	return earliest
 }
 
-func (w *wheel[T]) place(a *Alarm[T], now Instant) {
-	if a.when <= now {
-		w.push(ready, a)
+func (w *wheel[T]) place(a *Alarm[T], when, now Instant) {
+	if a.when = when; when <= now {
+		w.enqueue(ready, a)
 		return
 	}
-	level, at := 0, w.tick
-	n := max(int64(a.when)>>tickBits, at) // the wheel may have turned since now was read
-	for n-at >= perLevel {
-		level, n, at = level+1, n>>levelBits, at>>levelBits
+	level, at := spot(0), w.tick
+	tick := max(int64(when)>>tickBits, at) // the wheel may have turned since now was read
+	for tick-at >= perLevel {
+		level, tick, at = level+1, tick>>levelBits, at>>levelBits
 	}
-	w.occupied[level] |= 1 << (n & (perLevel - 1))
-	w.push(bucketOf(level, n), a)
+	offset := spot(tick & (perLevel - 1))
+	w.occupied[level] |= 1 << offset
+	a.spot = firstBucket + level*perLevel + offset
+	w.buckets[a.spot-firstBucket].add(a, &w.spares)
 }
 
-func (w *wheel[T]) push(id listID, a *Alarm[T]) {
-	l := &w.lists[id]
-	a.list, a.prev, a.next = id, l.tail, nil
-	if l.tail == nil {
-		l.head, l.earliest = a, a.when
-	} else {
-		l.tail.next, l.earliest = a, min(l.earliest, a.when)
-	}
-	l.tail = a
+func (w *wheel[T]) enqueue(s spot, a *Alarm[T]) {
+	a.spot = s
+	w.queues[s].push(a)
 }
 
 func (w *wheel[T]) remove(a *Alarm[T]) {
-	switch l := &w.lists[a.list]; {
-	case a.list == unset:
-		return
-	case a.prev == nil && a.next == nil:
-		w.vacate(a.list)
-	case a.prev == nil:
-		l.head, a.next.prev = a.next, nil
-	case a.next == nil:
-		l.tail, a.prev.next = a.prev, nil
+	switch a.spot {
+	case unset:
+	case ready, urgent:
+		w.queues[a.spot].remove(a)
 	default:
-		a.prev.next, a.next.prev = a.next, a.prev
+		n := int(a.spot - firstBucket)
+		if w.buckets[n].remove(a, &w.spares); w.buckets[n].size == 0 {
+			w.vacate(n)
+		}
 	}
-	a.list, a.prev, a.next = unset, nil, nil
+	a.spot = unset
 }
 
-func (w *wheel[T]) vacate(id listID) {
-	w.lists[id] = list[T]{}
-	if id >= firstBucket {
-		bucket := id - firstBucket
-		w.occupied[bucket/perLevel] &^= 1 << (bucket % perLevel)
-	}
-}
+func (w *wheel[T]) vacate(bucket int) { w.occupied[bucket/perLevel] &^= 1 << (bucket % perLevel) }

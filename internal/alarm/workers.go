@@ -18,7 +18,7 @@ func (w *wheel[T]) work() {
 		w.mu.Unlock()
 	}()
 	for a := w.waiting(); a != nil; a = w.waiting() {
-		if counted = 0; a.list == ready {
+		if counted = 0; a.spot == ready {
 			counted = 1
 		}
 		w.ringing += counted
@@ -37,10 +37,10 @@ func (w *wheel[T]) work() {
 
 // waiting returns the alarm that a free worker should ring, or nil.
 func (w *wheel[T]) waiting() *Alarm[T] {
-	if a := w.lists[urgent].head; a != nil || w.ringing >= w.limit {
+	if a := w.queues[urgent].head; a != nil || w.ringing >= w.limit {
 		return a
 	}
-	return w.lists[ready].head
+	return w.queues[ready].head
 }
 
 func (w *wheel[T]) recruit() {

@@ -50,6 +50,13 @@ func New(parent context.Context, info Info) *Context {
 	return &Context{parent: parent, info: info}
 }
 
+// Blank is New for a caller that fills in the Info itself, before the call. That
+// keeps copies of it off a stack that would otherwise have to grow for each run.
+func Blank(parent context.Context) (*Context, *Info) {
+	c := &Context{parent: parent}
+	return c, &c.info
+}
+
 func (c *Context) load() (current *state, value state) {
 	if current = c.state.Load(); current != nil {
 		value = *current
