@@ -27,7 +27,7 @@ func jobKinds() []timer.Kind {
 
 type jobsList struct {
 	Name  text   `arg:"" optional:"" help:"List only the names that contain this, in any case."`
-	Kind  string `help:"List only this kind: timer, schedule or window."`
+	Kind  string `placeholder:"KIND" help:"List only this kind: timer, schedule or window."`
 	Check bool   `help:"Exit with 4 if a listed job is failing, late or unreadable, and with 3 if there is none to list."`
 	format
 }
@@ -65,7 +65,7 @@ func (cmd *jobsList) Run(ctx context.Context, c *console, redis *redisFlags) err
 		case cmd.Check && jobs[0].Health.Trouble():
 			return exitError{errors.New(summary), exitTrouble}
 		}
-		cmd.remark(c, "%s", summary)
+		cmd.remark(c, summary)
 		return nil
 	})
 }
@@ -76,19 +76,19 @@ func tally(jobs []display.Job) string {
 	for _, j := range jobs {
 		counts[j.Health]++
 	}
-	summary := display.Plural(len(jobs), "job")
+	parts := []string{display.Plural(len(jobs), "job")}
 	for _, h := range []display.Health{display.Unreadable, display.Failing, display.Late, display.Paused} {
 		if counts[h] > 0 {
-			summary += fmt.Sprintf(", %s %s", display.Count(counts[h]), h)
+			parts = append(parts, display.Count(counts[h])+" "+string(h))
 		}
 	}
-	return summary
+	return strings.Join(parts, ", ")
 }
 
 // oneJob is the arguments that name a job.
 type oneJob struct {
 	Name text   `arg:"" help:"The job's name."`
-	Kind string `help:"timer, schedule, window or ratelimit; needed only if the name is in use under several."`
+	Kind string `placeholder:"KIND" help:"timer, schedule, window or ratelimit; needed only if the name is in use under several."`
 	format
 }
 
@@ -222,7 +222,7 @@ func (cmd *jobsRun) Run(ctx context.Context, c *console, redis *redisFlags) erro
 		case before.Kind == timer.KindSchedule:
 			return asked + "It starts when the application next calls the schedule."
 		case before.Health == display.Late:
-			return asked + "It waits for a process that has the timer, and none has looked for " + display.Duration(before.Lag) + "."
+			return asked + "The timer is " + display.Duration(before.Lag) + " behind, so check that some process has it."
 		}
 		return asked + "See how it went with timerd jobs show."
 	})

@@ -2,10 +2,12 @@ package main
 
 import (
 	"context"
+	"io"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -122,9 +124,9 @@ func TestAJobsTextStaysTextAndCanBeTypedBack(t *testing.T) {
 	eachShell(t, func(t *testing.T, sh shell) {
 		sh.window(hostile, 0, hostile)
 		assert.Contains(t, sh.ok("jobs", "list"), display.Text(hostile))
-		inJSON := jsonOf[[]object](sh, "jobs", "list")[0]["name"].(string)
-		assert.Equal(t, strings.ReplaceAll(hostile, "\xff", `\xff`), inJSON)
-		for _, name := range []string{hostile, display.Text(hostile), inJSON} {
+		decoded := jsonOf[[]object](sh, "jobs", "list")[0]["name"].(string)
+		assert.Equal(t, strings.ReplaceAll(hostile, "\xff", `\xff`), decoded)
+		for _, name := range []string{hostile, display.Text(hostile), decoded} {
 			sh.ok("jobs", "show", name)
 			sh.ok("jobs", "show", name, "--json")
 			sh.ok("jobs", "pause", name)
@@ -151,8 +153,55 @@ func TestACommandWithoutItsRedisSaysSoAndPrintsNoResult(t *testing.T) {
 
 	server := redistest.Start(t)
 	server.Kill()
-	out, message := typed(t, exitFailure, "tasks", "list", "--json", "--redis", "redis://:hunter2@"+server.Addr()+"?max_retries=-1")
+	out, message := typed(t, exitFailure, "tasks", "list", "--json", "--redis", ":hunter2@"+server.Addr()+"?max_retries=-1")
 	assert.Empty(t, out)
 	assert.Contains(t, message, server.Addr())
 	assert.NotContains(t, message, "hunter2")
+}
+
+func TestAMistypedCommandPointsToItsOwnHelp(t *testing.T) {
+	for want, args := range map[string][]string{
+		"timerd --help": {"job"}, "timerd jobs --help": {"jobs"}, "timerd tasks cancel --help": {"tasks", "cancel", "mail"},
+	} {
+		_, message := typed(t, exitUsage, args...)
+		assert.Contains(t, message, "see "+want)
+	}
+}
+
+func TestAnInterruptEndsACommandThatWaitsForRedis(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	client := server.Client()
+	require.NoError(t, client.Do(t.Context(), "CLIENT", "PAUSE", time.Hour.Milliseconds(), "WRITE").Err()) // scripts count as writes
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	var message strings.Builder
+	exit := make(chan int)
+	go func() {
+		exit <- run(ctx, []string{"jobs", "pause", "sync", "--redis", server.Addr() + "?read_timeout=1h"}, io.Discard, &message)
+	}()
+	shell{t: t}.await(func() bool { return strings.Contains(client.Info(ctx, "clients").Val(), "blocked_clients:1") })
+	interrupt()
+	assert.Equal(t, exitFailure, <-exit)
+	assert.Contains(t, message.String(), "interrupted")
+}
+
+func TestCommandsWorkOnAClusterOnceToldSo(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 0)
+	client := redis.NewClusterClient(cluster.Options())
+	t.Cleanup(func() { _ = client.Close() })
+	s, err := timer.NewStore(client)
+	require.NoError(t, err)
+	sh := shell{t: t, url: cluster.Servers[0].Addr(), store: s}
+	for name := range strings.SplitSeq("abcdefgh", "") {
+		sh.schedule(name)
+		require.NoError(t, sh.queue(name).After(t.Context(), "id", 0, nil))
+	}
+	for _, noun := range []string{"jobs", "tasks"} {
+		assert.Contains(t, sh.fails(exitUsage, noun, "list"), "add --redis-cluster")
+		sh.ok(noun, "pause", "h", "--redis-cluster")
+		paused := column(jsonOf[[]object](sh, noun, "list", "--redis-cluster"), "paused")
+		assert.ElementsMatch(t, []any{true, false, false, false, false, false, false, false}, paused)
+	}
 }

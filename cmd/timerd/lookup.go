@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/display"
@@ -35,14 +37,21 @@ func (f *redisFlags) connected(ctx context.Context, fn func(connection) error) e
 		return err
 	}
 	defer client.Close()
+	defer context.AfterFunc(ctx, func() { _ = client.Close() })() // nothing else interrupts a read
 	first, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	now, err := client.Time(first).Result()
-	if err != nil {
-		return fmt.Errorf("cannot use the Redis at %s: %w", f.Redis, err)
+	if err == nil {
+		err = fn(connection{store, f.Prefix, now})
+	} else if u, bad := parseRedisURL(f.Redis); bad == nil {
+		err = fmt.Errorf("cannot use the Redis at %s: %w", u.Host+u.Path, err)
 	}
-	err = fn(connection{store, f.Prefix, now})
-	if errors.Is(err, timer.ErrNoJob) || errors.Is(err, queue.ErrNotFound) { // it has only just gone
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return errors.New("interrupted; a change that was asked for may have been made")
+	case redis.HasErrorPrefix(err, "MOVED"):
+		return usageErrorf("this Redis is a node of a Cluster; add --redis-cluster")
+	case errors.Is(err, timer.ErrNoJob) || errors.Is(err, queue.ErrNotFound): // it has only just gone
 		return exitError{err, exitNotFound}
 	}
 	return err

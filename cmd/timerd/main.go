@@ -94,7 +94,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case answered:
 		return exitOK
 	case err != nil:
-		err = usageErrorf("%w; see timerd --help", err)
+		err = usageErrorf("%w; see %s --help", err, commandOf(err))
 	default:
 		err = command.Run()
 	}
@@ -106,6 +106,14 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return exit.code
 	}
 	return exitFailure
+}
+
+// commandOf returns as much of the command as was understood before err.
+func commandOf(err error) string {
+	if parse, ok := errors.AsType[*kong.ParseError](err); ok && parse.Context != nil && parse.Context.Selected() != nil {
+		return parse.Context.Selected().FullPath()
+	}
+	return "timerd"
 }
 
 func version() string {

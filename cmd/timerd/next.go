@@ -50,7 +50,7 @@ func (cmd *nextCommand) Run(ctx context.Context, c *console) error {
 	if err != nil {
 		return err
 	}
-	cmd.remark(c, "%s", calendar.Describe(schedule))
+	cmd.remark(c, calendar.Describe(schedule))
 	_, err = listing[comingRun, comingRun]{
 		header: []string{"RUN", "UTC", "WHEN", "CLOCK CHANGE"},
 		object: func(r comingRun) comingRun { return r },

@@ -33,6 +33,7 @@ func (t *text) Decode(ctx *kong.DecodeContext) error {
 	return err
 }
 
+//nolint:unparam // encoding.TextMarshaler has the error
 func (t text) MarshalText() ([]byte, error) { return []byte(display.ValidUTF8(string(t))), nil }
 
 // instant is t for JSON: in UTC, or null if it is zero.
@@ -139,9 +140,9 @@ func each[T any](items []T) iter.Seq2[T, error] {
 
 // remark prints a line for the reader that is no part of the result, so that
 // it stays out of a pipe. JSON comes without remarks.
-func (f format) remark(c *console, layout string, args ...any) {
+func (f format) remark(c *console, line string) {
 	if !f.JSON {
-		_, _ = fmt.Fprintln(c.err, display.Text(fmt.Sprintf(layout, args...)))
+		_, _ = fmt.Fprintln(c.err, display.Text(line))
 	}
 }
 

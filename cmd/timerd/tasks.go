@@ -27,7 +27,7 @@ type tasksCommand struct {
 
 // queueFlags are the flags of every tasks command.
 type queueFlags struct {
-	Space string `help:"tasks for a Go program's queue, http for the server's; needed only if the name is in use in both."`
+	Space string `placeholder:"SPACE" help:"tasks for a Go program's queue, http for the server's; needed only if the name is in use in both."`
 	format
 }
 
@@ -86,7 +86,7 @@ func queueOutcome(q *queue.Queue, id, action string) outcome {
 
 type tasksList struct {
 	Queue *text  `arg:"" optional:"" help:"The queue whose tasks to list: dead, then running, then waiting."`
-	State string `help:"List only the tasks in this state: waiting, running or dead."`
+	State string `placeholder:"STATE" help:"List only the tasks in this state: waiting, running or dead."`
 	Limit int    `short:"n" placeholder:"N" help:"Stop after this many."`
 	queueFlags
 }
@@ -118,7 +118,7 @@ func (cmd *tasksList) Run(ctx context.Context, c *console, redis *redisFlags) er
 		if _, err := taskListing(q.Ref, conn.now).print(c, cmd.format, first(cmd.Limit, tasksIn(ctx, q, counts, states, clip))); err != nil {
 			return err
 		}
-		cmd.remark(c, "%s", queueSummary(counts))
+		cmd.remark(c, queueSummary(counts))
 		return nil
 	})
 }
@@ -138,7 +138,7 @@ func (cmd *tasksList) listQueues(ctx context.Context, c *console, redis *redisFl
 		}
 		n, err := queueListing().print(c, cmd.format, first(cmd.Limit, queues))
 		if n == 0 && err == nil {
-			cmd.remark(c, "%s", conn.none(strings.TrimSpace(string(space)+" queue")))
+			cmd.remark(c, conn.none(strings.TrimSpace(string(space)+" queue")))
 		}
 		return err
 	})
