@@ -63,7 +63,7 @@ func (w *wheel[T]) set(a *Alarm[T], when, now Instant) {
 	if w.place(a, when, now); when <= now {
 		w.recruit()
 	} else {
-		w.wakeBy(when, now)
+		w.wakeBy(when)
 	}
 }
 
@@ -91,10 +91,10 @@ func (w *wheel[T]) sleepIfEmpty() {
 	}
 }
 
-func (w *wheel[T]) wakeBy(when, now Instant) {
+func (w *wheel[T]) wakeBy(when Instant) {
 	if when = max(when, w.rested); when < w.wake {
 		w.wake = when
-		w.clock.fireAfter(when.Sub(now))
+		w.clock.fireAfter(when.Sub(w.clock.Now()))
 	}
 }
 
@@ -104,7 +104,7 @@ func (w *wheel[T]) fire() {
 	now := w.clock.Sync()
 	w.turn(now)
 	w.wake, w.rested = Never, now.Add(Resolution)
-	w.wakeBy(w.earliest(), now)
+	w.wakeBy(w.earliest())
 	w.work()
 }
 
