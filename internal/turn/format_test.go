@@ -101,8 +101,8 @@ func FuzzRecord(f *testing.F) {
 			f.Add(fields[2])
 		}
 	}
-	f.Add(`1 01 0 0 {"last":"2000-01-01T00:00:00Z"}`)
-	f.Add(`1 1 1 1 {"last":"0002-01-01T00:00:00Z","claim":{"attempts":-1,"host":"h"},"later":[9223372036854775807]}`)
+	f.Add(`1 01 0 0 946684800`)
+	f.Add(`1 1 1 1 -62104060800 c a-1 h"h" n0 l9223372036854775807`)
 	turns := newTurns(nil)
 	f.Fuzz(func(t *testing.T, value string) {
 		for _, kind := range []run.Kind{run.Timer, run.Window, run.RateLimit} {
@@ -111,6 +111,9 @@ func FuzzRecord(f *testing.F) {
 			if err != nil {
 				require.ErrorIs(t, err, backend.ErrDamaged)
 				continue
+			}
+			if r.state != nil {
+				require.Equal(t, r.state, decodeState(r.state.encode()))
 			}
 			_, _ = turn.status(r)
 			switch kind {

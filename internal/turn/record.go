@@ -75,7 +75,8 @@ func (t Turn) read(value string, stamp backend.Stamp) (*record, error) {
 		rest, ok := cutNumbers(r.body+" ", r.rate[:])
 		sound = ok && rest == ""
 	default:
-		sound = json.Unmarshal([]byte(r.body), &r.state) == nil && r.state != nil && !r.state.Last.IsZero()
+		r.state = decodeState(r.body)
+		sound = r.state != nil
 	}
 	if !sound {
 		return nil, t.damaged(value)
@@ -151,32 +152,33 @@ func (t Turn) update(ctx context.Context, r *record, decide func(*record) (*chan
 }
 
 func (t Turn) swap(ctx context.Context, r *record, ch *change) (_ *record, swapped bool, err error) {
-	var body, entry []byte
+	body, ttl := "", "keep"
 	if r.state != nil {
-		if body, err = json.Marshal(r.state); err != nil {
-			return nil, false, err
-		}
-		if r.body == "" {
+		if body = r.state.encode(); r.body == "" {
 			if err := t.turns.index.Enter(ctx, backend.Entry{Kind: t.kind, Name: t.name, Entered: r.Now}); err != nil {
 				return nil, false, err
 			}
 		}
 	}
-	if ch.entry != nil {
-		if entry, err = json.Marshal(ch.entry); err != nil {
-			return nil, false, err
-		}
-	}
-	var channel, subject string
-	ttl, text := "keep", string(body)
 	if ch.ttl != keepTTL {
 		ttl = itoa(ch.ttl)
 	}
+	// Most swaps need neither the history nor a wake-up, and each argument costs.
+	verb, args := "swap", append(make([]string, 0, 7), string(ch.lease), itoa(r.revision), ttl, body)
+	if ch.entry != nil || body == "" {
+		var entry []byte
+		if ch.entry != nil {
+			if entry, err = json.Marshal(ch.entry); err != nil {
+				return nil, false, err
+			}
+		}
+		verb, args = "swap+log", append(args, string(entry))
+	}
 	if ch.notify && t.kind == run.Timer {
-		channel, subject = t.turns.channel, t.name
+		verb, args = verb+"+wake", append(args, t.turns.channel, t.name)
 	}
 
-	c, err := t.do(ctx, "swap", itoa(r.revision), string(ch.lease), ttl, text, string(entry), channel, subject)
+	c, err := t.do(ctx, verb, args...)
 	if err != nil {
 		return nil, false, err
 	}
@@ -184,6 +186,6 @@ func (t Turn) swap(ctx context.Context, r *record, ch *change) (_ *record, swapp
 	if err != nil || c.status == current {
 		return next, false, err
 	}
-	next.body, next.state = text, r.state
+	next.body, next.state = body, r.state
 	return next, true, nil
 }

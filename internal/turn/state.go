@@ -14,41 +14,41 @@ const (
 	slotsForeseen = 5
 )
 
-// state is the body of a timer's, a schedule's or a window's record. Its JSON
-// is part of the stored format.
+// state is the body of a timer's, a schedule's or a window's record. body.go says
+// how it is stored.
 type state struct {
 	// Last is how far the work has got: the latest slot that was claimed or
 	// skipped, or the start of the next window. At first it is the first start.
-	Last time.Time `json:"last"`
+	Last time.Time
 	// Fired says that Last is a slot.
-	Fired bool `json:"fired,omitzero"`
+	Fired bool
 	// Previous is the slot of the last run that was finished.
-	Previous time.Time `json:"previous,omitzero"`
+	Previous time.Time
 	// Due is the earliest slot that any process has planned. None before it
 	// runs, which keeps an edited schedule from firing for the past.
-	Due time.Time `json:"due,omitzero"`
+	Due time.Time
 	// Claim is the run that has begun and is not finished.
-	Claim *claim `json:"claim,omitzero"`
+	Claim *claim
 
-	Paused  bool      `json:"paused,omitzero"`
-	Resumed time.Time `json:"resumed,omitzero"`
-	Asked   time.Time `json:"asked,omitzero"` // for an extra run
+	Paused  bool
+	Resumed time.Time
+	Asked   time.Time // for an extra run
 
 	// The rest is only for people to read.
-	Words     string    `json:"words,omitzero"`
-	Next      time.Time `json:"next,omitzero"`
-	Later     []int64   `json:"later,omitzero"` // the runs that follow, in ms after Next
-	Succeeded time.Time `json:"succeeded,omitzero"`
-	Failed    time.Time `json:"failed,omitzero"`
-	Error     string    `json:"error,omitzero"`
+	Words     string
+	Next      time.Time
+	Later     []int64 // the runs that follow, in ms after Next
+	Succeeded time.Time
+	Failed    time.Time
+	Error     string
 }
 
 type claim struct {
-	Slot     time.Time `json:"slot"`
-	Extra    bool      `json:"extra,omitzero"`
-	Attempts int       `json:"attempts,omitzero"` // used so far
-	Host     string    `json:"host,omitzero"`     // empty while it waits for a process
-	Started  time.Time `json:"started,omitzero"`
+	Slot     time.Time
+	Extra    bool
+	Attempts int    // used so far
+	Host     string // empty while it waits for a process
+	Started  time.Time
 }
 
 // A Run is one entry of a name's history. Its JSON is part of the stored format.

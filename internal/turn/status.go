@@ -17,6 +17,7 @@ import (
 
 const (
 	listPage = 1000
+	runsKept = 20 // swap.lua trims the history to this, now and then
 
 	// pruneAfter is how old an entry of the index must be before a missing
 	// record counts as gone, rather than as about to be written.
@@ -92,7 +93,7 @@ func (r *record) rateStatus() Status {
 // Runs returns the history, newest first.
 func (t Turn) Runs(ctx context.Context) ([]Run, error) {
 	key := t.historyKey()
-	values, err := t.turns.backend.Client.LRange(ctx, key, 0, -1).Result()
+	values, err := t.turns.backend.Client.LRange(ctx, key, 0, runsKept-1).Result()
 	if redis.HasErrorPrefix(err, "WRONGTYPE") {
 		return nil, fmt.Errorf("%w: key %q has the wrong type", backend.ErrDamaged, key)
 	} else if err != nil {

@@ -1,16 +1,14 @@
 -- The verbs for records whose body belongs to Go, which replaces it whole, and
 -- the renewal of any lease. Each gets its key, the record or false, and the
 -- positions of that key and of the verb.
+--
+-- Redis hashes every byte of every string that Lua makes. So a record is never
+-- copied into the reply: the answer is "=", and the records follow as the extra.
 
 local HEADER = '^1 (%d+) (%d+) (%d+) '
 
 local function look(_, record)
-  if not record then
-    return '='
-  elseif record == '' or string.find(record, '\n', 1, true) then
-    return unreadable(record)
-  end
-  return '=' .. record
+  return record == '' and unreadable(record) or '='
 end
 
 -- touch is look, and starts the life of the record and its history anew.
@@ -23,11 +21,25 @@ local function touch(key, record, k, a)
   return look(key, record)
 end
 
+-- log adds a run to the history, or deletes that if there is none. It is trimmed
+-- only now and then, and touch keeps it alive. Its damage must not hold up work.
+local function log(history, run, ttl)
+  if run == '' then
+    return call('DEL', history)
+  end
+  local length = pcall('LPUSH', history, run)
+  if length == 1 and ttl ~= 'keep' and ttl ~= '0' then
+    call('PEXPIRE', history, ttl)
+  elseif not failed(length) and length >= 30 then
+    call('LTRIM', history, '0', '19')
+  end
+end
+
 -- swap replaces the body, if the record still has the revision that Go saw.
 -- "take" and "break" also need the lease to be free or to have lapsed.
-local function swap(key, record, k, a)
-  local history = KEYS[k + 1]
-  local expected, action, ttl, body, run, channel, subject = unpack(ARGV, a + 1, a + 7)
+local nowText, leaseText
+local function swap(key, record, k, a, verb)
+  local action, ttl, body = ARGV[a + 1], ARGV[a + 3], ARGV[a + 4]
   local revision, token, held = '0', '0', '0'
   if record then
     revision, token, held = match(record, HEADER)
@@ -35,45 +47,42 @@ local function swap(key, record, k, a)
       return unreadable(record)
     end
   end
-  if revision ~= expected or (action == 'take' or action == 'break') and tonumber(held) > now then
-    return look(key, record)
+  if revision ~= ARGV[a + 2] or held ~= '0' and (action == 'take' or action == 'break') and held + 0 > now then
+    return '='
   end
   if not writing() and not record then
     return '!'
   end
 
-  revision = int(after(tonumber(revision)))
+  if not nowText then
+    nowText, leaseText = int(now), int(now + lease)
+  end
+  revision = after(revision + 0)
+  revision = revision == now and nowText or int(revision)
   if action == 'take' or action == 'retake' then
-    token, held = revision, int(now + lease)
+    token, held = revision, leaseText
   elseif action ~= 'keep' then
     held = '0'
   end
-  local header = revision .. ' ' .. token .. ' ' .. held .. ' '
-  if body == '' then
-    call('DEL', history)
-  end
+  local header = '1 ' .. revision .. ' ' .. token .. ' ' .. held .. ' '
   if body == '' and held == '0' then
     call('DEL', key)
-    header = '0 0 0 '
+    header = '1 0 0 0 '
   elseif ttl == 'keep' then
-    call('SET', key, '1 ' .. header .. body, 'KEEPTTL')
+    call('SET', key, header .. body, 'KEEPTTL')
   elseif ttl == '0' then
-    call('SET', key, '1 ' .. header .. body)
+    call('SET', key, header .. body)
   else
-    call('SET', key, '1 ' .. header .. body, 'PX', ttl)
+    call('SET', key, header .. body, 'PX', ttl)
   end
 
-  -- Neither a damaged history nor a denied channel may hold up the work.
-  if run ~= '' and not failed(pcall('LPUSH', history, run)) then
-    call('LTRIM', history, '0', '19')
-    if ttl ~= 'keep' and ttl ~= '0' then
-      call('PEXPIRE', history, ttl)
-    end
+  if verb.log then
+    log(KEYS[k + 1], ARGV[a + 5], ttl)
   end
-  if channel ~= '' then
-    pcall('PUBLISH', channel, subject)
+  if verb.wake then
+    pcall('PUBLISH', ARGV[a + verb[3] - 1], ARGV[a + verb[3]]) -- it may be denied
   end
-  return '+1 ' .. header
+  return '+' .. header
 end
 
 local function renew(key, record, _, a)
@@ -94,16 +103,52 @@ end
 local verbs = {
   look = {look, 1, 0},
   touch = {touch, 2, 1},
-  swap = {swap, 2, 7},
   renew = {renew, 1, 1},
+  swap = {swap, 1, 4}, -- action, revision, ttl, body
+  ['swap+log'] = {swap, 2, 5, log = true}, -- and a run
+  ['swap+wake'] = {swap, 1, 6, wake = true}, -- and a channel and a subject
+  ['swap+log+wake'] = {swap, 2, 7, log = true, wake = true},
 }
 
-return once(function()
-  local lines, k, a = {}, FIRST_KEY, FIRST_ARG + 1
+-- walk runs each verb that has no line yet, and returns the records that go with
+-- the lines.
+local function walk(lines)
+  -- One MGET is cheaper than many GETs, but cannot tell a missing key from one
+  -- of the wrong type, and is out of date for a key that has since been written.
+  local values, written = #KEYS > 3 and call('MGET', unpack(KEYS)) or {}, {}
+  local records, n, k, a = {}, 1, FIRST_KEY, FIRST_ARG + 1
   while ARGV[a] do
-    local verb, record = verbs[ARGV[a]], pcall('GET', KEYS[k])
-    lines[#lines + 1] = failed(record) and unreadable(record) or verb[1](KEYS[k], record, k, a)
-    k, a = k + verb[2], a + verb[3] + 1
+    local verb, key = verbs[ARGV[a]], KEYS[k]
+    local record = not written[key] and values[k]
+    local line = lines[n]
+    if not record then
+      record = pcall('GET', key)
+      if failed(record) then
+        line, record = line or unreadable(record), record.err
+      end
+    end
+    line = line or verb[1](key, record, k, a, verb)
+    if line == '=' then
+      records[#records + 1] = record or ''
+    else
+      written[key] = true
+    end
+    lines[n] = line
+    n, k, a = n + 1, k + verb[2], a + verb[3] + 1
   end
+  return records
+end
+
+local lines, records = {}, nil
+return once(function()
+  records = walk(lines)
   return table.concat(lines, '\n')
+end, function(reply, stored)
+  if not stored then
+    return records
+  end
+  for line in string.gmatch(reply, '[^\n]+') do
+    lines[#lines + 1] = line
+  end
+  return walk(lines)
 end)

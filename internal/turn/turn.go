@@ -108,7 +108,7 @@ func (t *Turns) encode(r *batch.Request, calls []*call) {
 	r.Int(t.backend.LeaseTTL.Microseconds())
 	for _, c := range calls {
 		r.Key(c.key())
-		if c.verb == "swap" || c.verb == "touch" {
+		if c.verb == "touch" || strings.HasPrefix(c.verb, "swap+log") {
 			r.Key(c.historyKey())
 		}
 		r.Text(c.verb)
@@ -119,13 +119,19 @@ func (t *Turns) encode(r *batch.Request, calls []*call) {
 }
 
 func decode(r batch.Reply, calls []*call) error {
-	rest := r.Text
+	rest, records := r.Text, r.Extra
 	for _, c := range calls {
 		var line string
 		if line, rest, _ = strings.Cut(rest, "\n"); line == "" {
 			return fmt.Errorf("the script answered too few of %d calls", len(calls))
 		}
 		c.stamp, c.status, c.text = r.Stamp, line[0], line[1:]
+		if c.status == current {
+			if len(records) == 0 {
+				return fmt.Errorf("the script returned too few records for %d calls", len(calls))
+			}
+			c.text, records = records[0], records[1:]
+		}
 	}
 	return nil
 }
@@ -175,7 +181,7 @@ func (t *Turns) abandoned(c *call) {
 	switch {
 	case c.verb == "claim":
 		t.backend.Go(func() { _ = c.release(c.text, false) })
-	case c.verb == "swap" && action(c.args[1]).grants():
+	case strings.HasPrefix(c.verb, "swap") && action(c.args[0]).grants():
 		t.backend.Go(func() {
 			if header, err := parseRecord(c.text); err == nil {
 				_, _ = c.conclude(nil, header.token, handBack)

@@ -8,7 +8,7 @@
 -- ARGV    the lease TTL, then each verb and its arguments
 -- KEYS    each verb's keys
 -- Reply   a line for each verb, whose first character says what happened:
---           +  done          =  here is the record    -  not before this time
+--           +  done          =  the record follows    -  not before this time
 --           #  held until    x  not your lease        !  Redis is full
 --           ?  unreadable, and left alone
 
