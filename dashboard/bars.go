@@ -38,10 +38,14 @@ func newBar(i, n int, share float64, t tone, title string) bar {
 	return b
 }
 
-// roundUp returns the first of 2, 4, 6, 10, 20, 40 ... that is at least n. Half of it is round too.
+func scale(top, half string) []tick {
+	return []tick{{At: 0, Label: top}, {At: 50, Label: half}, {At: 100, Label: "0"}}
+}
+
+// roundUp returns the first of 2, 4, 6, 8, 10, 20, 40 ... that is at least n. Half of it is round too.
 func roundUp(n int64) int64 {
 	for power := int64(1); ; power *= 10 {
-		for _, step := range []int64{2, 4, 6, 10} {
+		for _, step := range []int64{2, 4, 6, 8, 10} {
 			if step*power >= n {
 				return step * power
 			}
@@ -70,13 +74,13 @@ func (f *frame) historyChart(runs []timer.PastRun) barChart {
 	top, columns := roundUpDuration(longest), max(kept, len(runs))
 	chart := barChart{
 		Summary: "The longest of " + display.Plural(len(runs), "run") + " took " + display.Duration(longest),
-		Scale:   []tick{{0, display.Duration(top)}, {50, display.Duration(top / 2)}, {100, "0"}},
+		Scale:   scale(display.Duration(top), display.Duration(top/2)),
 	}
 	for age, r := range slices.Backward(runs) {
 		b := newBar(columns-1-age, columns, float64(max(r.Duration, 1))/float64(top), outcomeBadge(r.Outcome).Tone, describeRun(r))
 		chart.Bars = append(chart.Bars, b)
-		if age%5 == 2 {
-			chart.Axis = append(chart.Axis, tick{b.Column + b.ColumnWidth/2, f.When(r.Started).Relative})
+		if age%3 == 1 {
+			chart.Axis = append(chart.Axis, tick{b.Column + b.ColumnWidth/2, f.When(r.Started).Relative, age%6 != 1})
 		}
 	}
 	return chart
@@ -94,19 +98,11 @@ func dueEdges() []time.Duration {
 
 // dueAxis returns the labels of every histogram.
 func dueAxis() []tick {
-	labelled := []time.Duration{-time.Hour, 0, time.Minute, 10 * time.Minute, time.Hour, day, 7 * day}
+	major := []time.Duration{-day, -time.Hour, 0, time.Minute, 10 * time.Minute, 2 * time.Hour, day, 7 * day}
 	edges := dueEdges()
-	var axis []tick
+	axis := make([]tick, len(edges))
 	for i, edge := range edges {
-		t := tick{100 * percent(i+1) / percent(len(edges)+1), display.Duration(edge)}
-		if edge == 0 {
-			t.Label = "now"
-		} else if edge < 0 {
-			t.Label += " ago"
-		}
-		if slices.Contains(labelled, edge) {
-			axis = append(axis, t)
-		}
+		axis[i] = tick{100 * percent(i+1) / percent(len(edges)+1), distance(edge), !slices.Contains(major, edge)}
 	}
 	return axis
 }
@@ -114,7 +110,7 @@ func dueAxis() []tick {
 // dueChart shows when tasks fall due, given how many do up to each of dueEdges, and beyond.
 func dueChart(counts []int) barChart {
 	edges, top := dueEdges(), roundUp(int64(slices.Max(counts)))
-	chart := barChart{Axis: dueAxis(), Scale: []tick{{0, abbreviate(top)}, {50, abbreviate(top / 2)}, {100, "0"}}}
+	chart := barChart{Axis: dueAxis(), Scale: scale(abbreviate(top), abbreviate(top/2))}
 	var due, later int
 	for i, n := range counts {
 		color := busy

@@ -40,7 +40,7 @@ func parsePlace(query url.Values) place {
 	return place{
 		View: view(query.Get("view")), Kind: query.Get("kind"),
 		Name: display.Unescape(query.Get("name")), ID: display.Unescape(query.Get("id")),
-		Show: query.Get("show"), Search: query.Get("q"), Page: int(max(page, 1) - 1),
+		Show: query.Get("show"), Search: display.Text(query.Get("q")), Page: int(max(page, 1) - 1),
 	}
 }
 

@@ -3,11 +3,10 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/display"
 	"github.com/timer/timer/internal/queue"
 )
 
@@ -16,9 +15,8 @@ const queueSlack = time.Minute
 
 // A queueView is a queue as the list and its own page show it.
 type queueView struct {
-	queue.Stats
-	At        place
-	Damage    string // why it cannot be read
+	display.Queue
+	At place
 	Histogram barChart
 	Buttons   []button
 }
@@ -28,17 +26,14 @@ func (d *dashboard) queueAt(at place) *queue.Queue {
 }
 
 func (d *dashboard) countQueue(ctx context.Context, ref queue.Ref) (queueView, error) {
-	v := queueView{At: place{View: viewQueue, Kind: string(ref.Space), Name: ref.Name}}
-	var err error
-	if v.Stats, err = d.queueAt(v.At).Stats(ctx); errors.Is(err, backend.ErrDamaged) {
-		v.Damage, err = err.Error(), nil
-	}
-	return v, err
+	at := place{View: viewQueue, Kind: string(ref.Space), Name: ref.Name}
+	counts, err := display.Survey(ctx, d.queueAt(at))
+	return queueView{Queue: counts, At: at}, err
 }
 
 // completeQueue adds what only a queue that is on the page needs.
 func (d *dashboard) completeQueue(ctx context.Context, f *frame, v queueView) (queueView, error) {
-	if v.Damage != "" {
+	if v.Problem != "" {
 		return v, nil
 	}
 	counts, err := d.queueAt(v.At).Histogram(ctx, dueEdges())
@@ -58,7 +53,7 @@ func (v queueView) Late() bool { return !v.Paused && v.OldestDue > queueSlack }
 
 // Owner says whose queue it is.
 func (v queueView) Owner() string {
-	if queue.Space(v.At.Kind) == queue.HTTP {
+	if v.Space == queue.HTTP {
 		return "HTTP server"
 	}
 	return "Go tasks"
@@ -72,14 +67,14 @@ func (v queueView) Badge() badge {
 // condition returns the queue's badge, and a rank that is lowest for the worst.
 func (v queueView) condition() (b badge, rank int) {
 	switch {
-	case v.Damage != "":
+	case v.Problem != "":
 		return badge{"Unreadable", bad}, 0
 	case v.Paused:
 		return badge{"Paused", idle}, 3
 	case v.Late():
 		return badge{"Late", warn}, 2
 	case v.Dead > 0:
-		return badge{"Has dead", bad}, 1
+		return badge{"Dead tasks", bad}, 1
 	}
 	return badge{"OK", good}, 4
 }

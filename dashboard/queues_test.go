@@ -80,7 +80,7 @@ func TestTheHistogramCountsEveryWaitingTask(t *testing.T) {
 			require.NoError(t, q.At(t.Context(), fmt.Sprint(i), time.Now().Add(minutes*time.Minute), nil))
 		}
 		b.open("?view=queues").follow("mail").shows(
-			"Waiting 7", "due 3", "1 task due for over 1d", "2 tasks due for 15m to 1h", "3 tasks due in 30m to 1h", "1 task due in over 30d")
+			"Waiting 7", "Due now 3", "1 task due for over 1d", "2 tasks due for 15m to 1h", "3 tasks due in 30m to 1h", "1 task due in over 30d")
 		assert.Contains(t, b.body, "3 tasks due, and 4 to come")
 	})
 }

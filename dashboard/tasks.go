@@ -67,7 +67,7 @@ func (d *dashboard) queuePage(ctx context.Context, f frame) (page, error) {
 	q := d.queueAt(f.At)
 	p := &queuePage{frame: f.as("queue", f.At.Label()), State: queue.Waiting}
 	var err error
-	if p.Queue, err = d.countQueue(ctx, q.Ref); err != nil || p.Queue.Damage != "" {
+	if p.Queue, err = d.countQueue(ctx, q.Ref); err != nil || p.Queue.Problem != "" {
 		return p, err
 	}
 	if p.Queue.Waiting+p.Queue.Running+p.Queue.Dead == 0 {

@@ -19,6 +19,7 @@ func (p percent) String() string { return strconv.FormatFloat(float64(p), 'f', 2
 type tick struct {
 	At    percent
 	Label string
+	Minor bool // it is left out where there is little room
 }
 
 const day = 24 * time.Hour
@@ -41,11 +42,19 @@ func along(d time.Duration) percent {
 
 // Axis returns the labels of every timeline.
 func (*frame) Axis() []tick {
-	return []tick{
-		{along(-7 * day), "7d"}, {along(-day), "1d"}, {along(-time.Hour), "1h"}, {along(-5 * time.Minute), "5m"},
-		{along(0), "now"},
-		{along(5 * time.Minute), "5m"}, {along(time.Hour), "1h"}, {along(day), "1d"},
+	var axis []tick
+	for _, d := range []time.Duration{-7 * day, -day, -time.Hour, -5 * time.Minute, 0, 5 * time.Minute, time.Hour, day} {
+		axis = append(axis, tick{At: along(d), Label: distance(d)})
 	}
+	return axis
+}
+
+// distance labels a time by how far it is from now, on either side.
+func distance(d time.Duration) string {
+	if d == 0 {
+		return "now"
+	}
+	return display.Duration(d)
 }
 
 // A timeline shows a job's recent and coming runs.

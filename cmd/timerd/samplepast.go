@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -46,7 +47,7 @@ func (p *samplePast) goTo(t time.Time) {
 }
 
 func (p *samplePast) replay(ctx context.Context, j sampleJob) error {
-	const runs = 20
+	const runs = 21 // the first visit only starts the clock
 	schedule, err := j.schedule()
 	if err != nil {
 		return err
@@ -69,11 +70,12 @@ func (p *samplePast) replay(ctx context.Context, j sampleJob) error {
 
 // visit does what a process with the job would do at this time.
 func (p *samplePast) visit(ctx context.Context, j sampleJob, schedule timer.Schedule) error {
-	work := func(context.Context) error {
+	work := func(ctx context.Context) error {
 		age := p.present.Sub(p.now)
 		took, err := j.draw(age)
 		p.goTo(p.now.Add(min(took, age)))
-		return err
+		// A run's end is reckoned by the local clock, unless its record has been written meanwhile.
+		return errors.Join(err, p.store.Job(j.kind, j.name).Resume(ctx))
 	}
 	if j.kind != timer.KindTimer {
 		return j.call(ctx, p.store, schedule, work)

@@ -44,8 +44,9 @@ function key(node) {
 function show(page) {
   const focused = document.activeElement;
   document.title = page.title;
-  morph($("#clock"), $("#clock", page));
-  morph($("main"), $("main", page));
+  for (const part of [".top nav", "#clock", "main"]) {
+    if ($(part, page)) morph($(part), $(part, page));
+  }
   if (focused !== document.activeElement) {
     (focused.isConnected ? focused : $("main")).focus({ preventScroll: true });
   }
