@@ -16,7 +16,7 @@ const queueSlack = time.Minute
 // A queueView is a queue as the list and its own page show it.
 type queueView struct {
 	display.Queue
-	At place
+	At        place
 	Histogram barChart
 	Buttons   []button
 }

@@ -33,7 +33,7 @@ func addDead(t *testing.T, q *tasks.Queue[[]byte], reason, payload string, ids .
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	died := make(chan error, len(ids))
+	died := make(chan struct{}, len(ids))
 	for _, id := range ids {
 		require.NoError(t, q.After(ctx, id, 0, []byte(payload)))
 	}
@@ -44,7 +44,7 @@ func addDead(t *testing.T, q *tasks.Queue[[]byte], reason, payload string, ids .
 		stop()
 	}()
 	fail := func(context.Context, tasks.Task[[]byte]) error { return tasks.Permanent(errors.New(reason)) }
-	require.NoError(t, q.Work(ctx, fail, tasks.OnError(func(err error) { died <- err })))
+	require.NoError(t, q.Work(ctx, fail, tasks.OnError(func(error) { died <- struct{}{} })))
 }
 
 func stateOf(t *testing.T, q *tasks.Queue[[]byte], id string) tasks.State {
@@ -76,8 +76,8 @@ func TestQueuesInTroubleComeFirst(t *testing.T) {
 func TestTheHistogramCountsEveryWaitingTask(t *testing.T) {
 	each(t, func(t *testing.T, store *timer.Store, b *browser) {
 		q := newQueue(t, store, "mail")
-		for i, minutes := range []time.Duration{-3000, -30, -40, 45, 46, 47, 100_000} {
-			require.NoError(t, q.At(t.Context(), fmt.Sprint(i), time.Now().Add(minutes*time.Minute), nil))
+		for i, minutes := range []int{-3000, -30, -40, 45, 46, 47, 100_000} {
+			require.NoError(t, q.At(t.Context(), fmt.Sprint(i), time.Now().Add(time.Duration(minutes)*time.Minute), nil))
 		}
 		b.open("?view=queues").follow("mail").shows(
 			"Waiting 7", "Due now 3", "1 task due for over 1d", "2 tasks due for 15m to 1h", "3 tasks due in 30m to 1h", "1 task due in over 30d")
@@ -175,7 +175,7 @@ func TestAnyNameWorksAndStaysText(t *testing.T) {
 			assert.NotContains(t, b.body, "<script>")
 			assert.NotContains(t, b.body, "<b id")
 			assert.NotContains(t, b.body, "ZgotmplZ")
-			assert.True(t, display.Lines(b.body) == b.body, "the page is all printable UTF-8")
+			assert.Equal(t, display.Lines(b.body), b.body, "the page is all printable UTF-8")
 			return b
 		}
 		for _, name := range names {

@@ -46,12 +46,12 @@ func (f frame) as(template, title string) frame {
 type moment struct {
 	time.Time
 	Relative string
-	Past bool // by a second or more
+	Past     bool // by a second or more
 }
 
 // When returns t as a moment.
 func (f *frame) When(t time.Time) moment {
-return moment{t.UTC(), display.Relative(t, f.Now), f.Now.Sub(t) >= time.Second}
+	return moment{t.UTC(), display.Relative(t, f.Now), f.Now.Sub(t) >= time.Second}
 }
 
 func exact(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 UTC") }

@@ -39,7 +39,7 @@ func sampleJobs() []sampleJob {
 			fault: "pg_dump: server closed the connection unexpectedly", flakiness: 0.1},
 		{kind: timer.KindTimer, name: "check-stock-levels", every: 15 * s, takes: 240 * ms},
 		{kind: timer.KindTimer, name: "expire-carts", every: 2 * m, takes: 1200 * ms, fault: "deadlock detected", flakiness: 0.1},
-		{kind: timer.KindTimer, name: "render-thumbnails", every: 30 * s, takes: 18 * s},
+		{kind: timer.KindTimer, name: "render-thumbnails", every: 30 * s, takes: 15 * s},
 		{kind: timer.KindWindow, name: "bill-api-usage", every: 5 * m, takes: 2 * s},
 		{kind: timer.KindSchedule, name: "send-sales-digest", cron: "CRON_TZ=America/New_York 0 9 * * mon-fri", takes: 40 * s},
 	}
