@@ -31,6 +31,7 @@ func scenarios() []scenario {
 		tasksIdle(),
 		tasksCrash(),
 		commands(),
+		dashboardPages(),
 		httpEnqueue(),
 		httpDeliver(),
 		httpWake(),
