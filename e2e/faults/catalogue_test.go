@@ -183,7 +183,8 @@ func (b *blow) denyPubSub() error {
 	defer b.record(history.Harmless, "", history.Now())
 	err := b.redis.everywhere("ACL", "SETUSER", workload.User, "resetchannels", "-@pubsub")
 	time.Sleep(workload.Lease * 3 / 2)
-	return errors.Join(err, b.redis.everywhere("ACL", "SETUSER", workload.User, "&timer:*", "+@pubsub"))
+	return errors.Join(err, b.redis.everywhere("ACL", "SETUSER", workload.User, "&timer:*", "&__sentinel__:hello", "+@pubsub"),
+		b.redis.everywhere("ACL", "LOG", "RESET"))
 }
 
 func (b *blow) freezeRedis() error {

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -92,12 +93,19 @@ func (r *rig) finish() {
 		return busy
 	})
 	r.await("the subscriptions to end", r.redis.channels)
+	assert.Empty(r.t, r.redis.denials())
 
 	verdict := check.History(r.events())
 	r.t.Logf("\n%v", verdict)
 	for _, v := range verdict.Violations[:min(len(verdict.Violations), 20)] {
 		r.t.Errorf("%s: %s", v.Rule, v.Detail)
 	}
+}
+
+func TestTheManualGivesTheACLThatIsTested(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/redis.md")
+	require.NoError(t, err)
+	assert.Contains(t, string(manual), " "+workload.ACL+"\n")
 }
 
 // No fault excuses anything here: each slot has exactly one run, unless a kill was mistimed.

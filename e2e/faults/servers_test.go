@@ -162,6 +162,17 @@ func (s *servers) rejoin() error {
 	return s.replicated.Rejoin(old)
 }
 
+// denials returns what the ACL has refused.
+func (s *servers) denials() (refused []string) {
+	for _, client := range s.clients {
+		entries, err := client.Do(context.Background(), "ACL", "LOG").Slice()
+		if err != nil || len(entries) > 0 {
+			refused = append(refused, fmt.Sprint(entries, err))
+		}
+	}
+	return refused
+}
+
 // channels returns the library's channels that somebody listens to.
 func (s *servers) channels() (names []string) {
 	for _, client := range s.clients {
