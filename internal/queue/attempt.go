@@ -159,7 +159,7 @@ func (a *attempt) Renew(ctx context.Context) (lost, err error) {
 //go:embed renew.lua
 var renewLua string
 
-var renewScript = batch.NewScript(queueLua, renewLua)
+var renewScript = batch.NewScript(queueLua, changeLua, renewLua)
 
 // A renewal is a call of renew.lua.
 type renewal struct {

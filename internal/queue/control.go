@@ -113,7 +113,7 @@ func groupNumber(group string) string { return strconv.FormatUint(backend.Hash(g
 //go:embed control.lua
 var controlLua string
 
-var controlScript = batch.NewScript(queueLua, controlLua)
+var controlScript = batch.NewScript(queueLua, changeLua, controlLua)
 
 // A control is a call of control.lua.
 type control struct {

@@ -143,7 +143,7 @@ func (q *Queue) invalid(id, format string, args ...any) error {
 
 func (s Spec) size() int { return len(s.ID) + len(s.Payload) }
 
-// due spells the due time for edit.lua.
+// due spells the due time for put.lua.
 func (s Spec) due() string {
 	if s.At.IsZero() {
 		return string(strconv.AppendInt(append(make([]byte, 0, 24), '+'), micros(s.After), 10))
@@ -151,10 +151,13 @@ func (s Spec) due() string {
 	return strconv.FormatInt(s.At.Add(time.Microsecond-1).UnixMicro(), 10)
 }
 
+//go:embed put.lua
+var putLua string
+
 //go:embed edit.lua
 var editLua string
 
-var editScript = batch.NewScript(queueLua, editLua)
+var editScript = batch.NewScript(queueLua, putLua, changeLua, editLua)
 
 // An edit is a call of edit.lua. Only a put has more than one spec.
 type edit struct {
@@ -214,8 +217,12 @@ func (q *Queue) encodeEdits(r *batch.Request, edits []*edit) {
 		for _, e := range section {
 			for _, s := range e.specs {
 				r.Text(s.ID)
-				r.Text(s.due())
 				r.Text(s.Payload)
+			}
+		}
+		for _, e := range section {
+			for _, s := range e.specs {
+				r.Text(s.due())
 			}
 		}
 		edits = edits[len(section):]

@@ -1,22 +1,6 @@
--- Creates, replaces, moves and cancels tasks.
---
--- ARGV    the size of the largest payload, then sections: a verb, a count, and
---         for each task its id, its due time ("+n" is from now) and its payload.
---         Only a "put" section may name an id twice.
--- Reply   a byte for each task, saying what it was before: w waiting, r running,
---         d dead, - nothing, ! damaged; or F if Redis is full
+-- Creates, replaces, moves and cancels tasks. put.lua has the arguments.
 
 local WAS = {w = 'w', p = 'w', r = 'r', n = 'r', x = 'r', c = '-', d = 'd', ['!'] = '!'}
-
-local parsed, parsedDue
-local function dueAt(i)
-  local text = ARGV[i]
-  if text ~= parsed then
-    parsed = text
-    parsedDue = string.byte(text) == 43 and now + tonumber(string.sub(text, 2)) or tonumber(text)
-  end
-  return parsedDue
-end
 
 local function held(r)
   return r.state == 'r' or r.state == 'n' or r.state == 'c' or r.state == 'x'
@@ -63,17 +47,13 @@ local function cancel(id, r)
 end
 
 local function section(verb, first, count, answers)
-  local ids = {}
-  for i = 1, count do
-    ids[i] = ARGV[first + 3 * i - 3]
-  end
-  local records = read('HMGET', RECORDS, unpack(ids))
+  local ids, records = recordsOf(first, count)
   local scores = verb ~= 'put' and read('ZMSCORE', WAITING, unpack(ids))
   local creates = verb == 'put' or verb == 'add'
   local full = creates and not writing()
   local done = #answers
   for i = 1, count do
-    local id, at = ids[i], first + 3 * i - 2
+    local id, at = ids[i], first + 2 * count + i - 1
     local r = records[i] and decode(records[i])
     local was = r and WAS[r.state] or scores and scores[i] and 'w' or '-'
     if was == '!' then
@@ -82,7 +62,7 @@ local function section(verb, first, count, answers)
       if full then
         was = 'F'
       else
-        add(PAYLOADS, id, ARGV[at + 1])
+        add(PAYLOADS, id, ARGV[first + 2 * i - 1])
         replace(id, r, dueAt(at), '0')
       end
     elseif creates or was == '-' or verb == 'revive' and was ~= 'd' then

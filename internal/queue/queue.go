@@ -67,6 +67,9 @@ type Ref struct {
 //go:embed queue.lua
 var queueLua string
 
+//go:embed change.lua
+var changeLua string
+
 // parts are a queue's keys, in the order that queue.lua takes them.
 var parts = [...]string{"meta", "payloads", "records", "waiting", "running", "dead", "parked"}
 

@@ -16,7 +16,7 @@ import (
 //go:embed step.lua
 var stepLua string
 
-var stepScript = batch.NewScript(queueLua, stepLua)
+var stepScript = batch.NewScript(queueLua, changeLua, stepLua)
 
 // A Claim is a task and the lease on it.
 type Claim struct {
