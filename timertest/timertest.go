@@ -1,7 +1,7 @@
 // Package timertest gives tests and examples a [timer.Store] on an embedded
 // Redis. It opens no port and runs the same scripts as a real server, and inside
-// [testing/synctest] its clock is the bubble's, so a test of a nightly job takes
-// milliseconds.
+// [testing/synctest] its clock is the bubble's, so a test of a nightly job need not
+// wait for the night.
 //
 // Make a server inside the bubble that uses it. It keeps nothing on disk, and
 // slows down beyond about 10,000 tasks in a queue.
