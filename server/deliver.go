@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"time"
@@ -11,8 +12,9 @@ import (
 	"github.com/timer/timer/internal/webhook"
 )
 
-// parkFor is a backstop: whoever removes the reason for parking a task frees it.
-const parkFor = 15 * time.Minute
+// park returns the result that parks a task. Whoever removes the reason frees
+// it, so the time is only a backstop, spread so that no backlog returns at once.
+func park(group string) error { return queue.Park(group, 10*time.Minute+rand.N(20*time.Minute)) }
 
 func noHandlerGroup(category string) string { return "category " + category }
 
@@ -30,7 +32,7 @@ func (s *Server) deliver(ctx context.Context, task queue.Task) error {
 			}
 			return queue.Snooze(time.Second) // no fault of the handler's
 		case e.URL == "":
-			return queue.Park(noHandlerGroup(name), parkFor)
+			return park(noHandlerGroup(name))
 		}
 	}
 	target, err := webhook.ParseTarget(e.URL)

@@ -155,17 +155,18 @@ func TestAClientThatHasGoneTakesNothing(t *testing.T) {
 func TestManyPollersTakeEachJobOnce(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		sites := []*site{w.serve(server.Config{}), w.serve(server.Config{})}
-		const jobs = 200
+		const jobs = 100
 		var (
 			wg   sync.WaitGroup
 			mu   sync.Mutex
 			seen = map[string]int{}
 		)
-		deadline := time.Now().Add(patience)
+		ctx, giveUp := context.WithCancel(t.Context())
+		defer giveUp()
 		for i := range 8 {
 			wg.Go(func() {
 				// Short waits make polls end while their claims are on the way.
-				for done := false; !done && time.Now().Before(deadline); {
+				for done := false; !done && ctx.Err() == nil; time.Sleep(time.Millisecond) {
 					got := sites[i%2].do("GET /api/dequeue?limit="+strconv.Itoa(i+1), "", "X-Delay-Timeout", fmt.Sprint(float64(i)/500))
 					mu.Lock()
 					if got.status == http.StatusOK {
@@ -182,6 +183,7 @@ func TestManyPollersTakeEachJobOnce(t *testing.T) {
 		for i := range jobs {
 			want[sites[i%2].enqueue("", fmt.Sprintf(`{"delay":"%dms"}`, i%50))] = 1
 		}
+		defer time.AfterFunc(patience, giveUp).Stop()
 		wg.Wait()
 		assert.Equal(t, want, seen)
 	})

@@ -127,7 +127,7 @@ func (ls *lanes) enter(name string, due time.Time) (*lane, error) {
 	if !l.listed {
 		return nil, queue.Park(name, sweepEvery) // no other server would know to free it
 	}
-	return nil, queue.Park(name, parkFor)
+	return nil, park(name)
 }
 
 // wait reports whether it was passed a place. It lets go of the lock meanwhile.
