@@ -117,7 +117,7 @@ func TestDueTimesAreKeptAndRoundedUp(t *testing.T) {
 			require.NoError(f, f.q.At(f.ctx, "a", given, ""))
 			assert.Equal(f, want, f.get("a").Due)
 		}
-		f.put("b", math.MaxInt64, "")
+		f.put("a", math.MaxInt64, "")
 		f.put("c", math.MinInt64, "")
 		w := f.work(nil)
 		assert.Equal(f, "c", w.next().ID)

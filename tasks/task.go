@@ -75,9 +75,11 @@ func decode[T any](t queue.Task) (Task[T], error) {
 			*p = json.RawMessage(t.Payload)
 		}
 	default:
-		if err := json.Unmarshal([]byte(t.Payload), p); err != nil {
+		var payload T // apart from task, which then needs no allocation
+		if err := json.Unmarshal([]byte(t.Payload), &payload); err != nil {
 			return task, fmt.Errorf("decoding the payload: %w", err)
 		}
+		task.Payload = payload
 	}
 	return task, nil
 }

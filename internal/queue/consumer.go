@@ -104,11 +104,7 @@ func (c *consumer) next(ctx context.Context, w *watch, limit int, lease time.Dur
 		if err := c.do(s); err != nil {
 			return nil, err
 		}
-		wait := backstop
-		if !s.wake.IsZero() {
-			wait = min(wait, s.stamp.Until(s.wake))
-		}
-		if w.lookAt = time.Now().Add(wait); len(s.claims) > 0 {
+		if w.lookAt = time.Now().Add(s.wait); len(s.claims) > 0 {
 			return s.claims, nil
 		}
 	}

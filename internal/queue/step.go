@@ -23,7 +23,7 @@ type Claim struct {
 	Task
 	Token int64
 
-	stamp       backend.Stamp
+	stamp       *backend.Stamp
 	revocations int64 // how many its consumer had heard of before it asked
 }
 
@@ -60,10 +60,9 @@ type step struct {
 
 	answers string
 	claims  []Claim
-	stale   []Claim // claimed, but cancelled or replaced before a resend told us
-	notices []error // tasks that died in the script, or are damaged
-	wake    time.Time
-	stamp   backend.Stamp
+	stale   []Claim       // claimed, but cancelled or replaced before a resend told us
+	notices []error       // tasks that died in the script, or are damaged
+	wait    time.Duration // until it is time to look again
 }
 
 // limits are what the script needs of a worker's settings. Zero is no limit.
@@ -126,16 +125,17 @@ func (c *consumer) decodeSteps(r batch.Reply, steps []*step) error {
 	if err != nil || len(numbers) != 4 || len(r.Extra)%3 != 0 {
 		return errReply
 	}
+	stamp, wait := r.Stamp, backstop
+	if numbers[3] != 0 {
+		wait = min(wait, stamp.Until(time.UnixMicro(numbers[3])))
+	}
 	// The nth claim has the token base+n, and belongs to the nth that was wanted.
 	base, owners := numbers[0], make([]*step, 0, len(steps))
 	for _, s := range steps {
 		if len(answers) < len(s.endings) {
 			return errReply
 		}
-		s.answers, answers, s.stamp = answers[:len(s.endings)], answers[len(s.endings):], r.Stamp
-		if numbers[3] != 0 {
-			s.wake = time.UnixMicro(numbers[3])
-		}
+		s.answers, answers, s.wait = answers[:len(s.endings)], answers[len(s.endings):], wait
 		for range s.want {
 			owners = append(owners, s)
 		}
@@ -155,7 +155,7 @@ func (c *consumer) decodeSteps(r batch.Reply, steps []*step) error {
 			return errReply
 		}
 		rec.Payload = fields[2]
-		s, claim := owners[n], Claim{Task: rec.Task, Token: rec.token, stamp: r.Stamp}
+		s, claim := owners[n], Claim{Task: rec.Task, Token: rec.token, stamp: &stamp}
 		if rec.phase == phaseRunning {
 			s.claims = append(s.claims, claim)
 		} else {

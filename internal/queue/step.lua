@@ -169,6 +169,24 @@ local function admit(id, text, due, payload, token)
   end
 end
 
+-- grant writes the first n arguments of each list.
+--
+-- Redis keeps a small hash or set as a list that every command searches, which
+-- slows a busy queue by a fifth. One long member, too long to be an id, makes it
+-- a hash table for as long as the key lasts.
+local function grant(grants, leases, n)
+  local long = claimed >= 12 and string.rep('--------------------------------', 17)
+  if long then
+    grants[n + 1], grants[n + 2], leases[n + 1], leases[n + 2], n = long, '', '0', long, n + 2
+  end
+  call('HSET', RECORDS, unpack(grants, 1, n))
+  call('ZADD', RUNNING, unpack(leases, 1, n))
+  if long then
+    call('HDEL', RECORDS, long)
+    call('ZREM', RUNNING, long)
+  end
+end
+
 -- claim returns when the first of the leases that it grants will end.
 local function claim(wanted)
   local due = read('ZRANGEBYSCORE', WAITING, '-inf', int(now), 'WITHSCORES', 'LIMIT', '0', int(wanted))
@@ -207,8 +225,7 @@ local function claim(wanted)
   local taken = count - (additions[WAITING] and #additions[WAITING] / 2 or 0)
   flush()
   if claimed > 0 then
-    call('HSET', RECORDS, unpack(grants, 1, n))
-    call('ZADD', RUNNING, unpack(leases, 1, n))
+    grant(grants, leases, n)
   end
   if taken > 0 then
     call('ZREMRANGEBYRANK', WAITING, '0', int(taken - 1))
