@@ -95,8 +95,8 @@ func (g *Group) Shutdown(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// A TimerStatus describes one timer of a [Group] at one moment.
-type TimerStatus struct {
+// A Member describes one timer of a [Group] at one moment.
+type Member struct {
 	Name            string
 	Next            time.Time // as from [Timer.Next]
 	Running, Paused bool
@@ -110,21 +110,21 @@ type TimerStatus struct {
 }
 
 // Timers describes the group's timers that are not yet done, in order of name.
-func (g *Group) Timers() []TimerStatus {
+func (g *Group) Timers() []Member {
 	members := g.members()
-	statuses := make([]TimerStatus, 0, len(members))
+	statuses := make([]Member, 0, len(members))
 	g.clock.Sync()
 	for _, t := range members {
 		t.mu.Lock()
 		if next := t.next(); t.phase != closed {
-			statuses = append(statuses, TimerStatus{
+			statuses = append(statuses, Member{
 				Name: t.name, Next: next, Running: t.running != nil, Paused: t.paused,
 				Runs: t.runs, Failures: t.failures, LastDuration: t.last, TotalDuration: t.total,
 			})
 		}
 		t.mu.Unlock()
 	}
-	slices.SortFunc(statuses, func(a, b TimerStatus) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(statuses, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
 	return statuses
 }
 

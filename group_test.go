@@ -114,7 +114,7 @@ func TestEachContextEndsOnlyItsOwnTimers(t *testing.T) {
 		cancel()
 		synctest.Wait()
 		due := tr.began.Add(time.Hour)
-		assert.Equal(t, []timer.TimerStatus{{Name: "c", Next: due}, {Name: "d", Next: due}}, g.Timers())
+		assert.Equal(t, []timer.Member{{Name: "c", Next: due}, {Name: "d", Next: due}}, g.Timers())
 	})
 }
 
@@ -126,7 +126,7 @@ func TestTimersListsCountsAndDurations(t *testing.T) {
 		tr.once(0, succeed, timer.Name("over"))
 		tr.every(time.Second, succeed, timer.Name("poll")).Pause()
 		tr.until(350 * milli)
-		assert.Equal(t, []timer.TimerStatus{
+		assert.Equal(t, []timer.Member{
 			{Name: "import", Running: true},
 			{Name: "poll", Paused: true},
 			{Name: "sweep", Next: tr.began.Add(400 * milli), Runs: 3, Failures: 1, LastDuration: 10 * milli, TotalDuration: 40 * milli},

@@ -21,12 +21,13 @@ func (c *steppedClock) now() time.Time       { return time.Now().Add(time.Durati
 func (c *steppedClock) step(d time.Duration) { c.offset.Add(int64(d)) }
 
 // dailyAtTen starts a timer whose wall clock reads the given time of day.
-func dailyAtTen(tr *trace, now time.Duration) (*steppedClock, *timer.Timer) {
+func dailyAtTen(tr *trace, now time.Duration) *steppedClock {
 	daily, err := timer.Daily("10:00", nil)
 	require.NoError(tr.t, err)
 	clock := new(steppedClock)
 	clock.step(now)
-	return clock, tr.at(daily, succeed, timer.WallClock(clock.now))
+	tr.at(daily, succeed, timer.WallClock(clock.now))
+	return clock
 }
 
 func TestAtRunsEachSlotInItsZoneAndEnds(t *testing.T) {
@@ -72,7 +73,7 @@ func TestScheduleThatStandsStillHasRunOut(t *testing.T) {
 
 func TestCalendarFollowsTheWallClockAcrossSuspend(t *testing.T) {
 	aloneAndGrouped(t, func(t *testing.T, tr *trace) {
-		clock, _ := dailyAtTen(tr, 9*time.Hour)
+		clock := dailyAtTen(tr, 9*time.Hour)
 		clock.step(45 * time.Minute)
 		tr.until(time.Hour)
 		assert.Equal(t, []time.Duration{15 * time.Minute}, tr.started())
@@ -85,7 +86,7 @@ func TestCalendarFollowsTheWallClockAcrossSuspend(t *testing.T) {
 
 func TestCalendarWaitsForAWallClockThatLags(t *testing.T) {
 	aloneAndGrouped(t, func(t *testing.T, tr *trace) {
-		clock, _ := dailyAtTen(tr, 10*time.Hour-time.Second)
+		clock := dailyAtTen(tr, 10*time.Hour-time.Second)
 		clock.step(-10 * milli)
 		tr.until(time.Hour)
 		assert.Equal(t, millis(1010), tr.started())
@@ -94,7 +95,7 @@ func TestCalendarWaitsForAWallClockThatLags(t *testing.T) {
 
 func TestCalendarRepeatsNoSlotWhenTheClockStepsBack(t *testing.T) {
 	aloneAndGrouped(t, func(t *testing.T, tr *trace) {
-		clock, _ := dailyAtTen(tr, 9*time.Hour)
+		clock := dailyAtTen(tr, 9*time.Hour)
 		tr.until(2 * time.Hour)
 		clock.step(-3 * time.Hour)
 		tr.until(30 * time.Hour)
@@ -106,7 +107,7 @@ func TestCalendarRepeatsNoSlotWhenTheClockStepsBack(t *testing.T) {
 func TestCalendarRecoversFromAClockThatWasFarAhead(t *testing.T) {
 	aloneAndGrouped(t, func(t *testing.T, tr *trace) {
 		const year = 365 * 24 * time.Hour
-		clock, _ := dailyAtTen(tr, year)
+		clock := dailyAtTen(tr, year)
 		clock.step(-year)
 		tr.until(11 * time.Hour)
 		assert.Equal(t, []time.Duration{10 * time.Hour}, tr.started())

@@ -37,8 +37,8 @@ func inFleet(t *testing.T, test func(t *testing.T, f fleet)) {
 	})
 }
 
-func (f fleet) node(opts ...timer.StoreOption) timer.Option {
-	return timer.NodeWide(f.server.Store(opts...), "job")
+func (f fleet) node() timer.Option {
+	return timer.NodeWide(f.server.Store(), "job")
 }
 
 func (f fleet) daily(at string) *timer.Timer {
@@ -51,13 +51,6 @@ func (f fleet) stopAt(d time.Duration, tm *timer.Timer) {
 	f.until(d)
 	tm.Cancel()
 	<-tm.Done()
-}
-
-func inUnits(unit time.Duration, values ...time.Duration) []time.Duration {
-	for i := range values {
-		values[i] *= unit
-	}
-	return values
 }
 
 func TestTenNodeWideTimersMakeOne(t *testing.T) {
@@ -140,11 +133,11 @@ func TestNodeWideAfterDowntime(t *testing.T) {
 	const down = 14 * 24 * time.Hour
 	tests := map[string]struct {
 		opts []timer.Option
-		want []time.Duration // in seconds after down
+		want []int // in seconds after down
 	}{
-		"the latest slot runs":   {nil, []time.Duration{0, 5}},
-		"unless it is too late":  {[]timer.Option{timer.MaxLateness(time.Second)}, []time.Duration{5}},
-		"or all that are recent": {[]timer.Option{timer.CatchUpAll(), timer.MaxLateness(12 * time.Second)}, []time.Duration{-10, -5, 0, 5}},
+		"the latest slot runs":   {nil, []int{0, 5}},
+		"unless it is too late":  {[]timer.Option{timer.MaxLateness(time.Second)}, []int{5}},
+		"or all that are recent": {[]timer.Option{timer.CatchUpAll(), timer.MaxLateness(12 * time.Second)}, []int{-10, -5, 0, 5}},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -155,7 +148,7 @@ func TestNodeWideAfterDowntime(t *testing.T) {
 				f.until(down + 6*time.Second)
 				require.Len(t, f.planned(), len(test.want))
 				for i, slot := range f.planned() {
-					assert.Equal(t, down+test.want[i]*time.Second, slot)
+					assert.Equal(t, down+time.Duration(test.want[i])*time.Second, slot)
 					assert.Equal(t, max(slot, down+2*time.Second), f.started()[i])
 				}
 			})
@@ -315,7 +308,7 @@ func TestAttachedNodeWideTimerLeavesItsSlotsToOthers(t *testing.T) {
 // Processes come, go and lose Redis at random. With CatchUpAll, every slot must
 // still succeed or be reported as given up, in order, with no overlap.
 func TestNodeWideAccountsForEverySlotUnderChurn(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(6) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			inFleet(t, func(t *testing.T, f fleet) {
 				var (

@@ -12,14 +12,14 @@ import (
 	"github.com/timer/timer/internal/run"
 )
 
-// ErrStop, returned from a timer's callback, ends the timer in this process
+// ErrStop is what a timer's callback returns to end the timer in this process,
 // with [ReasonUser]. It may be wrapped. The run counts as a success.
-var ErrStop error = stopSignal{}
+var ErrStop error = stopError{}
 
-type stopSignal struct{}
+type stopError struct{}
 
-func (stopSignal) Error() string        { return "timer: stop" }
-func (stopSignal) Outcome() run.Outcome { return run.Succeeded }
+func (stopError) Error() string        { return "timer: stop" }
+func (stopError) Outcome() run.Outcome { return run.Succeeded }
 
 // Reason tells an [OnCancel] callback why its timer ended.
 type Reason uint8
@@ -180,11 +180,10 @@ func (t *Timer) Reset(d time.Duration) bool {
 	if t.ended() {
 		return false
 	}
-	was := t.due()
 	t.slot, t.jitter = now.Add(max(d, 0)), 0
 	// Putting a run off, as a debounce does all the time, leaves the alarm be.
-	// When that rings, it is set again.
-	if t.slot < was {
+	// When that rings too soon, it is set again.
+	if t.slot < t.alarm.When() {
 		t.arm(now)
 	}
 	return true

@@ -382,8 +382,8 @@ func TestPausedOrIdleAttachedTimerEndsToo(t *testing.T) {
 }
 
 func TestReasonString(t *testing.T) {
-	assert.Equal(t, "[user shutdown collected Reason(0)]",
-		fmt.Sprint([]timer.Reason{timer.ReasonUser, timer.ReasonShutdown, timer.ReasonCollected, 0}))
+	assert.Equal(t, "user shutdown collected Reason(0)",
+		fmt.Sprint(timer.ReasonUser, timer.ReasonShutdown, timer.ReasonCollected, timer.Reason(0)))
 }
 
 func TestNoRunIsEarlyByTheRealClock(t *testing.T) {

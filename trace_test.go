@@ -120,12 +120,14 @@ func (tr *trace) attempts() (attempts []int) {
 	return attempts
 }
 
-func millis(values ...time.Duration) []time.Duration {
-	for i := range values {
-		values[i] *= milli
+func inUnits(unit time.Duration, values ...int) (durations []time.Duration) {
+	for _, n := range values {
+		durations = append(durations, time.Duration(n)*unit)
 	}
-	return values
+	return durations
 }
+
+func millis(values ...int) []time.Duration { return inUnits(milli, values...) }
 
 func isDone(tm *timer.Timer) bool {
 	select {

@@ -10,20 +10,23 @@ package alarm
 // allocates nothing, and calls Set, Hurry and Stop from one goroutine at a time.
 type Alarm[T any] struct {
 	clock *Clock[T]
+	when  Instant // in a wheel, written under its lock
 	owner *T
 
 	// The wheel's lock guards the rest.
-	when       Instant
 	spot       spot
 	index      uint32    // in a bucket
 	next, prev *Alarm[T] // in a queue
 }
 
 // Init ties the alarm to a clock, which will ring it with owner.
-func (a *Alarm[T]) Init(clock *Clock[T], owner *T) { a.clock, a.owner = clock, owner }
+func (a *Alarm[T]) Init(clock *Clock[T], owner *T) { a.clock, a.owner, a.when = clock, owner, Never }
 
 // Clock returns the clock that the alarm's instants are read from.
 func (a *Alarm[T]) Clock() *Clock[T] { return a.clock }
+
+// When returns what the alarm was last set for, or Never after Stop.
+func (a *Alarm[T]) When() Instant { return a.when }
 
 // Set makes the alarm ring at when, in place of any earlier setting. Now is a
 // fresh reading of the clock.
@@ -34,6 +37,7 @@ func (a *Alarm[T]) Set(when, now Instant) {
 	case c.wheel != nil:
 		c.wheel.set(a, when, now)
 	default:
+		a.when = when
 		c.fireAfter(when.Sub(now))
 	}
 }
@@ -52,6 +56,7 @@ func (a *Alarm[T]) Stop() {
 	if c := a.clock; c.wheel != nil {
 		c.wheel.stop(a)
 	} else if c.timer != nil {
+		a.when = Never
 		c.timer.Stop()
 	}
 }

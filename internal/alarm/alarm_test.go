@@ -92,7 +92,7 @@ func TestLoneAlarmKeepsItsLastSetting(t *testing.T) {
 		assert.EqualValues(t, 7, <-rings)
 		s.alarm.Set(9, 7)
 		s.alarm.Stop()
-		time.Sleep(10)
+		time.Sleep(10 * time.Nanosecond)
 		s.alarm.Hurry()
 		assert.EqualValues(t, 17, <-rings)
 	})

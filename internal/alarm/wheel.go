@@ -60,6 +60,7 @@ func (w *wheel[T]) set(a *Alarm[T], when, now Instant) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.remove(a)
+	a.when = when
 	if w.place(a, when, now); when <= now {
 		w.recruit()
 	} else {
@@ -80,6 +81,7 @@ func (w *wheel[T]) stop(a *Alarm[T]) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.remove(a)
+	a.when = Never
 	w.sleepIfEmpty()
 }
 
@@ -160,7 +162,7 @@ func (w *wheel[T]) earliest() Instant {
 }
 
 func (w *wheel[T]) place(a *Alarm[T], when, now Instant) {
-	if a.when = when; when <= now {
+	if when <= now {
 		w.enqueue(ready, a)
 		return
 	}
