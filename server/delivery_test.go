@@ -168,6 +168,42 @@ func TestConnectionsAreReused(t *testing.T) {
 	})
 }
 
+func TestAConnectionClosedWhileIdleCostsNoAttempt(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s, e := w.serve(server.Config{MaxAttempts: 1}), listen(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusEarlyHints)
+			w.WriteHeader(http.StatusOK)
+		})
+		for range 3 {
+			s.putNow("c", e.URL, 1)
+			e.next()
+			s.await("/task/c/1", 404, "")
+			e.CloseClientConnections()
+		}
+		e.nothing()
+	})
+}
+
+func TestABrokenAnswerIsAFailure(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s := w.serve(server.Config{MaxAttempts: 1})
+		for i, answer := range []string{
+			"", "nonsense\r\n\r\n", "HTTP/1.1 200 OK\r\nCut: o", "HTTP/1.1 101 Switching Protocols\r\n\r\n",
+			"HTTP/1.1 200 OK\r\n" + strings.Repeat("Endless: headers\r\n", 10_000) + "\r\n",
+		} {
+			e := listen(t, func(w http.ResponseWriter, _ *http.Request) {
+				if conn, _, err := http.NewResponseController(w).Hijack(); assert.NoError(t, err) {
+					_, _ = conn.Write([]byte(answer))
+					_ = conn.Close()
+				}
+			})
+			s.putNow(fmt.Sprint(i), e.URL, 1)
+			s.await(fmt.Sprintf("/task/%d/1", i), 200, `"dead":true`)
+			assert.Len(t, e.got, 1)
+		}
+	})
+}
+
 func TestAHangingEndpointDelaysNoOtherAndSpendsNoAttempts(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		release := make(chan struct{})

@@ -119,15 +119,11 @@ func (g *Guard) Foresee(name string, port uint16) error {
 
 // dial checks each address after it is resolved and before it is contacted, so
 // a name that changes its answer gains nothing.
-func (g *Guard) dial(ctx context.Context, dialer net.Dialer, network, address string) (net.Conn, error) {
-	name, service, err := net.SplitHostPort(address)
-	if err != nil {
-		return nil, err
-	}
-	port, _ := parsePort(service)
+func (g *Guard) dial(ctx context.Context, name string, port uint16) (net.Conn, error) {
 	if err := g.Foresee(name, port); err != nil {
 		return nil, err
 	}
+	var dialer net.Dialer
 	dialer.Control = func(_, resolved string, _ syscall.RawConn) error {
 		to, err := netip.ParseAddrPort(resolved)
 		if err != nil {
@@ -135,7 +131,7 @@ func (g *Guard) dial(ctx context.Context, dialer net.Dialer, network, address st
 		}
 		return g.Check(name, to)
 	}
-	return dialer.DialContext(ctx, network, address)
+	return dialer.DialContext(ctx, "tcp", net.JoinHostPort(name, strconv.Itoa(int(port))))
 }
 
 func reserved(addr netip.Addr) bool {
