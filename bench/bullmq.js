@@ -59,10 +59,16 @@ const modes = {
   },
 
   async lateness() {
-    const timestamp = Date.now();
+    const began = Date.now();
     const late = [];
-    await addAll((i) => ({ timestamp, delay: 2000 + i }));
-    await workAll((task) => late.push((now() - (timestamp + 2000 + parseInt(task.id.slice(1)))) * 1e6));
+    let next = 0;
+    setInterval(() => {
+      for (; began + next <= Date.now(); next++) {
+        const { name, data, opts } = job(next, { timestamp: began + next, delay: next < load.Tasks ? 1000 : hour });
+        queue.add(name, data, opts);
+      }
+    }, 1);
+    await workAll((task) => late.push((now() - (began + 1000 + parseInt(task.id.slice(1)))) * 1e6));
     late.sort((a, b) => a - b);
     const at = (p) => late[Math.ceil(p * late.length) - 1];
     return { p50: at(0.5), p99: at(0.99), early: late.filter((ns) => ns < 0).length };

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -33,20 +34,40 @@ var (
 		return figures{"rate": float64(l.Tasks) / took.Seconds()}, err
 	}}
 
-	// One task falls due every millisecond, from two seconds on.
-	punctuality = trial{"lateness", func(ctx context.Context, q goQueue, l load) (figures, error) {
-		first, late := time.Now().Add(2*time.Second).Truncate(time.Millisecond), make([]float64, l.Tasks)
-		due := func(i int) time.Time { return first.Add(time.Duration(i) * time.Millisecond) }
-		if err := q.putAll(ctx, due); err != nil {
-			return nil, err
-		}
-		_, err := workAll(ctx, q, l, func(id string) { late[indexOf(id)] = float64(time.Since(due(indexOf(id)))) })
-		got := figures{"p50": percentile(late, 50), "p99": percentile(late, 99)}
-		early, _ := slices.BinarySearch(late, 0)
-		got["early"] = float64(early)
-		return got, err
-	}}
+	punctuality = trial{"lateness", measureLateness}
 )
+
+// measureLateness schedules a task every millisecond, each a second ahead. It
+// keeps scheduling to the end, since a quiet Redis is slow to end the blocking
+// command that BullMQ sleeps in.
+func measureLateness(ctx context.Context, q goQueue, l load) (figures, error) {
+	first, late := time.Now().Add(time.Second).Truncate(time.Millisecond), make([]float64, l.Tasks)
+	due := func(i int) time.Time { return first.Add(time.Duration(i) * time.Millisecond) }
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	produced := make(chan error, 1)
+	go func() {
+		defer stop()
+		var err error
+		for i := 0; err == nil && sleep(running, time.Until(due(i))-time.Second) == nil; i++ {
+			if i < l.Tasks {
+				err = q.put(ctx, i, due(i))
+			} else {
+				err = q.put(ctx, i, inAnHour(i))
+			}
+		}
+		produced <- err
+	}()
+	_, err := workAll(running, q, l, func(id string) { late[indexOf(id)] = float64(time.Since(due(indexOf(id)))) })
+	stop()
+	if err := cmp.Or(<-produced, err); err != nil {
+		return nil, err
+	}
+	got := figures{"p50": percentile(late, 50), "p99": percentile(late, 99)}
+	early, _ := slices.BinarySearch(late, 0)
+	got["early"] = float64(early)
+	return got, nil
+}
 
 func inAnHour(int) time.Time { return time.Now().Add(time.Hour) }
 
@@ -181,7 +202,7 @@ func tasksVaried() scenario {
 			name string
 			edit func(*load)
 		}{
-			{"64 KiB payloads", func(l *load) { l.Tasks, l.PayloadBytes = l.Tasks/10, 64<<10 }},
+			{"64 KiB payloads", func(l *load) { l.Tasks, l.PayloadBytes = l.Tasks/4, 64<<10 }},
 			{"struct payloads", func(l *load) { l.structs = true }},
 			{"500 B ids", func(l *load) { l.IDBytes = 500 }},
 			{"Redis 1 ms away", func(l *load) { l.distance = time.Millisecond }},
