@@ -29,7 +29,8 @@ const (
 type Protocol[C any] struct {
 	Script Script
 
-	// Encode adds the calls, in order, to the request.
+	// Encode adds the calls to the request. If it reorders them, Decode gets
+	// them in that order.
 	Encode func(r *Request, calls []C)
 
 	// Decode stores each call's result in it. An error fails them all.

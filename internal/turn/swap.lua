@@ -1,24 +1,22 @@
 -- The verbs for records whose body belongs to Go, which replaces it whole, and
 -- the renewal of any lease. Each gets its key, the record or false, and the
--- positions of that key and of the verb.
+-- positions of that key and of the verb. The keys that are left after the last
+-- verb are looks: they get no line, only their record.
 --
 -- Redis hashes every byte of every string that Lua makes. So a record is never
 -- copied into the reply: the answer is "=", and the records follow as the extra.
 
-local HEADER = '^1 (%d+) (%d+) (%d+) '
+local HEADER, sub = '^1 (%d+) (%d+) (%d+) ', string.sub
+local KEYS, ARGV = KEYS, ARGV -- a global costs a look-up each time
 
-local function look(_, record)
-  return record == '' and unreadable(record) or '='
-end
-
--- touch is look, and starts the life of the record and its history anew.
+-- touch is a look that starts the life of the record and its history anew.
 local function touch(key, record, k, a)
   if record and match(record, HEADER) then
     writing()
     call('PEXPIRE', key, ARGV[a + 1])
     call('PEXPIRE', KEYS[k + 1], ARGV[a + 1])
   end
-  return look(key, record)
+  return '='
 end
 
 -- log adds a run to the history, or deletes that if there is none. It is trimmed
@@ -39,15 +37,18 @@ end
 -- "take" and "break" also need the lease to be free or to have lapsed.
 local nowText, leaseText
 local function swap(key, record, k, a, verb)
-  local action, ttl, body = ARGV[a + 1], ARGV[a + 3], ARGV[a + 4]
+  local action, expected, ttl, body = ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], ARGV[a + 4]
   local revision, token, held = '0', '0', '0'
   if record then
+    if sub(record, 3, 2 + #expected) ~= expected then
+      return '=' -- most swaps that lose a race end here, without parsing
+    end
     revision, token, held = match(record, HEADER)
     if not revision then
       return unreadable(record)
     end
   end
-  if revision ~= ARGV[a + 2] or held ~= '0' and (action == 'take' or action == 'break') and held + 0 > now then
+  if revision ~= expected or held ~= '0' and (action == 'take' or action == 'break') and held + 0 > now then
     return '='
   end
   if not writing() and not record then
@@ -101,7 +102,6 @@ end
 
 -- Each verb, with the number of its keys and of its arguments.
 local verbs = {
-  look = {look, 1, 0},
   touch = {touch, 2, 1},
   renew = {renew, 1, 1},
   swap = {swap, 1, 4}, -- action, revision, ttl, body
@@ -110,31 +110,37 @@ local verbs = {
   ['swap+log+wake'] = {swap, 2, 7, log = true, wake = true},
 }
 
--- walk runs each verb that has no line yet, and returns the records that go with
--- the lines.
+-- read returns the record, or false, or a text that is no record and says why.
+local function read(key)
+  local value = pcall('GET', key)
+  return failed(value) and value.err or value == '' and '(nothing)' or value
+end
+
+-- walk runs each verb that has no line yet, and returns the records that are due.
 local function walk(lines)
   -- One MGET is cheaper than many GETs, but cannot tell a missing key from one
   -- of the wrong type, and is out of date for a key that has since been written.
   local values, written = #KEYS > 3 and call('MGET', unpack(KEYS)) or {}, {}
-  local records, n, k, a = {}, 1, FIRST_KEY, FIRST_ARG + 1
-  while ARGV[a] do
-    local verb, key = verbs[ARGV[a]], KEYS[k]
+  local records, found, n, k, a = {}, 0, 1, FIRST_KEY, FIRST_ARG + 1
+  while KEYS[k] do
+    local verb, key, line = ARGV[a] and verbs[ARGV[a]], KEYS[k], '='
     local record = not written[key] and values[k]
-    local line = lines[n]
-    if not record then
-      record = pcall('GET', key)
-      if failed(record) then
-        line, record = line or unreadable(record), record.err
-      end
+    if not record or record == '' then
+      record = read(key)
     end
-    line = line or verb[1](key, record, k, a, verb)
+    if verb then
+      line = lines[n] or verb[1](key, record, k, a, verb)
+      lines[n] = line
+      n, k, a = n + 1, k + verb[2], a + verb[3] + 1
+    else
+      k = k + 1
+    end
     if line == '=' then
-      records[#records + 1] = record or ''
+      found = found + 1
+      records[found] = record or ''
     else
       written[key] = true
     end
-    lines[n] = line
-    n, k, a = n + 1, k + verb[2], a + verb[3] + 1
   end
   return records
 end

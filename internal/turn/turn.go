@@ -106,8 +106,18 @@ type call struct {
 
 func (t *Turns) encode(r *batch.Request, calls []*call) {
 	r.Int(t.backend.LeaseTTL.Microseconds())
-	for _, c := range calls {
-		r.Key(c.key())
+	// Looks go last, where the script needs no verb for them.
+	verbs := 0
+	for i, c := range calls {
+		if c.verb != "look" {
+			calls[verbs], calls[i] = c, calls[verbs]
+			verbs++
+		}
+	}
+	for i, c := range calls {
+		if r.Key(c.key()); i >= verbs {
+			continue
+		}
 		if c.verb == "touch" || strings.HasPrefix(c.verb, "swap+log") {
 			r.Key(c.historyKey())
 		}
@@ -121,8 +131,11 @@ func (t *Turns) encode(r *batch.Request, calls []*call) {
 func decode(r batch.Reply, calls []*call) error {
 	rest, records := r.Text, r.Extra
 	for _, c := range calls {
-		var line string
-		if line, rest, _ = strings.Cut(rest, "\n"); line == "" {
+		line := string(current)
+		if c.verb != "look" {
+			line, rest, _ = strings.Cut(rest, "\n")
+		}
+		if line == "" {
 			return fmt.Errorf("the script answered too few of %d calls", len(calls))
 		}
 		c.stamp, c.status, c.text = r.Stamp, line[0], line[1:]
