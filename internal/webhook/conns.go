@@ -47,10 +47,11 @@ func (c *conn) exchange(ctx context.Context, r *http.Request, deadline time.Time
 		return nil, false, errStale
 	}
 	for reply == nil || reply.StatusCode < http.StatusOK && reply.StatusCode != http.StatusSwitchingProtocols {
-		if reply, err = http.ReadResponse(c.reader, r); err != nil { //nolint:bodyclose // closing would read on; the connection is closed instead
+		if reply, err = http.ReadResponse(c.reader, r); err != nil {
 			return nil, false, err
 		}
 	}
+	// Closing the body would read on. If it is cut off, the connection is closed.
 	if reply.Body != http.NoBody {
 		_ = c.SetDeadline(time.Now().Add(maxReplyTime))
 		_, err = io.Copy(io.Discard, reply.Body)
