@@ -25,8 +25,10 @@ type Gate struct {
 	digest [sha256.Size]byte
 }
 
-// New returns a Gate. An empty token is none.
+// New returns a Gate. An empty token is none. White space around it, such as the
+// line break of a file, is dropped, since no header or form could carry it.
 func New(token string) Gate {
+	token = strings.TrimSpace(token)
 	return Gate{token == "", sha256.Sum256([]byte(token))}
 }
 

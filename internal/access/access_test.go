@@ -35,6 +35,7 @@ func TestGate(t *testing.T) {
 		{"empty token", "s3", local, "localhost", []string{"Authorization", "Bearer "}, 401},
 		{"wrong token", "s3", local, "localhost", []string{"Authorization", "Bearer s33"}, 401},
 		{"wrong scheme", "s3", local, "localhost", []string{"Authorization", "Basic s3"}, 401},
+		{"token from a file", "s3\n", local, "localhost", []string{"Authorization", "Bearer s3"}, 200},
 		{"token", "s3", remote, "timerd.test", []string{"Authorization", "bearer  s3"}, 200},
 	} {
 		r, w := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil), httptest.NewRecorder()
