@@ -63,13 +63,17 @@ func tasksIdle() scenario {
 	return scenario{name: "tasks/idle", about: "what an idle worker asks of Redis", children: map[string]childFunc{"hang": hang}, run: func(b *bench) error {
 		span := size(b, time.Minute, 15*time.Second)
 		return b.watchWorkers("commands a second, with those in scripts", count, atMost(0.8), func(library string) (float64, error) {
-			if _, err := b.startWorker(library, 0); err != nil {
+			worker, err := b.startWorker(library, 0)
+			if err != nil {
 				return 0, err
 			}
 			if err := sleep(b.ctx, 3*time.Second); err != nil {
 				return 0, err
 			}
 			cost, err := b.redisCost(func() error { return sleep(b.ctx, span) })
+			if err == nil {
+				_, err = worker.stop() // one that had crashed would look quiet too
+			}
 			return cost.commands / span.Seconds(), err
 		})
 	}}
