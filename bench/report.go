@@ -67,27 +67,34 @@ func (r *results) printJSON(w io.Writer) error {
 }
 
 func (r *results) printTable(w io.Writer) error {
-	sizes := "full"
-	if r.Quick {
-		sizes = "quick"
-	}
-	_, err := fmt.Fprintf(w, "\n%s on %s, %d CPUs, Redis %s; %s sizes, medians of %d. A ratio above 1 is in our favour.\n\n",
-		r.Go, r.Platform, r.CPUs, r.Redis, sizes, r.Repeat)
-	if err != nil {
+	if _, err := fmt.Fprintf(w, "\n%s\n\n", r.conditions()); err != nil {
 		return err
 	}
 	cells := [][]string{{"SCENARIO", "WORK", "TIMER", "PEER", "ITS FIGURE", "RATIO", "TARGET", "VERDICT"}}
 	for _, l := range r.Lines {
-		var theirs, ratio string
-		if l.Peer != "" {
-			theirs = l.Unit.format(l.Theirs)
-		}
-		if l.Ratio != 0 {
-			ratio = scaled(l.Ratio, "×")
-		}
-		cells = append(cells, []string{l.Scenario, l.Work, l.Unit.format(l.Ours), l.Peer, theirs, ratio, l.Target, l.Verdict})
+		cells = append(cells, l.cells())
 	}
 	return printColumns(w, cells)
+}
+
+func (r *results) conditions() string {
+	sizes := "full"
+	if r.Quick {
+		sizes = "quick"
+	}
+	return fmt.Sprintf("%s on %s, %d CPUs, Redis %s; %s sizes, medians of %d. A ratio above 1 is in our favour.",
+		r.Go, r.Platform, r.CPUs, r.Redis, sizes, r.Repeat)
+}
+
+func (l line) cells() []string {
+	var theirs, ratio string
+	if l.Peer != "" {
+		theirs = l.Unit.format(l.Theirs)
+	}
+	if l.Ratio != 0 {
+		ratio = scaled(l.Ratio, "×")
+	}
+	return []string{l.Scenario, l.Work, l.Unit.format(l.Ours), l.Peer, theirs, ratio, l.Target, l.Verdict}
 }
 
 func printScenarios(w io.Writer, list []scenario) error {
