@@ -128,10 +128,7 @@ func (c *checker) checkLimit() {
 		for n, last := range turns[i:] {
 			end = later(end, last.At)
 			if span := end.Sub(first.Since); n+1 > workload.Burst+int((span+workload.Limit.Period-1)/workload.Limit.Period) {
-				if c.forgotten(first.Since, end, end) == "" {
-					c.violate(Limit, "%d turns in the %v from %v", n+1, span, first.Since)
-					return
-				}
+				c.unless([]excuse{c.forgotten(first.Since, end, end)}, Limit, "%d turns in the %v from %v", n+1, span, first.Since)
 				break
 			}
 		}

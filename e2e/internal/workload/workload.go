@@ -19,7 +19,7 @@ const (
 	// Password is its password.
 	Password = "secret"
 	// ACL is all that it may do.
-	ACL = "~timer:* &timer:* &__sentinel__:hello +@read +@write +@scripting +@connection +@pubsub +time +info +cluster|shards +cluster|slots +cluster|nodes"
+	ACL = "~timer:* resetchannels &timer:* &__sentinel__:hello +@read +@write +@scripting +@connection +@pubsub +time +info +cluster|shards +cluster|slots +cluster|nodes"
 
 	// Timerd is the process name of all instances of timerd.
 	Timerd = "timerd"
