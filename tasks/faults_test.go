@@ -247,6 +247,16 @@ func TestATaskOutlivesARestartAndAReadOnlySpell(t *testing.T) {
 	assert.Equal(t, 1, w.next().Attempt)
 }
 
+func TestATaskRunsThoughItsWakeUpIsLost(t *testing.T) {
+	each(t, func(f *fixture) {
+		w := f.work(nil)
+		time.Sleep(10 * tick)
+		require.NoError(f, f.client.HSet(f.ctx, f.key("payloads"), "unannounced", `""`).Err())
+		require.NoError(f, f.client.ZAdd(f.ctx, f.key("waiting"), redis.Z{Member: "unannounced"}).Err())
+		assert.Equal(f, "unannounced", w.next().ID)
+	})
+}
+
 func TestWorkEndsWithItsClient(t *testing.T) {
 	each(t, func(f *fixture) {
 		f.put("a", 0, "")

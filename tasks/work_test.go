@@ -334,6 +334,21 @@ func TestDeadTasksAreKeptUntilKeepDeadHasPassed(t *testing.T) {
 	})
 }
 
+func TestKeepDeadIsPunctualForATaskThatDiesWhileTheWorkerSleeps(t *testing.T) {
+	each(t, func(f *fixture) {
+		handle, results := gated()
+		w := f.work(handle, tasks.KeepDead(2*tick))
+		f.put("a", 0, "")
+		w.next()
+		time.Sleep(tick)
+		died := time.Now()
+		results <- tasks.Permanent(errBoom)
+		f.untilEmpty()
+		assert.GreaterOrEqual(f, time.Since(died), 2*tick)
+		assert.Less(f, time.Since(died), 10*time.Second, "woken, not polled")
+	})
+}
+
 func TestShutdownGivesGraceAndHandsBackTheRest(t *testing.T) {
 	each(t, func(f *fixture) {
 		const grace = time.Second

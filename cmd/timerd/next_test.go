@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"go/build"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -59,4 +60,11 @@ func TestNextRefusesWhatItCannotRead(t *testing.T) {
 		assert.Empty(t, out)
 		assert.Contains(t, message, want)
 	}
+}
+
+// A test cannot hide this machine's zone files, which Go prefers.
+func TestTheProgramCarriesItsOwnZoneData(t *testing.T) {
+	program, err := build.ImportDir(".", 0)
+	require.NoError(t, err)
+	assert.Contains(t, program.Imports, "time/tzdata")
 }

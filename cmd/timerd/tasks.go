@@ -265,13 +265,8 @@ func (cmd *tasksRetry) retry(ctx context.Context, q *queue.Queue) (outcome, stri
 	if err != nil {
 		return outcome{}, "", err
 	}
-	// Neither call disturbs a task that has started meanwhile.
-	retry := q.Expedite
-	if task.State != queue.Waiting {
-		retry = q.Revive
-	}
-	was, err := retry(ctx, task.ID)
-	if err == nil && (was == queue.Running || was == queue.Waiting && task.State != was) {
+	was, err := q.Retry(ctx, task.ID)
+	if was == queue.Running {
 		err = fmt.Errorf("task %q is %s now, and was left as it is; see timerd tasks show", task.ID, was)
 	}
 	o := queueOutcome(q, task.ID, "retry")

@@ -123,7 +123,7 @@ func (a *attempt) judge(outcome run.Outcome, err error) (how string, fatal bool,
 		err = fmt.Errorf("timed out after %v: %w", a.Timeout, err)
 	}
 	if fatal || a.claim.Attempt >= a.MaxAttempts {
-		return endAfter("dead", 0, reason(err)), true, err
+		return endDead(err), true, err
 	}
 	var wait time.Duration
 	if named, ok := errors.AsType[*retryAfterError](err); ok {

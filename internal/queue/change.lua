@@ -37,7 +37,7 @@ local function flush()
   if not (next(additions) or next(removals)) then
     return
   end
-  local sooner = additions[WAITING] and soonest < head(WAITING)
+  local sooner = additions[WAITING] and soonest < head(WAITING) or additions[DEAD] and head(DEAD) == NEVER
   -- The payloads are written first, so they need no check.
   for i = FIRST_KEY + 2, #KEYS do
     local key = KEYS[i]
@@ -57,7 +57,8 @@ local function flush()
     write(KEYS[i], 'ZREM', 'ZADD')
   end
   soonest = NEVER
-  -- Workers sleep until the head is due, so only a new head is news.
+  -- Workers sleep until the first waiting task is due, or the first dead one
+  -- expires, so only a new head is news.
   if sooner then
     announce('due')
   end
@@ -107,20 +108,20 @@ local function restart(id, due, early)
   schedule(id, due)
 end
 
--- eachDead takes the ids out of the dead set, and calls fn for each dead task.
--- One with a damaged record goes to the back instead, to block no others.
+-- eachDead takes the ids out of the dead set, and calls fn with each dead task
+-- and its record. One that is damaged goes to the back instead, to block no others.
 local function eachDead(ids, fn)
   if #ids == 0 then
     return
   end
   for i, text in ipairs(read('HMGET', RECORDS, unpack(ids))) do
-    local state = text and decode(text).state
-    if state == '!' then
+    local r = text and decode(text) or {}
+    if r.state == '!' then
       add(DEAD, int(now), ids[i])
     else
       remove(DEAD, ids[i])
-      if state == 'd' then
-        fn(ids[i])
+      if r.state == 'd' then
+        fn(ids[i], r)
       end
     end
   end

@@ -46,8 +46,8 @@ end
 function acts.revive(most)
   local dead, revived = read('ZCARD', DEAD), 0
   local ids = read('ZRANGE', DEAD, '0', math.min(tonumber(most), STEP) - 1)
-  eachDead(ids, function(id)
-    restart(id, now, '0')
+  eachDead(ids, function(id, r)
+    restart(id, now, r.early)
     revived = revived + 1
   end)
   return {dead, #ids, revived}

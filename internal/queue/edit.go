@@ -61,6 +61,11 @@ func (q *Queue) Revive(ctx context.Context, id string) (was State, err error) {
 	return q.change(ctx, "revive", Spec{ID: id})
 }
 
+// Retry is like [Queue.Revive], for a task that is dead or waiting.
+func (q *Queue) Retry(ctx context.Context, id string) (was State, err error) {
+	return q.change(ctx, "retry", Spec{ID: id})
+}
+
 // Expedite makes a task due now and marks it Early, with no attempts spent. It
 // leaves a task alone whose latest version is already running.
 func (q *Queue) Expedite(ctx context.Context, id string) (was State, err error) {

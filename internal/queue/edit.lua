@@ -65,12 +65,14 @@ local function section(verb, first, count, answers)
         add(PAYLOADS, id, ARGV[first + 2 * i - 1])
         replace(id, r, dueAt(at), '0')
       end
-    elseif creates or was == '-' or verb == 'revive' and was ~= 'd' then
+    elseif creates or was == '-' or verb == 'revive' and was ~= 'd' or verb == 'retry' and was == 'r' then
       -- Nothing to do.
     elseif verb == 'cancel' then
       cancel(id, r)
-    elseif verb == 'reset' or verb == 'revive' then
+    elseif verb == 'reset' then
       replace(id, r, dueAt(at), '0')
+    elseif verb == 'revive' or verb == 'retry' then
+      replace(id, r, now, r and r.early or '0')
     elseif not r or r.state ~= 'r' then -- expedite
       replace(id, r, now, '1')
     end

@@ -97,7 +97,7 @@ func (m *model) edit(id string) {
 		}
 		return was != ""
 	}
-	switch m.rng.IntN(7) {
+	switch m.rng.IntN(8) {
 	case 0:
 		require.NoError(m, m.q.Put(ctx, spec))
 		version(spec.Payload, hours, false)
@@ -121,7 +121,11 @@ func (m *model) edit(id string) {
 		}
 	case 6:
 		if exists(m.q.Revive(ctx, id)) && was == Dead {
-			version(m.tasks[id].Payload, 0, false)
+			version(m.tasks[id].Payload, 0, m.tasks[id].Early)
+		}
+	case 7:
+		if exists(m.q.Retry(ctx, id)) && was != Running {
+			version(m.tasks[id].Payload, 0, m.tasks[id].Early)
 		}
 	}
 }

@@ -65,6 +65,12 @@ func (q *Queue) HandBack(claims ...Claim) error {
 	return err
 }
 
+// Bury makes a claimed task dead.
+func (q *Queue) Bury(c Claim, why error) error {
+	_, err := q.poller.end([]ending{{c.ID, c.Token, endDead(why)}})
+	return err
+}
+
 // Receipt returns URL-safe text with which any process can [Queue.Ack] the claim.
 func (c Claim) Receipt() string {
 	return strconv.FormatInt(c.Token, 10) + "." + base64.RawURLEncoding.EncodeToString([]byte(c.ID))

@@ -281,6 +281,23 @@ func TestAParkedTaskIsTriedAgainByItself(t *testing.T) {
 	})
 }
 
+func TestRetryingTheDeadKeepsWhetherTheyWereExpedited(t *testing.T) {
+	each(t, func(t *testing.T, _ *redistest.Redis, q *Queue) {
+		fill(t, q, 2, "")
+		_, err := q.Expedite(t.Context(), "1")
+		require.NoError(t, err)
+		for _, c := range take(t, q, 2, time.Hour) {
+			require.NoError(t, q.Bury(c, errReply))
+		}
+		revived, err := q.RetryDead(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, 2, revived)
+		for _, c := range take(t, q, 2, time.Hour) {
+			assert.Equal(t, c.ID == "1", c.Early)
+		}
+	})
+}
+
 func TestOnlyAClaimHasTheSecretInAServerPayload(t *testing.T) {
 	each(t, func(t *testing.T, _ *redistest.Redis, q *Queue) {
 		fill(t, q, 1, "public\x00secret")

@@ -44,6 +44,8 @@ func endAfter(verb string, d time.Duration, text string) string {
 	return verb + " " + strconv.FormatInt(micros(max(d, 0)), 10) + " " + text
 }
 
+func endDead(why error) string { return endAfter("dead", 0, reason(why)) }
+
 // The answers to an ending.
 const (
 	recorded   = 'k'
