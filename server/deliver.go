@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/timer/timer/internal/queue"
@@ -17,6 +18,13 @@ import (
 func park(group string) error { return queue.Park(group, 10*time.Minute+rand.N(20*time.Minute)) }
 
 func noHandlerGroup(category string) string { return "category " + category }
+
+// parked hears that a task has been parked in a group.
+func (s *Server) parked(group string) {
+	if !strings.HasPrefix(group, noHandlerGroup("")) {
+		s.lanes.parked(group)
+	}
+}
 
 // deliver makes one attempt at a callback or a webhook job, or parks it.
 func (s *Server) deliver(ctx context.Context, task queue.Task) error {

@@ -22,8 +22,8 @@ const (
 	feedEvery  = 50 * time.Millisecond // besides whenever a place comes free
 	sweepEvery = 5 * time.Second
 
-	// settleTime is how long after its refusal a task may still be on its way to
-	// being parked.
+	// settleTime is how long a lane stays watched after it last parked a task, so
+	// that one that is often full does not keep entering and leaving the set.
 	settleTime = 2 * time.Second
 )
 
@@ -120,14 +120,27 @@ func (ls *lanes) enter(name string, due time.Time) (*lane, error) {
 	if due.After(l.newest) {
 		l.newest = due
 	}
-	if ls.watched[name] == nil || ls.room(l) > 0 {
-		ls.nudge()
-	}
-	l.backlog, l.parkedAt, ls.watched[name] = true, time.Now(), l
+	ls.watch(l)
 	if !l.listed {
 		return nil, queue.Park(name, sweepEvery) // no other server would know to free it
 	}
 	return nil, park(name)
+}
+
+// parked watches a lane again once Redis has the task that it turned away. If
+// that took long, feed has found the lane empty meanwhile.
+func (ls *lanes) parked(name string) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.watch(ls.lane(name))
+}
+
+// watch needs the lock.
+func (ls *lanes) watch(l *lane) {
+	if ls.watched[l.name] == nil || ls.room(l) > 0 {
+		ls.nudge()
+	}
+	l.backlog, l.parkedAt, ls.watched[l.name] = true, time.Now(), l
 }
 
 // wait reports whether it was passed a place. It lets go of the lock meanwhile.

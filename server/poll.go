@@ -96,6 +96,12 @@ func (s *Server) dequeue(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	// Only once the body is read does net/http notice that a client has gone.
+	if r.ContentLength != 0 {
+		if _, err := readBody(w, r); err != nil {
+			return err
+		}
+	}
 	// Without receipts, a lease only has to outlast the writing of the reply.
 	writeTime := max(s.backend.LeaseTTL, minWriteTime)
 	if !poll.leased {
@@ -106,17 +112,20 @@ func (s *Server) dequeue(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Cache-Control", "no-store")
 
 	q := s.polls.queue(name)
-	claims, err := s.await(r.Context(), q, poll)
-	if err != nil {
-		return err
-	}
-	if len(claims) == 0 {
-		w.WriteHeader(http.StatusRequestTimeout)
-		return nil
-	}
-	body, sound := s.encodeJobs(claims, poll.leased)
-	if len(sound) == 0 {
-		return errEnvelope
+	var (
+		body  []byte
+		sound []queue.Claim
+	)
+	for end := time.Now().Add(poll.wait); len(sound) == 0; poll.wait = max(time.Until(end), 0) {
+		claims, err := s.await(r.Context(), q, poll)
+		if err != nil {
+			return err
+		}
+		if len(claims) == 0 {
+			w.WriteHeader(http.StatusRequestTimeout)
+			return nil
+		}
+		body, sound = s.encodeJobs(q, claims, poll.leased)
 	}
 
 	hurry(w, writeTime)
@@ -154,9 +163,9 @@ func (s *Server) await(ctx context.Context, q *queue.Queue, poll pollRequest) ([
 	return claims, err
 }
 
-// encodeJobs returns the reply and the claims in it. A damaged job is logged
-// and left out, and stays in Redis.
-func (s *Server) encodeJobs(claims []queue.Claim, receipts bool) (body []byte, sound []queue.Claim) {
+// encodeJobs returns the reply and the claims in it. A damaged job is logged,
+// and kept as dead.
+func (s *Server) encodeJobs(q *queue.Queue, claims []queue.Claim, receipts bool) (body []byte, sound []queue.Claim) {
 	size := 2
 	for _, c := range claims {
 		size += len(c.Payload) + 160
@@ -165,7 +174,7 @@ func (s *Server) encodeJobs(claims []queue.Claim, receipts bool) (body []byte, s
 	for _, c := range claims {
 		e, err := openEnvelope(c.Payload)
 		if err != nil {
-			s.backend.Log().Error("timer: a job cannot be read", "id", c.ID, "error", err)
+			s.backend.Log().Error("timer: a job cannot be read", "id", c.ID, "error", errors.Join(err, q.Bury(c, err)))
 			continue
 		}
 		if sound = append(sound, c); len(sound) > 1 {

@@ -18,11 +18,18 @@ import (
 
 // readJSON decodes the request's body, whatever its content type, into fields.
 func readJSON[T any](w http.ResponseWriter, r *http.Request) (fields T, err error) {
+	body, err := readBody(w, r)
+	if err != nil {
+		return fields, err
+	}
+	return decodeJSON[T](body)
+}
+
+func readBody(w http.ResponseWriter, r *http.Request) (body []byte, err error) {
 	if r.ContentLength > maxBody {
-		return fields, bodyTooLarge()
+		return nil, bodyTooLarge()
 	}
 	// Memory follows the bytes that arrive, not those that are announced.
-	var body []byte
 	if r.ContentLength > 0 && r.ContentLength <= 64<<10 {
 		body = make([]byte, r.ContentLength)
 		_, err = io.ReadFull(r.Body, body)
@@ -30,17 +37,17 @@ func readJSON[T any](w http.ResponseWriter, r *http.Request) (fields T, err erro
 		body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return fields, bodyTooLarge()
+		return nil, bodyTooLarge()
 	}
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fields, refuse(http.StatusRequestTimeout, "the body did not arrive in time")
+		return nil, refuse(http.StatusRequestTimeout, "the body did not arrive in time")
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return fields, invalid("the body is shorter than its Content-Length")
+		return nil, invalid("the body is shorter than its Content-Length")
 	case err != nil:
-		return fields, invalid("the body cannot be read: %v", err)
+		return nil, invalid("the body cannot be read: %v", err)
 	}
-	return decodeJSON[T](body)
+	return body, nil
 }
 
 func bodyTooLarge() error {

@@ -40,14 +40,22 @@ func (s *Server) routes() *http.ServeMux {
 		"/openapi.yaml":         {"GET": describe},
 	} {
 		allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		handle := func(w http.ResponseWriter, r *http.Request) {
 			if serve := methods[r.Method]; serve == nil {
 				w.Header().Set("Allow", allowed)
 				s.fail(w, r, refuse(http.StatusMethodNotAllowed, "%s takes %s", pattern, allowed))
 			} else if err := serve(w, r); err != nil {
 				s.fail(w, r, err)
 			}
-		})
+		}
+		mux.HandleFunc(pattern, handle)
+		// A trailing slash is taken for these methods only, since the mux cannot
+		// tell it from the key "%2F".
+		for method := range methods {
+			if !strings.HasSuffix(pattern, "...}") {
+				mux.HandleFunc(method+" "+pattern+"/{$}", handle)
+			}
+		}
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		s.fail(w, r, refuse(http.StatusNotFound, "there is no route %.80q; /openapi.yaml lists them", r.URL.Path))
@@ -92,7 +100,7 @@ func (s *Server) brief() context.Context {
 	return d.ctx
 }
 
-// query, unlike [url.URL.Query], drops nothing in silence.
+// query, unlike [url.URL.Query], drops nothing in silence, and takes names in any case.
 func query(r *http.Request) (url.Values, error) {
 	if r.URL.RawQuery == "" {
 		return url.Values{}, nil
@@ -100,6 +108,11 @@ func query(r *http.Request) (url.Values, error) {
 	values, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return nil, invalid("the query is malformed: %v", err)
+	}
+	for name, given := range values {
+		if lower := strings.ToLower(name); !values.Has(lower) {
+			values[lower] = given
+		}
 	}
 	return values, nil
 }

@@ -180,5 +180,6 @@ func (s *Server) Run(ctx context.Context) error {
 	})
 	settings := queue.Defaults()
 	settings.Concurrency, settings.MaxAttempts, settings.Grace = s.config.Concurrency, s.config.MaxAttempts, s.config.Grace
+	settings.OnParked = s.parked
 	return s.deliveries.Work(ctx, settings, s.deliver)
 }

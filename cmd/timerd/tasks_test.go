@@ -83,6 +83,10 @@ func TestTheServersQueuesAreReachedToo(t *testing.T) {
 		own := queue.Open((*store.Store)(sh.store), queue.Ref{Space: queue.HTTP, Name: "mail"})
 		require.NoError(t, own.Put(t.Context(), queue.Spec{ID: "theirs"}))
 		assert.Equal(t, []any{"theirs"}, column(jsonOf[[]object](sh, "tasks", "list", "mail"), "id"))
+		sh.ok("tasks", "retry", "mail", "theirs")
+		retried, err := own.Get(t.Context(), "theirs")
+		require.NoError(t, err)
+		assert.False(t, retried.Early, "only an exec makes a callback inAdvance")
 
 		require.NoError(t, sh.queue("mail").After(t.Context(), "ours", 0, nil))
 		assert.Equal(t, []any{"http", "tasks"}, column(jsonOf[[]object](sh, "tasks", "list"), "space"))

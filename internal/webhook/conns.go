@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -44,7 +45,7 @@ func (c *conn) exchange(ctx context.Context, r *http.Request, deadline time.Time
 	if _, err := c.reader.Peek(1); errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil, false, err
 	} else if err != nil {
-		return nil, false, errStale
+		return nil, false, fmt.Errorf("%w: %w", errStale, err)
 	}
 	for reply == nil || reply.StatusCode < http.StatusOK && reply.StatusCode != http.StatusSwitchingProtocols {
 		if reply, err = http.ReadResponse(c.reader, r); err != nil {

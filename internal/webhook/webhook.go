@@ -118,14 +118,14 @@ func (c *Client) exchange(ctx context.Context, to Target, m Message) error {
 func (c *Client) roundTrip(ctx context.Context, to Target, m Message, deadline time.Time) (*http.Response, error) {
 	use := func(link *conn) (*http.Response, error) {
 		reply, reusable, err := link.exchange(ctx, c.request(to, m), deadline)
-		if !reusable || reply.StatusCode == http.StatusRequestTimeout || !c.keep(to.origin(), link) {
+		if !reusable || !c.keep(to.origin(), link) {
 			_ = link.Close()
 		}
 		return reply, err
 	}
 	if kept := c.take(to.origin()); kept != nil {
 		reply, err := use(kept)
-		if stale := errors.Is(err, errStale) || err == nil && reply.StatusCode == http.StatusRequestTimeout; !stale {
+		if stale := errors.Is(err, errStale) || err == nil && reply.Close && reply.StatusCode == http.StatusRequestTimeout; !stale {
 			return reply, err
 		}
 	}
