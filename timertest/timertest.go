@@ -61,7 +61,7 @@ func (s *Server) Store(opts ...timer.StoreOption) *timer.Store {
 func (s *Server) newStore(opts []timer.StoreOption) (*timer.Store, error) {
 	r := &replica{server: s.redis}
 	options := s.redis.Options()
-	options.Dialer = r.dial
+	options.Dialer, options.Limiter = r.dial, r
 	r.client = redis.NewClient(options)
 	st, err := timer.NewStore(r.client, opts...)
 	if err != nil {
@@ -116,13 +116,28 @@ type replica struct {
 	conns []net.Conn
 }
 
-var errCut = errors.New("timertest: the store is disconnected")
+var errCut = &net.OpError{Op: "dial", Net: "pipe", Err: errors.New("timertest: the store is disconnected")}
+
+// Allow implements redis.Limiter, to refuse a command before it dials. go-redis
+// logs each failed dial, and after enough of them starts a goroutine that would
+// outlive the bubble.
+func (r *replica) Allow() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.cut {
+		return errCut
+	}
+	return nil
+}
+
+// ReportResult implements redis.Limiter.
+func (*replica) ReportResult(error) {}
 
 func (r *replica) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.cut {
-		return nil, &net.OpError{Op: "dial", Net: network, Err: errCut}
+		return nil, errCut
 	}
 	conn, err := r.server.Dial(ctx, network, addr)
 	if err == nil {

@@ -108,3 +108,18 @@ func TestABadOptionPanics(t *testing.T) {
 	defer server.Close()
 	assert.Panics(t, func() { server.Store(timer.LeaseTTL(-1)) })
 }
+
+// After enough failed dials, go-redis starts a goroutine that would outlive the bubble.
+func TestATestMayEndInALongOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := timertest.NewServer()
+		defer server.Close()
+		store := server.Store()
+		server.Disconnect(store)
+		for range 5000 {
+			_, _, err := store.RateLimit("n").Allow(t.Context(), time.Second)
+			require.ErrorContains(t, err, "disconnected")
+		}
+		synctest.Wait()
+	})
+}
