@@ -61,8 +61,8 @@ func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outc
 		ctx      context.Context = c
 		limited  context.Context
 		observed func(Outcome, error)
+		outcome  Outcome
 		err      error
-		returned bool
 	)
 	if spec.Timeout > 0 {
 		var cancel context.CancelFunc
@@ -71,11 +71,8 @@ func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outc
 		ctx = limited
 	}
 	defer func() {
-		outcome := Panicked
-		if returned {
-			outcome = c.outcome(limited, err)
-		} else {
-			err = &Panic{recover(), culprits(debug.Stack())}
+		if outcome == "" {
+			outcome, err = Panicked, &Panic{recover(), culprits(debug.Stack())}
 		}
 		c.end()
 		if observed != nil {
@@ -87,21 +84,20 @@ func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outc
 		ctx, observed = spec.Observer(ctx, spec.Kind, spec.Late)
 	}
 	err = fn(ctx)
-	returned = true
+	outcome = c.outcome(limited, err)
 }
 
+// outcome is the first to unwrap err. If that panics, as it does for a nil
+// pointer of an error type, the panic counts as the callback's.
 func (c *Context) outcome(limited context.Context, err error) Outcome {
-	cause := c.Cause()
-	switch {
+	signal, signalled := errors.AsType[Signal](err)
+	switch cause := c.Cause(); {
 	case cause != nil && errors.Is(cause, ErrLeaseLost):
 		return Lost
 	case err == nil:
 		return Succeeded
-	}
-	if signal, ok := errors.AsType[Signal](err); ok {
+	case signalled:
 		return signal.Outcome()
-	}
-	switch {
 	case cause != nil || c.parent.Err() != nil:
 		return Cancelled
 	case limited != nil && limited.Err() != nil:

@@ -3,6 +3,7 @@ package run_test
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"runtime"
 	"strings"
 	"testing"
@@ -63,5 +64,17 @@ func TestTheOutcomeSaysWhyARunEnded(t *testing.T) {
 			assert.Equal(t, want, outcome)
 			assert.Error(t, ctx.Err(), "a run's context ends with it")
 		})
+	}
+}
+
+func TestAnErrorThatPanicsWhenUnwrappedIsAPanic(t *testing.T) {
+	for _, cause := range []error{nil, run.ErrLeaseLost} {
+		ctx := run.New(t.Context(), run.Info{})
+		if cause != nil {
+			ctx.Cancel(cause)
+		}
+		outcome, err := call(ctx, func(context.Context) error { return (*fs.PathError)(nil) })
+		assert.Equal(t, run.Panicked, outcome)
+		assert.ErrorContains(t, err, "PathError")
 	}
 }
