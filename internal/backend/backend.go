@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -40,10 +40,12 @@ type Backend struct {
 	Client  redis.UniversalClient
 	Cluster Cluster // nil unless Client is a Cluster client
 
-	stems    [len(tags)]string
-	life     life
-	outages  throttle
-	eviction sync.Once
+	stems   [len(tags)]string
+	life    life
+	outages throttle
+
+	eviction      atomic.Bool // its policy is known, or is being asked for
+	evictionTries atomic.Int32
 }
 
 // New returns a Backend. It does not touch Redis.
@@ -59,3 +61,9 @@ func New(client redis.UniversalClient, config Config) *Backend {
 // Closed reports whether err says that the client was closed, so that trying
 // again is pointless.
 func Closed(err error) bool { return errors.Is(err, redis.ErrClosed) }
+
+// Answered reports whether err came from Redis rather than the connection.
+func Answered(err error) bool {
+	_, ok := errors.AsType[redis.Error](err)
+	return ok
+}

@@ -16,5 +16,8 @@ func (s Stamp) Earliest() time.Time { return s.Now.Add(time.Since(s.Received)) }
 // Latest returns a time that Redis's clock has surely not passed.
 func (s Stamp) Latest() time.Time { return s.Now.Add(time.Since(s.Sent)) }
 
-// Until returns how long to sleep so that Redis's clock has reached t.
-func (s Stamp) Until(t time.Time) time.Duration { return t.Sub(s.Earliest()) }
+// Until returns how long to sleep so that Redis's clock, which shows whole
+// microseconds, has reached t.
+func (s Stamp) Until(t time.Time) time.Duration {
+	return t.Add(time.Microsecond - 1).Truncate(time.Microsecond).Sub(s.Earliest())
+}

@@ -18,7 +18,9 @@ import (
 // before writing its keys, and expect entries that have none.
 type Index struct {
 	client redis.UniversalClient
-	key    string
+
+	Shard Shard
+	Key   string
 }
 
 // An Entry is one name in an Index.
@@ -28,23 +30,24 @@ type Entry struct {
 	Entered time.Time
 }
 
-func (e Entry) field() string { return string(e.Kind) + ":" + e.Name }
+// Field returns the entry's field in the hash.
+func (e Entry) Field() string { return string(e.Kind) + ":" + e.Name }
 
 // Index returns the index with the given title.
 func (b *Backend) Index(title string) Index {
-	return Index{b.Client, b.Key(ShardOf(title), "index", title)}
+	return Index{b.Client, ShardOf(title), b.Key(ShardOf(title), "index", title)}
 }
 
 // Enter adds an entry, or renews it.
 func (x Index) Enter(ctx context.Context, e Entry) error {
-	return x.client.HSet(ctx, x.key, e.field(), e.Entered.UnixMicro()).Err()
+	return x.client.HSet(ctx, x.Key, e.Field(), e.Entered.UnixMicro()).Err()
 }
 
 // Entries returns every entry, ordered by name and then kind.
 func (x Index) Entries(ctx context.Context) ([]Entry, error) {
 	var entries []Entry
 	for cursor := uint64(0); ; {
-		page, next, err := x.client.HScan(ctx, x.key, cursor, "", 2000).Result()
+		page, next, err := x.client.HScan(ctx, x.Key, cursor, "", 2000).Result()
 		if err != nil {
 			return nil, err
 		}
@@ -77,5 +80,5 @@ return 0`
 
 // Remove deletes an entry, unless it was renewed after e.Entered.
 func (x Index) Remove(ctx context.Context, e Entry) error {
-	return x.client.Eval(ctx, removeEntry, []string{x.key}, e.field(), e.Entered.UnixMicro()).Err()
+	return x.client.Eval(ctx, removeEntry, []string{x.Key}, e.Field(), e.Entered.UnixMicro()).Err()
 }

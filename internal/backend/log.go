@@ -5,12 +5,16 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-const outageLogEvery = time.Minute
+// OutageReportEvery is how often an outage that goes on is reported.
+const OutageReportEvery = time.Minute
+
+const maxEvictionTries = 5
 
 // Log returns the store's logger.
 func (b *Backend) Log() *slog.Logger { return cmp.Or(b.Logger, slog.Default()) }
@@ -32,7 +36,7 @@ type throttle struct {
 func (t *throttle) pass() (skipped int, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.last.IsZero() && time.Since(t.last) < outageLogEvery {
+	if !t.last.IsZero() && time.Since(t.last) < OutageReportEvery {
 		t.skipped++
 		return 0, false
 	}
@@ -43,27 +47,34 @@ func (t *throttle) pass() (skipped int, ok bool) {
 // Reached notes that Redis has answered. The first time, it looks in the
 // background for an eviction policy that can drop our keys, and logs it.
 func (b *Backend) Reached() {
-	b.eviction.Do(func() { b.Go(b.checkEviction) })
+	if !b.eviction.Load() && !b.eviction.Swap(true) {
+		b.Go(b.checkEviction)
+	}
 }
 
 func (b *Backend) checkEviction() {
-	var once sync.Once
-	// A server that refuses INFO has nothing to report.
-	check := func(ctx context.Context, server redis.UniversalClient) {
+	var evicting atomic.Pointer[string]
+	check := func(ctx context.Context, server redis.UniversalClient) error {
 		info := redis.NewInfoCmd(ctx, "info", "memory")
-		_ = server.Process(ctx, info)
+		err := server.Process(ctx, info)
 		if policy := info.Item("Memory", "maxmemory_policy"); policy != "" && policy != "noeviction" {
-			once.Do(func() {
-				b.Log().Warn("timer: Redis may evict leases, limits and tasks; set maxmemory-policy to noeviction", "policy", policy)
-			})
+			evicting.Store(&policy)
 		}
+		return err
 	}
+	var err error
 	if b.Cluster == nil {
-		check(context.Background(), b.Client)
-		return
+		err = check(context.Background(), b.Client)
+	} else {
+		err = b.Cluster.ForEachMaster(context.Background(), func(ctx context.Context, master *redis.Client) error {
+			return check(ctx, master)
+		})
 	}
-	_ = b.Cluster.ForEachMaster(context.Background(), func(ctx context.Context, master *redis.Client) error {
-		check(ctx, master)
-		return nil
-	})
+	// A server that refuses INFO has nothing to report. One that was not heard is
+	// asked again.
+	if policy := evicting.Load(); policy != nil {
+		b.Log().Warn("timer: Redis may evict leases, limits and tasks; set maxmemory-policy to noeviction", "policy", *policy)
+	} else if err != nil && !Answered(err) && b.evictionTries.Add(1) < maxEvictionTries {
+		b.eviction.Store(false)
+	}
 }

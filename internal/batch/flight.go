@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/timer/timer/internal/backend"
 )
 
 // A load is a parcel and the calls in it.
@@ -16,7 +18,7 @@ type load[C any] struct {
 
 // fly sends the calls, as one script call per shard, and answers their callers.
 func (b *Batcher[C]) fly(ctx context.Context, r *route[C], tickets []*ticket[C]) {
-	if err := b.settleDoubts(ctx, tickets); err != nil {
+	if err := b.settle(ctx, b.doubtsAbout(tickets)); err != nil {
 		for _, t := range tickets {
 			t.finish(err)
 		}
@@ -30,8 +32,11 @@ func (b *Batcher[C]) fly(ctx context.Context, r *route[C], tickets []*ticket[C])
 	loads := b.pack(*lane, tickets)
 	b.send(ctx, loads)
 	// A lane in doubt is left out of use, so that its last reply stays.
-	if !b.keepDoubts(loads) {
+	if doubts := b.keepDoubts(loads); doubts == nil {
 		b.lanes.put(lane)
+	} else if expired(ctx) && b.Abandoned != nil {
+		// Redis may well be there, and this process may not call it again.
+		b.backend.Go(func() { _ = b.settle(context.Background(), doubts) })
 	}
 	for _, l := range loads {
 		b.deliver(l)
@@ -43,9 +48,13 @@ func (b *Batcher[C]) fly(ctx context.Context, r *route[C], tickets []*ticket[C])
 
 // unreachable reports whether err is the connection's fault, not the caller's.
 func unreachable(ctx context.Context, err error) bool {
+	return !expired(ctx) && !backend.Answered(err) && !errors.Is(err, errVoid)
+}
+
+// expired does not wait for ctx to notice its deadline, as a socket may be first.
+func expired(ctx context.Context) bool {
 	deadline, bounded := ctx.Deadline()
-	expired := ctx.Err() != nil || bounded && time.Until(deadline) <= 0
-	return !expired && !answered(err) && !errors.Is(err, errVoid)
+	return ctx.Err() != nil || bounded && time.Until(deadline) <= 0
 }
 
 func (b *Batcher[C]) pack(lane lane, tickets []*ticket[C]) []*load[C] {
@@ -88,53 +97,4 @@ func (b *Batcher[C]) deliver(l *load[C]) {
 			b.Abandoned(t.call)
 		}
 	}
-}
-
-// keepDoubts remembers the loads whose fate is unknown, and reports whether
-// there were any.
-func (b *Batcher[C]) keepDoubts(loads []*load[C]) (kept bool) {
-	for _, l := range loads {
-		if l.inDoubt {
-			doubt := *l
-			doubt.mode, kept = settle, true
-			b.mu.Lock()
-			b.doubts = append(b.doubts, &doubt)
-			b.mu.Unlock()
-		}
-	}
-	return kept
-}
-
-// settleDoubts asks what became of earlier, unanswered calls on the tickets'
-// shards. One that never arrived is barred, so that it cannot overtake the new
-// calls, and one that did is Abandoned, so that its claim costs nothing.
-func (b *Batcher[C]) settleDoubts(ctx context.Context, tickets []*ticket[C]) error {
-	var due []*load[C]
-	b.mu.Lock()
-	b.doubts = slices.DeleteFunc(b.doubts, func(l *load[C]) bool {
-		if time.Since(l.sent) > laneTTL {
-			return true
-		}
-		if !slices.ContainsFunc(tickets, func(t *ticket[C]) bool { return t.shard == l.shard }) {
-			return false
-		}
-		due = append(due, l)
-		return true
-	})
-	b.mu.Unlock()
-	if due == nil {
-		return nil
-	}
-
-	b.send(ctx, due)
-	b.keepDoubts(due)
-	var err error
-	for _, l := range due {
-		if l.inDoubt {
-			err = l.err
-		} else {
-			b.deliver(l)
-		}
-	}
-	return err
 }

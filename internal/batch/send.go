@@ -72,15 +72,20 @@ func send(ctx context.Context, b *backend.Backend, script Script, parcels []*par
 				rest = append(rest, p)
 			}
 		}
-		if parcels = rest; len(parcels) == 0 || ctx.Err() != nil {
+		if parcels = rest; len(parcels) == 0 {
 			return
 		}
 		if sends > 1 {
 			select {
 			case <-time.After(min(time.Millisecond<<min(sends, 10), maxBackoff)):
 			case <-ctx.Done():
-				return
 			}
+		}
+		if err := ctx.Err(); err != nil {
+			for _, p := range parcels {
+				p.err = err // not the socket's word for the same deadline
+			}
+			return
 		}
 	}
 }
@@ -124,7 +129,7 @@ func (p *parcel) prepareResend(b *backend.Backend, sends int, elapsed time.Durat
 		return elapsed < giveUpFrom && sends <= maxSends
 	case redis.HasErrorPrefix(p.err, "TRYAGAIN"):
 		return inTime
-	case answered(p.err):
+	case backend.Answered(p.err):
 		return inTime && sends < maxSends && passing(p.err)
 	}
 	if b.Cluster != nil {
@@ -138,12 +143,6 @@ func (p *parcel) prepareResend(b *backend.Backend, sends int, elapsed time.Durat
 		p.mode = again
 	}
 	return inTime && sends < maxSends
-}
-
-// answered reports whether err came from Redis rather than the connection.
-func answered(err error) bool {
-	_, ok := errors.AsType[redis.Error](err)
-	return ok
 }
 
 // passing reports whether Redis refused a call for a reason that soon goes by.

@@ -11,6 +11,10 @@ const (
 	// outlives the last look at it.
 	idleLife = 35 * 24 * time.Hour
 
+	// A record with a longer period is kept for ever: its life would not fit in a
+	// Duration, which is what the embedded store keeps it in.
+	longestPeriod = 100 * 365 * 24 * time.Hour
+
 	// unclaimedFor is how long a slot of another schedule waits for a process
 	// that still has that schedule.
 	unclaimedFor = time.Minute
@@ -110,7 +114,10 @@ func (p *Plan) life(now time.Time) int64 {
 			period = max(next.Sub(now), calendar.Next(p.Schedule, next).Sub(next))
 		}
 	}
-	return idleLife.Milliseconds() + 2*period.Milliseconds()
+	if period > longestPeriod {
+		return 0
+	}
+	return (idleLife + 2*period).Milliseconds()
 }
 
 func (p *Plan) words() string {

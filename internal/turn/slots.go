@@ -95,8 +95,8 @@ func (s *Slots) Claim(ctx context.Context, local Local) (Step, error) {
 		if ch != nil {
 			report = errors.Join(report, ch.report)
 		}
-		// A slot that was given up or skipped may have another behind it.
-		if ch == nil || ch.lease == take || ch.report == nil && ch.entry == nil {
+		// A slot that was given up may have another behind it.
+		if ch == nil || ch.report == nil {
 			step := s.rest(r, local)
 			if step.Report = report; ch != nil && ch.lease == take {
 				step.Grant = s.grant(r)

@@ -36,7 +36,7 @@ var errFull = errors.New("OOM: Redis is full and takes no new names")
 type Turns struct {
 	backend  *backend.Backend
 	hub      *wake.Hub
-	index    backend.Index
+	index    index
 	channel  string
 	host     string
 	rates    *batch.Batcher[*call]
@@ -51,7 +51,7 @@ func New(b *backend.Backend, lanes *batch.Lanes, hub *wake.Hub) *Turns {
 	t := &Turns{
 		backend:  b,
 		hub:      hub,
-		index:    b.Index("jobs"),
+		index:    newIndex(b, lanes),
 		channel:  b.Channel("jobs"),
 		host:     host + ":" + strconv.Itoa(os.Getpid()),
 		refusals: newRefusals(),
