@@ -31,7 +31,8 @@ type nodeWide struct {
 
 	// Only the goroutine that has the timer busy uses these.
 	slots       *turn.Slots
-	failures    int // of claims, in a row
+	failures    int       // of claims, in a row
+	told        time.Time // when OnError last heard of one
 	stopHearing func()
 	leaveStore  func()
 
@@ -160,7 +161,7 @@ func (n *nodeWide) follow(t *Timer, step turn.Step, err error) {
 		longest = min(longest, wallCheck)
 	}
 	if err == nil {
-		n.failures, n.spent = 0, step.Ended
+		n.failures, n.told, n.spent = 0, time.Time{}, step.Ended
 		n.look, n.slot, n.slotAt = now.Add(min(step.Wait, longest)), alarm.Never, step.Next
 		if !step.Next.IsZero() {
 			n.slot = now.Add(step.NextIn)
@@ -187,10 +188,14 @@ func (n *nodeWide) follow(t *Timer, step turn.Step, err error) {
 // reportFailure is report for an error from Redis, which all the store's timers
 // may be having. It is called without the lock.
 func (n *nodeWide) reportFailure(t *Timer, err error) {
-	if err = n.slots.Wrap(err); t.onError != nil || errors.Is(err, ErrLeaseLost) {
+	switch err = n.slots.Wrap(err); {
+	case errors.Is(err, ErrLeaseLost):
 		t.report(err)
-	} else {
+	case t.onError == nil:
 		n.store.Backend().LogOutage(err)
+	case time.Since(n.told) >= backend.OutageReportEvery:
+		n.told = time.Now()
+		t.report(err)
 	}
 }
 

@@ -361,3 +361,19 @@ func TestNodeWideAccountsForEverySlotUnderChurn(t *testing.T) {
 		})
 	}
 }
+
+func TestOnErrorHearsOfAnOutageOnceAMinute(t *testing.T) {
+	inFleet(t, func(t *testing.T, f fleet) {
+		s := f.server.Store()
+		f.server.Disconnect(s)
+		f.every(time.Second, succeed, timer.NodeWide(s, "job"))
+		f.until(150 * time.Second)
+		assert.Len(t, f.reported(), 3)
+
+		f.server.Reconnect(s)
+		f.until(155 * time.Second)
+		f.server.Disconnect(s)
+		f.until(160 * time.Second)
+		assert.Len(t, f.reported(), 4, "a new outage is news")
+	})
+}

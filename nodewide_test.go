@@ -401,3 +401,17 @@ func TestNodeWideJitterDerivesFromTheName(t *testing.T) {
 		assert.NotEqual(t, jitter, jitterOf("a", "other"))
 	})
 }
+
+func TestNodeWideTakesAnIntervalOfCenturies(t *testing.T) {
+	eachNode(t, func(t *testing.T, tr *trace, r *redistest.Redis) {
+		s := storeOn(t, r.Client())
+		for _, years := range []time.Duration{100, 146, 200, 292} {
+			tr.every(years*365*24*time.Hour, succeed, timer.NodeWide(s, years.String()), timer.Immediate())
+		}
+		tr.awaitRuns(4)
+		time.Sleep(300 * milli)
+		assert.Len(t, tr.seen(), 4)
+		assert.Empty(t, tr.reported())
+		assert.Equal(t, 4, countJobs(t, s))
+	})
+}

@@ -165,8 +165,8 @@ func (o inGroup) configureTimer(t *Timer) error {
 // reached, nothing starts.
 func NodeWide(s *Store, name string) Option {
 	return option(func(t *Timer) error {
-		if s == nil {
-			return errors.New("timer: NodeWide needs a Store, not nil")
+		if s == nil || s.inside().Turns() == nil {
+			return errors.New("timer: NodeWide needs a Store from NewStore")
 		}
 		if err := backend.CheckName("NodeWide name", name); err != nil {
 			return fmt.Errorf("timer: %w", err)
