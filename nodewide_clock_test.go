@@ -377,3 +377,16 @@ func TestOnErrorHearsOfAnOutageOnceAMinute(t *testing.T) {
 		assert.Len(t, f.reported(), 4, "a new outage is news")
 	})
 }
+
+func TestResumeTakesNoSlotFromAProcessThatIsCatchingUp(t *testing.T) {
+	inFleet(t, func(t *testing.T, f fleet) {
+		paused := f.every(time.Second, succeed, f.node(), timer.CatchUpAll())
+		paused.Pause()
+		slow := f.every(time.Second, lasting(3*time.Second), f.node(), timer.CatchUpAll())
+		f.until(8500 * milli)
+		paused.Resume()
+		f.stopAt(11500*milli, slow)
+		f.until(12500 * milli)
+		assert.Equal(t, inUnits(time.Second, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12), slices.Compact(f.planned()))
+	})
+}

@@ -28,6 +28,15 @@ type Slots struct {
 	touched time.Time // when a look last renewed the record's life
 	asking  bool      // this process wants an extra run, and Redis does not know yet
 	asked   bool      // Redis knows, and the run has not been seen to start
+	skip    skip
+}
+
+// A skip is this process's wish to pass over the slots of its pause. That moves
+// the record on for everyone, so it yields to a process that is catching up.
+type skip struct {
+	resumed  time.Time // as in Local
+	previous time.Time // the record's, at the first look since
+	waived   bool      // a run has been finished since that look
 }
 
 // Local is what this process alone knows about its timer.
@@ -132,6 +141,10 @@ func (s *Slots) decide(r *record, local Local) *change {
 		}
 	}
 	edited = s.plan.reconcile(r, s.jitter) || edited
+	if !s.skip.resumed.Equal(local.Resumed) {
+		s.skip = skip{resumed: local.Resumed, previous: r.state.Previous}
+	}
+	s.skip.waived = s.plan.CatchUpAll && r.state.Previous.After(s.skip.previous)
 	asks := s.asking && r.state.Asked.IsZero()
 	if asks {
 		r.state.Asked = r.Now
@@ -161,7 +174,7 @@ func (s *Slots) describe(st *state) bool {
 // pending returns the oldest slot that this process has still to run, or zero.
 func (s *Slots) pending(r *record, local Local) time.Time {
 	resumed := r.state.Resumed
-	if !local.Resumed.IsZero() {
+	if waived := s.skip.waived && s.skip.resumed.Equal(local.Resumed); !local.Resumed.IsZero() && !waived {
 		resumed = latest(resumed, r.Now.Add(local.Resumed.Sub(r.Received)))
 	}
 	return s.plan.pending(r.state, resumed.Add(-s.jitter))
