@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http/httptest"
 	"net/netip"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -106,6 +107,12 @@ func TestNoNodeOfTheServersOwnRedisIsATarget(t *testing.T) {
 		t.Parallel()
 		node := redistest.Start(t)
 		check(t, node.Client(), node)
+	})
+	t.Run("socket", func(t *testing.T) {
+		t.Parallel()
+		socket := filepath.Join(t.TempDir(), "s")
+		node := redistest.Start(t, "--unixsocket", socket)
+		check(t, redis.NewClient(&redis.Options{Network: "unix", Addr: socket}), node)
 	})
 	t.Run("sentinel", func(t *testing.T) {
 		t.Parallel()

@@ -49,7 +49,6 @@ func TestAnyTextComesOutPrintableAndCanBeTypedBack(t *testing.T) {
 		require.Equal(t, in, display.Unescape(out))
 		require.Equal(t, min(n, utf8.RuneCountInString(out)), utf8.RuneCountInString(clipped))
 		require.True(t, strings.HasPrefix(out, strings.TrimSuffix(clipped, "…")), "%q from %q", clipped, out)
-		require.Equal(t, clipped, display.Preview([]byte(in), n))
 	}
 }
 

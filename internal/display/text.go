@@ -80,11 +80,6 @@ func Clip(s string, n int) string {
 	return string([]rune(s)[:max(n-1, 0)]) + "…"
 }
 
-// Preview is the start of a payload as one line of up to n characters.
-func Preview(payload []byte, n int) string {
-	return Clip(string(payload[:min(len(payload), (n+1)*utf8.UTFMax)]), n)
-}
-
 // Payload is a whole payload as printable lines. JSON is indented, unless it
 // is nested so deeply that the margins would dwarf it.
 func Payload(payload []byte) string {

@@ -90,7 +90,11 @@ func (n *Nodes) survey() {
 }
 
 func (n *Nodes) surveyServer(ctx context.Context, options *redis.Options) {
-	if options.Addr != sentinelAddr {
+	if options.Network == "unix" { // it may have a port on this machine too
+		info := redis.NewInfoCmd(ctx, "info", "server")
+		_ = n.backend.Client.Process(ctx, info)
+		n.add(ctx, ":"+info.Item("Server", "tcp_port"))
+	} else if options.Addr != sentinelAddr {
 		n.add(ctx, options.Addr)
 	} else if conn, err := options.Dialer(ctx, "tcp", options.Addr); err == nil {
 		master := conn.RemoteAddr().String()
