@@ -117,7 +117,7 @@ func TestIdleCategoriesCostNoTraffic(t *testing.T) {
 				// A tenth of them wait for a handler, and the rest for their time.
 				require.Equal(t, 200, b.status(fmt.Sprint("POST /task/c", i), fmt.Sprintf(`{"key":1,"delay":"%dh"}`, i%10)))
 			}
-			time.Sleep(time.Minute)
+			time.Sleep(time.Minute + time.Second/2) // so that no look falls on an edge of the minute that is counted
 			before := b.sent.Load()
 			time.Sleep(time.Minute)
 			return b.sent.Load() - before

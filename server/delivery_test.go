@@ -1,8 +1,6 @@
 package server_test
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net/http"
 	"strings"
@@ -122,9 +120,7 @@ func TestTLSIsVerified(t *testing.T) {
 		assert.Empty(t, e.got)
 		s.stop()
 
-		roots := x509.NewCertPool()
-		roots.AddCert(e.Certificate())
-		w.serve(server.Config{TLS: &tls.Config{RootCAs: roots}}).putNow("c", e.URL, 1)
+		w.serve(server.Config{TLS: e.trust()}).putNow("c", e.URL, 1)
 		e.next()
 	})
 }

@@ -94,24 +94,53 @@ func TestADeliveryThatIsSlowToBeParkedIsNotForgotten(t *testing.T) {
 	})
 }
 
-func TestA408IsAnAnswerUnlessItClosesAKeptConnection(t *testing.T) {
+func TestAnAttemptIsResentOnceAtMostAndOnlyIfItGotNoAnswer(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
-		s := w.serve(server.Config{MaxAttempts: 1})
-		for connection, requests := range map[string]int{"keep-alive": 1, "close": 2} {
-			e := listen(t, func(w http.ResponseWriter, r *http.Request) {
-				if r.URL.Path == "/408" {
-					w.Header().Set("Connection", connection)
-					w.WriteHeader(http.StatusRequestTimeout)
-				}
-			})
-			s.putNow(connection, e.URL, 1)
+		const kept = 6
+		release := make(chan struct{})
+		s, e := w.serve(server.Config{MaxAttempts: 1}), listen(t, func(w http.ResponseWriter, r *http.Request) {
+			switch r.URL.Path {
+			case "/408":
+				w.WriteHeader(http.StatusRequestTimeout)
+			case "/hangs-up":
+				panic(http.ErrAbortHandler)
+			default:
+				hang(t, release)(w, r)
+			}
+		})
+		s.putNow("c", e.URL, kept)
+		for range kept {
 			e.next()
-			s.await("/task/"+connection+"/1", 404, "")
-			s.putNow(connection, e.URL+"/408", 1)
-			s.await("/task/"+connection+"/1", 200, `"dead":true`)
-			assert.Len(t, e.got, requests, connection)
+		}
+		close(release)
+		require.Eventually(t, func() bool { return s.ok("GET /tasks", "") == "" }, patience, 10*time.Millisecond)
+		for path, requests := range map[string]int{"408": 1, "hangs-up": 2} {
+			s.putNow(path, e.URL+"/"+path, 1)
+			s.await("/task/"+path+"/1", 200, `"dead":true`)
+			for range requests {
+				e.next()
+			}
+			e.nothing()
 		}
 	})
+}
+
+func TestAnEndpointMaySpeakHTTP2(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		e := newEndpoint(t, nil)
+		e.EnableHTTP2 = true
+		e.StartTLS()
+		w.serve(server.Config{TLS: e.trust()}).putNow("c", e.URL, 1)
+		got := e.next()
+		assert.Equal(t, 2, got.ProtoMajor)
+		assert.NotContains(t, got.Header, "Idempotency-Key")
+	})
+}
+
+func (e *endpoint) trust() *tls.Config {
+	roots := x509.NewCertPool()
+	roots.AddCert(e.Certificate())
+	return &tls.Config{RootCAs: roots}
 }
 
 func TestAnEndpointThatWantsACertificateSaysSo(t *testing.T) {
@@ -119,9 +148,7 @@ func TestAnEndpointThatWantsACertificateSaysSo(t *testing.T) {
 		e := newEndpoint(t, nil)
 		e.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
 		e.StartTLS()
-		roots := x509.NewCertPool()
-		roots.AddCert(e.Certificate())
-		s := w.serve(server.Config{MaxAttempts: 1, TLS: &tls.Config{RootCAs: roots}})
+		s := w.serve(server.Config{MaxAttempts: 1, TLS: e.trust()})
 		s.putNow("c", e.URL, 1)
 		s.await("/task/c/1", 200, "certificate required")
 	})

@@ -152,7 +152,7 @@ func New(on *timer.Store, config Config) (*Server, error) {
 	}
 	s.client, err = webhook.NewClient(webhook.Config{
 		Guard: guard, Secret: config.Secret, TLS: config.TLS, Timeout: config.Timeout,
-		Overall: config.Concurrency,
+		PerHost: config.PerHost, Overall: config.Concurrency,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("server: %w", err)

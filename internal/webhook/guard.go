@@ -119,11 +119,15 @@ func (g *Guard) Foresee(name string, port uint16) error {
 
 // dial checks each address after it is resolved and before it is contacted, so
 // a name that changes its answer gains nothing.
-func (g *Guard) dial(ctx context.Context, name string, port uint16) (net.Conn, error) {
+func (g *Guard) dial(ctx context.Context, dialer net.Dialer, network, address string) (net.Conn, error) {
+	name, service, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	port, _ := parsePort(service)
 	if err := g.Foresee(name, port); err != nil {
 		return nil, err
 	}
-	var dialer net.Dialer
 	dialer.Control = func(_, resolved string, _ syscall.RawConn) error {
 		to, err := netip.ParseAddrPort(resolved)
 		if err != nil {
@@ -131,7 +135,7 @@ func (g *Guard) dial(ctx context.Context, name string, port uint16) (net.Conn, e
 		}
 		return g.Check(name, to)
 	}
-	return dialer.DialContext(ctx, "tcp", net.JoinHostPort(name, strconv.Itoa(int(port))))
+	return dialer.DialContext(ctx, network, address)
 }
 
 func reserved(addr netip.Addr) bool {

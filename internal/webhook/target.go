@@ -40,9 +40,6 @@ func ParseTarget(text string) (Target, error) {
 	if u.Hostname() == "" {
 		return Target{}, errors.New("the URL has no host")
 	}
-	if strings.ContainsFunc(u.Host, func(r rune) bool { return r > '~' }) {
-		return Target{}, errors.New("the URL's host is not ASCII; write it in its xn-- form")
-	}
 	if port := u.Port(); port != "" {
 		var ok bool
 		if t.port, ok = parsePort(port); !ok {

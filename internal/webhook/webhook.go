@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -30,18 +31,20 @@ const (
 
 // Config is a Client's settings.
 type Config struct {
-	Guard   *Guard
-	Secret  string // empty is none
-	TLS     *tls.Config
-	Timeout time.Duration
-	Overall int // how many idle connections to keep
+	Guard            *Guard
+	Secret           string // empty is none
+	TLS              *tls.Config
+	Timeout          time.Duration
+	PerHost, Overall int // how many idle connections to keep
 }
 
 // A Client sends webhooks. It uses no proxy, since the guard would then see the
 // proxy's address and not the target's, and it follows no redirect.
 type Client struct {
-	conns
-	key []byte
+	guard     *Guard
+	transport *http.Transport
+	key       []byte
+	timeout   time.Duration
 }
 
 // NewClient returns a Client.
@@ -50,7 +53,20 @@ func NewClient(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{conns{Config: config, idle: map[origin][]*conn{}}, key}, nil
+	transport := &http.Transport{
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			return config.Guard.dial(ctx, net.Dialer{Timeout: config.Timeout}, network, address)
+		},
+		ForceAttemptHTTP2:      true,
+		TLSClientConfig:        config.TLS.Clone(),
+		TLSHandshakeTimeout:    config.Timeout,
+		MaxIdleConns:           config.Overall,
+		MaxIdleConnsPerHost:    config.PerHost,
+		IdleConnTimeout:        30 * time.Second,
+		MaxResponseHeaderBytes: maxReplyBytes,
+		DisableCompression:     true,
+	}
+	return &Client{config.Guard, transport, key, config.Timeout}, nil
 }
 
 func parseSecret(secret string) ([]byte, error) {
@@ -65,8 +81,11 @@ func parseSecret(secret string) ([]byte, error) {
 	return key, nil
 }
 
+// Close closes the idle connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
 // Foresee refuses a target that is plain to be refused, without a look-up.
-func (c *Client) Foresee(t Target) error { return c.Guard.Foresee(t.url.Hostname(), t.port) }
+func (c *Client) Foresee(t Target) error { return c.guard.Foresee(t.url.Hostname(), t.port) }
 
 // A Message is one webhook.
 type Message struct {
@@ -98,52 +117,35 @@ func (c *Client) Send(ctx context.Context, to Target, m Message) error {
 }
 
 func (c *Client) exchange(ctx context.Context, to Target, m Message) error {
-	deadline := time.Now().Add(c.Timeout)
-	reply, err := c.roundTrip(ctx, to, m, deadline) //nolint:bodyclose // it has been read
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return ctx.Err()
-	case err != nil && time.Until(deadline) <= 0:
-		return fmt.Errorf("no answer within %v", c.Timeout)
-	case err != nil:
+	limited, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	reply, err := c.transport.RoundTrip(c.request(limited, to, m))
+	if err != nil {
+		if ctx.Err() == nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
+			return fmt.Errorf("no answer within %v", c.timeout)
+		}
 		return err
-	case reply.StatusCode/100 != 2:
+	}
+	if reply.Body != http.NoBody && reply.StatusCode >= http.StatusOK {
+		defer time.AfterFunc(maxReplyTime, cancel).Stop()
+		_, _ = io.CopyN(io.Discard, reply.Body, maxReplyBytes)
+	}
+	_ = reply.Body.Close()
+	if reply.StatusCode/100 != 2 {
 		return &StatusError{reply.StatusCode, retryAfter(reply.Header, time.Now())}
 	}
 	return nil
 }
 
-// roundTrip tries a new connection if a kept one turns out to have been closed,
-// in silence or with a 408, while it was idle.
-func (c *Client) roundTrip(ctx context.Context, to Target, m Message, deadline time.Time) (*http.Response, error) {
-	use := func(link *conn) (*http.Response, error) {
-		reply, reusable, err := link.exchange(ctx, c.request(to, m), deadline)
-		if !reusable || !c.keep(to.origin(), link) {
-			_ = link.Close()
-		}
-		return reply, err
-	}
-	if kept := c.take(to.origin()); kept != nil {
-		reply, err := use(kept)
-		if stale := errors.Is(err, errStale) || err == nil && reply.Close && reply.StatusCode == http.StatusRequestTimeout; !stale {
-			return reply, err
-		}
-	}
-	fresh, err := c.dial(ctx, to, deadline)
-	if err != nil {
-		return nil, err
-	}
-	return use(fresh)
-}
-
-func (c *Client) request(to Target, m Message) *http.Request {
+func (c *Client) request(ctx context.Context, to Target, m Message) *http.Request {
 	now := strconv.FormatInt(time.Now().Unix(), 10)
 	values := []string{"timerd", m.ID, now, "application/json"} // in one allocation
-	r := &http.Request{Method: m.Method, URL: to.url, Header: http.Header{
+	r := (&http.Request{Method: m.Method, URL: to.url, Header: http.Header{
 		"User-Agent":        values[0:1:1],
 		"Webhook-Id":        values[1:2:2],
 		"Webhook-Timestamp": values[2:3:3],
-	}}
+		"Idempotency-Key":   nil, // not sent: it lets the transport resend if a kept connection has closed
+	}}).WithContext(ctx)
 	if c.key != nil {
 		mac := hmac.New(sha256.New, c.key)
 		mac.Write([]byte(m.ID + "." + now + "."))
@@ -157,7 +159,15 @@ func (c *Client) request(to Target, m Message) *http.Request {
 	if m.Body != nil {
 		r.Header["Content-Type"] = values[3:]
 		r.ContentLength = int64(len(m.Body))
-		r.Body = io.NopCloser(bytes.NewReader(m.Body))
+		sends := 0
+		r.GetBody = func() (io.ReadCloser, error) {
+			// A body that makes its endpoint hang up would go to every kept connection.
+			if sends++; sends > 2 {
+				return nil, errors.New("the connection was closed without an answer")
+			}
+			return io.NopCloser(bytes.NewReader(m.Body)), nil
+		}
+		r.Body, _ = r.GetBody()
 	}
 	return r
 }
