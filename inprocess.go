@@ -184,7 +184,7 @@ func (inProcess) close() {}
 
 // A wallClock puts the slots of a Schedule on the line of Unix nanoseconds.
 type wallClock struct {
-	schedule Schedule
+	schedule *guardedSchedule
 	read     func() time.Time
 	zone     *time.Location // of the schedule's slots
 	far      time.Time      // the slot that lies beyond the end of the line

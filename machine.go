@@ -119,6 +119,10 @@ func (t *Timer) ring(now alarm.Instant) {
 		}
 	}
 
+	if t.scheduleFailed() {
+		t.reportSchedule()
+	}
+
 	a := t.begin(now)
 	if a.ctx == nil {
 		if t.ended() {
@@ -260,7 +264,7 @@ func (t *Timer) arm(now alarm.Instant) {
 	}
 	at, more := t.source.wake(t, now)
 	switch {
-	case t.asked != alarm.Never:
+	case t.asked != alarm.Never, t.scheduleFailed():
 		at = now
 	case t.retry != nil:
 		at = min(at, t.retry.at)

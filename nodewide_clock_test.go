@@ -390,3 +390,32 @@ func TestResumeTakesNoSlotFromAProcessThatIsCatchingUp(t *testing.T) {
 		assert.Equal(t, inUnits(time.Second, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12), slices.Compact(f.planned()))
 	})
 }
+
+// panicsFrom is a Schedule with a slot each second, until it panics.
+type panicsFrom time.Time
+
+func (p panicsFrom) Next(after time.Time) time.Time {
+	if !after.Before(time.Time(p)) {
+		panic("no such day")
+	}
+	return multiples(time.Second).Next(after)
+}
+
+func TestAScheduleThatPanicsIsReportedAndEndsItsTimer(t *testing.T) {
+	inFleet(t, func(t *testing.T, f fleet) {
+		var timers []*timer.Timer
+		for _, from := range inUnits(time.Second, 0, 10) {
+			schedule := panicsFrom(f.began.Add(from))
+			timers = append(timers, f.at(schedule, succeed), f.at(schedule, succeed, timer.NodeWide(f.server.Store(), from.String())))
+		}
+		paused := f.at(panicsFrom(f.began.Add(time.Second)), succeed)
+		paused.Pause()
+		f.until(20 * time.Second)
+		paused.Resume()
+		awaitDone(t, append(timers, paused)...)
+		assert.Len(t, f.reported(), 5)
+		assert.Equal(t, 5, f.reportsOf("panicsFrom.Next"))
+		assert.Contains(t, f.planned(), 10*time.Second)
+		assert.Empty(t, f.ends())
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -405,8 +406,8 @@ func TestNodeWideJitterDerivesFromTheName(t *testing.T) {
 func TestNodeWideTakesAnIntervalOfCenturies(t *testing.T) {
 	eachNode(t, func(t *testing.T, tr *trace, r *redistest.Redis) {
 		s := storeOn(t, r.Client())
-		for _, years := range []time.Duration{100, 146, 200, 292} {
-			tr.every(years*365*24*time.Hour, succeed, timer.NodeWide(s, years.String()), timer.Immediate())
+		for _, years := range []int{100, 146, 200, 292} {
+			tr.every(time.Duration(years)*365*24*time.Hour, succeed, timer.NodeWide(s, strconv.Itoa(years)), timer.Immediate())
 		}
 		tr.awaitRuns(4)
 		time.Sleep(300 * milli)

@@ -12,7 +12,8 @@ import (
 // each attempt, on the run's goroutine; [RunFrom] of ctx describes the run, and
 // late is how long after its due time it starts. It returns the context to give
 // the callback, which must derive from ctx, and a function that is called when
-// the attempt has ended. Either may be nil.
+// the attempt has ended. Either may be nil. A panic in that function is logged,
+// and leaves the run's result as it is.
 type Observer func(ctx context.Context, kind Kind, late time.Duration) (context.Context, func(Outcome, error))
 
 // An ObserveOption is both an [Option] and a [StoreOption].

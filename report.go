@@ -2,8 +2,11 @@ package timer
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"time"
 
+	"github.com/timer/timer/internal/calendar"
 	"github.com/timer/timer/internal/run"
 )
 
@@ -32,4 +35,41 @@ func shielded(fn func()) error {
 		func(context.Context) error { fn(); return nil },
 		func(_ run.Outcome, err error) { ended <- err })
 	return <-ended
+}
+
+// A guardedSchedule is a user's Schedule, which has run out once it has panicked.
+type guardedSchedule struct {
+	schedule   Schedule
+	broken     bool
+	unreported error
+}
+
+func (g *guardedSchedule) Next(after time.Time) (slot time.Time) {
+	if !g.broken {
+		defer g.catch()
+		slot = g.schedule.Next(after)
+	}
+	return slot
+}
+
+func (g *guardedSchedule) String() string {
+	defer g.catch()
+	return calendar.Describe(g.schedule)
+}
+
+func (g *guardedSchedule) catch() {
+	if value := recover(); value != nil && !g.broken {
+		g.broken, g.unreported = true, fmt.Errorf("timer: the Schedule failed, so the timer ends: %w", run.Caught(value))
+	}
+}
+
+// scheduleFailed reports whether a panic of the schedule has still to be reported.
+func (t *Timer) scheduleFailed() bool {
+	return t.calendar != nil && t.calendar.schedule.unreported != nil
+}
+
+func (t *Timer) reportSchedule() {
+	err := t.calendar.schedule.unreported
+	t.calendar.schedule.unreported = nil
+	t.unlocked(func() { t.report(err) })
 }

@@ -104,14 +104,15 @@ func Every(ctx context.Context, interval time.Duration, fn Func, opts ...Option)
 
 // At starts a timer that calls fn at each slot of s, and ends by itself when s
 // has no more. It follows the wall clock across a suspend or a step, to within
-// a minute, and repeats no slot when the clock steps back.
+// a minute, and repeats no slot when the clock steps back. If s panics, that is
+// reported, and s has no more slots.
 func At(ctx context.Context, s Schedule, fn Func, opts ...Option) (*Timer, error) {
 	if s == nil {
 		return nil, errors.New("timer: At needs a Schedule, not nil")
 	}
 	t := newTimer(ctx, 0, fn)
 	t.recurring = true
-	t.own().calendar = &wallClock{schedule: s, read: time.Now}
+	t.own().calendar = &wallClock{schedule: &guardedSchedule{schedule: s}, read: time.Now}
 	return t.start(opts)
 }
 

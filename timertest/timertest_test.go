@@ -81,7 +81,7 @@ func TestCloseStopsWhatStillRunsAndWaits(t *testing.T) {
 				<-ctx.Done()
 				time.Sleep(time.Minute)
 				returned.Add(1)
-				return nil
+				return ctx.Err()
 			}
 			_, err := timer.Every(context.Background(), time.Second, linger, timer.NodeWide(store, "n"))
 			require.NoError(t, err)

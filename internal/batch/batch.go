@@ -15,14 +15,14 @@ import (
 	"github.com/timer/timer/internal/backend"
 )
 
+// MaxItems and MaxBytes bound one flight. A larger call flies alone.
 const (
-	// MaxItems and MaxBytes bound one flight. A larger call flies alone.
 	MaxItems = 256
 	MaxBytes = 1 << 20
-
-	// With two flights at once, Redis works on one while Go reads the other.
-	maxFlights = 2
 )
+
+// With two flights at once, Redis works on one while Go reads the other.
+const maxFlights = 2
 
 // A Protocol says how calls of type C become one run of a script. A call is a
 // pointer to its arguments and to room for its result.

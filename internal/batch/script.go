@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -21,10 +22,7 @@ type Script struct {
 
 // NewScript joins the given sources into one script.
 func NewScript(sources ...string) Script {
-	source := once
-	for _, s := range sources {
-		source += "\n" + s
-	}
+	source := once + "\n" + strings.Join(sources, "\n")
 	return Script{source, redis.NewScript(source).Hash()}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"runtime/debug"
 	"time"
 )
@@ -13,18 +14,22 @@ import (
 // its lease.
 var ErrLeaseLost = errors.New("timer: lease lost")
 
-// Panic is the error of a callback that panicked or called runtime.Goexit.
-type Panic struct {
+// PanicError is the error of a callback that panicked or called runtime.Goexit.
+type PanicError struct {
 	Value any // nil after runtime.Goexit
 	Stack []byte
 }
 
-func (p *Panic) Error() string {
+func (p *PanicError) Error() string {
 	if p.Value == nil {
 		return fmt.Sprintf("callback called runtime.Goexit\n\n%s", p.Stack)
 	}
 	return fmt.Sprintf("panic: %v\n\n%s", p.Value, p.Stack)
 }
+
+// Caught returns the error for what recover returned. Call it from the deferred
+// function, while the stack still shows the line at fault.
+func Caught(value any) *PanicError { return &PanicError{value, culprits(debug.Stack())} }
 
 // culprits drops the frames that caught a panic or Goexit from its stack, so
 // that the line at fault comes first, and survives when the text is cut short.
@@ -55,7 +60,7 @@ type Spec struct {
 
 // Call calls fn, cancels the context, and calls done, all on this goroutine.
 // It calls done however fn ends: after a panic or runtime.Goexit the error is
-// a [*Panic], and after Goexit, Call does not return.
+// a [*PanicError], and after Goexit, Call does not return.
 func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outcome, error)) {
 	var (
 		ctx      context.Context = c
@@ -72,11 +77,11 @@ func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outc
 	}
 	defer func() {
 		if outcome == "" {
-			outcome, err = Panicked, &Panic{recover(), culprits(debug.Stack())}
+			outcome, err = Panicked, Caught(recover())
 		}
 		c.end()
 		if observed != nil {
-			observed(outcome, err)
+			tell(observed, outcome, err)
 		}
 		done(outcome, err)
 	}()
@@ -85,6 +90,17 @@ func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outc
 	}
 	err = fn(ctx)
 	outcome = c.outcome(limited, err)
+}
+
+// tell calls an observer's end function. The run is over by then, so a panic in
+// it is logged and leaves the result as it is.
+func tell(observed func(Outcome, error), outcome Outcome, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			slog.Error("timer: an observer failed", "error", Caught(value))
+		}
+	}()
+	observed(outcome, err)
 }
 
 // outcome is the first to unwrap err. If that panics, as it does for a nil

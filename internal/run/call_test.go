@@ -78,3 +78,17 @@ func TestAnErrorThatPanicsWhenUnwrappedIsAPanic(t *testing.T) {
 		assert.ErrorContains(t, err, "PathError")
 	}
 }
+
+func TestAPanicAtAnObserversEndChangesNoResult(t *testing.T) {
+	var told []run.Outcome
+	observer := func(ctx context.Context, _ run.Kind, _ time.Duration) (context.Context, func(run.Outcome, error)) {
+		return ctx, func(outcome run.Outcome, _ error) {
+			told = append(told, outcome)
+			panic("boom")
+		}
+	}
+	run.New(t.Context(), run.Info{}).Call(run.Spec{Observer: run.Join(observer, observer)},
+		func(context.Context) error { return nil },
+		func(outcome run.Outcome, _ error) { told = append(told, outcome) })
+	assert.Equal(t, []run.Outcome{run.Succeeded, run.Succeeded, run.Succeeded}, told)
+}

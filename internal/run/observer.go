@@ -50,8 +50,8 @@ func Join(outer, inner Observer) Observer {
 		ctx, endOuter := outer(ctx, kind, late)
 		ctx, endInner := inner(ctx, kind, late)
 		return ctx, func(outcome Outcome, err error) {
+			defer endOuter(outcome, err)
 			endInner(outcome, err)
-			endOuter(outcome, err)
 		}
 	}
 }

@@ -76,7 +76,7 @@ func (g *Grant) call(ctx context.Context, fn func(context.Context) error, finish
 		if fnErr != nil {
 			err = fnErr
 		}
-		if p, ok := errors.AsType[*run.Panic](fnErr); ok && outcome == run.Panicked && p.Value != nil {
+		if p, ok := errors.AsType[*run.PanicError](fnErr); ok && outcome == run.Panicked && p.Value != nil {
 			panic(p.Value)
 		}
 	})
