@@ -17,7 +17,7 @@ const childVariable = "TIMER_BENCH_CHILD"
 // A child is another process that runs one of the scenario's children.
 type child struct {
 	cmd    *exec.Cmd
-	stdin  io.Closer // held open, since the child ends when it closes
+	stdin  io.Closer
 	stdout *bufio.Reader
 }
 
@@ -73,6 +73,12 @@ func (c *child) wait() (figures, error) {
 	var got figures
 	err = json.Unmarshal([]byte(text[strings.LastIndexByte(text, '\n')+1:]), &got)
 	return got, err
+}
+
+// stop ends the child's context and waits for its figures.
+func (c *child) stop() (figures, error) {
+	_ = c.stdin.Close() // a child that has already ended says so in wait
+	return c.wait()
 }
 
 // kill ends the child at once, as kill -9 does.

@@ -54,5 +54,5 @@ type scenario struct {
 }
 
 // A childFunc is the body of a child process. Its context ends when the parent
-// dies. Its figures go to the parent.
+// calls [child.stop] or dies. Its figures go to the parent.
 type childFunc func(ctx context.Context, args []string) (figures, error)
