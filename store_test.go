@@ -119,6 +119,7 @@ var helperCalls = map[timer.Kind]helperCall{
 // eachHelper runs a test for each helper, on miniredis and on a real server.
 func eachHelper(t *testing.T, test func(t *testing.T, r *redistest.Redis, kind timer.Kind, call helperCall)) {
 	t.Helper()
+	t.Parallel()
 	for kind, call := range helperCalls {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
