@@ -76,7 +76,8 @@ func (r *results) chart() string {
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12" fill="#222">`+
 		"\n"+`<rect width="100%%" height="100%%" fill="#fff"/>`+"\n", width, height)
 	for _, ratio := range []float64{1, 2, 10, 100, 1000} {
-		fmt.Fprintf(&svg, `<path d="M%.0f 22V%d" stroke="#ddd"/><text x="%[1].0f" y="16" text-anchor="middle">%[3]g×</text>`+"\n", x(ratio), height-6, ratio)
+		fmt.Fprintf(&svg, `<path d="M%.0f 22V%d" stroke="#ddd"/>`, x(ratio), height-6)
+		fmt.Fprintf(&svg, `<text x="%.0f" y="16" text-anchor="middle">%g×</text>`+"\n", x(ratio), ratio)
 	}
 	for i, l := range lines {
 		y, end, colour := top+step*i, x(l.Ratio), "#2f9e6e"
