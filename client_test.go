@@ -60,7 +60,7 @@ func TestAnyClientSettingsWorkThroughLostReplies(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			admin := redistest.Start(t).Client()
-			const rights = " on >secret ~timer:* +@read +@write +@scripting +@connection +time"
+			const rights = " on >secret ~timer:* resetchannels +@read +@write +@scripting +@connection +time"
 			for user, rules := range map[string]string{"least": rights + " &timer:* +@pubsub", "mute": rights} {
 				require.NoError(t, admin.ACLSetUser(t.Context(), user, strings.Fields(rules)...).Err())
 			}
