@@ -264,10 +264,15 @@ func (b *blow) someJob() workload.Job {
 	return pick(b.rng, []workload.Job{workload.EverySlot, workload.Long, workload.Scheduled, workload.Window, workload.Limit})
 }
 
+// moveSlots moves no slot twice: two quick moves in a row would be one long outage for its names.
 func (b *blow) moveSlots() error {
-	cluster := b.redis.cluster
-	for range 4 {
+	cluster, moved := b.redis.cluster, map[int]bool{}
+	for range 6 {
 		slot := b.redis.slotOf(b.someJob())
+		if moved[slot] {
+			continue
+		}
+		moved[slot] = true
 		var to *redistest.Server
 		for from := cluster.Owner(slot); to == nil || to == from; {
 			to = pick(b.rng, cluster.Masters())
