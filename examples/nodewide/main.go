@@ -134,7 +134,10 @@ func (w *worker) stop() {
 
 // narrate prints each run, and kills workers until one has died in mid-run.
 func narrate(ctx context.Context, out io.Writer, heard <-chan news) error {
-	var first time.Time
+	var (
+		first  time.Time
+		victim *worker // news from different workers can arrive out of order
+	)
 	for finished, takenOver := 0, false; finished < 2*calmSlots+1 || !takenOver; {
 		var n news
 		select {
@@ -155,11 +158,14 @@ func narrate(ctx context.Context, out io.Writer, heard <-chan news) error {
 			finished, takenOver = finished+1, true
 		case n.Finished:
 			say("ran it")
-			finished++
-		case finished >= calmSlots && !takenOver && n.Run.Attempt == 1:
+			if finished++; n.from == victim {
+				victim = nil // the kill came too late
+			}
+		case finished >= calmSlots && victim == nil && n.Run.Attempt == 1:
 			if err := n.from.cmd.Process.Kill(); err != nil {
 				return err
 			}
+			victim = n.from
 			say("was KILLED in the middle of the run")
 		}
 	}

@@ -6,7 +6,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log"
 	"os"
@@ -25,6 +24,8 @@ func main() {
 }
 
 func run(ctx context.Context, out io.Writer) error {
+	printer := log.New(out, "", 0) // safe from any goroutine
+
 	// In production, each process calls timer.NewStore with its Redis client.
 	server := timertest.NewServer()
 	defer server.Close()
@@ -42,7 +43,7 @@ func run(ctx context.Context, out io.Writer) error {
 		if mailIsDown.Swap(false) {
 			return errors.New("the mail server refused the report for " + slot)
 		}
-		fmt.Fprintln(out, "  sent the report for", slot)
+		printer.Println("  sent the report for", slot)
 		return nil
 	}
 
@@ -52,25 +53,25 @@ func run(ctx context.Context, out io.Writer) error {
 		var replicas sync.WaitGroup
 		for i := range 2 {
 			time.Sleep(time.Duration(i) * 50 * time.Millisecond) // replicas do not start together
-			replicas.Go(func() { poll(ctx, out, server.Store(), schedule, report) })
+			replicas.Go(func() { poll(ctx, printer, server.Store(), schedule, report) })
 		}
 		replicas.Wait()
 	}
 
-	fmt.Fprintln(out, "two replicas start")
+	printer.Println("two replicas start")
 	serveFor(2420 * time.Millisecond)
-	fmt.Fprintln(out, "both are down for two seconds")
+	printer.Println("both are down for two seconds")
 	time.Sleep(2 * time.Second)
-	fmt.Fprintln(out, "two new replicas start, and catch up with the latest slot only")
+	printer.Println("two new replicas start, and catch up with the latest slot only")
 	serveFor(time.Second)
 	return nil
 }
 
 // poll is a replica's main loop.
-func poll(ctx context.Context, out io.Writer, store *timer.Store, schedule timer.Schedule, report timer.Func) {
+func poll(ctx context.Context, printer *log.Logger, store *timer.Store, schedule timer.Schedule, report timer.Func) {
 	for ctx.Err() == nil {
 		if _, err := store.Scheduled("report").At(ctx, schedule, report); err != nil && ctx.Err() == nil {
-			fmt.Fprintln(out, "  will try again:", err)
+			printer.Println("  will try again:", err)
 		}
 		time.Sleep(100 * time.Millisecond)
 	}

@@ -33,10 +33,12 @@ func main() {
 }
 
 func run(ctx context.Context, out io.Writer) error {
+	printer := log.New(out, "", 0) // safe from any goroutine
+
 	// In production, each process calls timer.NewStore with its Redis client.
 	server := timertest.NewServer()
 	defer server.Close()
-	if err := takeOrders(ctx, out, server.Store()); err != nil {
+	if err := takeOrders(ctx, printer, server.Store()); err != nil {
 		return err
 	}
 
@@ -46,7 +48,7 @@ func run(ctx context.Context, out io.Writer) error {
 	life, kill := context.WithCancel(ctx)
 	defer kill()
 	if err := work(life, doomed, func(ctx context.Context, task tasks.Task[Order]) error {
-		fmt.Fprintf(out, "worker 1 starts on %s, and is killed\n", task.ID)
+		printer.Printf("worker 1 starts on %s, and is killed", task.ID)
 		server.Disconnect(doomed)
 		kill()
 		<-ctx.Done()
@@ -65,13 +67,13 @@ func run(ctx context.Context, out io.Writer) error {
 	}()
 	return work(shift, server.Store(), func(_ context.Context, task tasks.Task[Order]) error {
 		defer unpaid.Done()
-		fmt.Fprintf(out, "worker 2 expires %s (%s, %d cents) at attempt %d\n", task.ID, task.Payload.Customer, task.Payload.Cents, task.Attempt)
+		printer.Printf("worker 2 expires %s (%s, %d cents) at attempt %d", task.ID, task.Payload.Customer, task.Payload.Cents, task.Attempt)
 		return nil
 	})
 }
 
 // takeOrders is the shop's web process. It runs no tasks itself.
-func takeOrders(ctx context.Context, out io.Writer, store *timer.Store) error {
+func takeOrders(ctx context.Context, printer *log.Logger, store *timer.Store) error {
 	expiries, err := tasks.New[Order](store, "order-expiry")
 	if err != nil {
 		return err
@@ -81,18 +83,18 @@ func takeOrders(ctx context.Context, out io.Writer, store *timer.Store) error {
 		if err := expiries.After(ctx, id, time.Second, order); err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "%s places %s, which expires in 1s\n", order.Customer, id)
+		printer.Printf("%s places %s, which expires in 1s", order.Customer, id)
 	}
 
 	if _, err := expiries.Cancel(ctx, "order-2"); err != nil {
 		return err
 	}
-	fmt.Fprintln(out, "Bo pays, so order-2 will not expire")
+	printer.Println("Bo pays, so order-2 will not expire")
 
 	if _, err := expiries.Reset(ctx, "order-3", 3*time.Second); err != nil {
 		return err
 	}
-	fmt.Fprintln(out, "Cy asks for more time, so order-3 expires in 3s")
+	printer.Println("Cy asks for more time, so order-3 expires in 3s")
 	return nil
 }
 
