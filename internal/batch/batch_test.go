@@ -210,28 +210,30 @@ func TestACallerThatLeavesFailsNobodyElse(t *testing.T) {
 func TestAResultWhoseCallerHasLeftIsAbandoned(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		client := r.Client()
-		g, c := newGate(client), newCounter(t, client)
-		require.NoError(t, r.Client().Ping(t.Context()).Err())
-		leaving, leave := context.WithCancel(t.Context())
-		first, stop := context.WithCancel(t.Context())
-		var callers sync.WaitGroup
+		c := newCounter(t, client)
+		c.expect(t, 1) // loads the script, so that each call is sent once
+		g := newGate(client)
+		answers := make(chan int, 2)
 		for range 2 {
-			callers.Go(func() { _, _ = c.next(first) })
+			go func() {
+				value, err := c.next(t.Context())
+				assert.NoError(t, err)
+				answers <- value
+			}()
 			<-g.arrived
 		}
+		leaving, leave := context.WithCancel(t.Context())
 		left := make(chan error)
 		go func() {
 			_, err := c.next(leaving)
 			left <- err
 		}()
 		settleDown(r)
-		stop()
 		g.open <- struct{}{}
 		<-g.arrived // the waiting call has boarded
 		leave()
 		require.ErrorIs(t, <-left, context.Canceled)
 		close(g.open)
-		callers.Wait()
-		assert.Equal(t, 1, <-c.abandoned)
+		assert.ElementsMatch(t, []int{2, 3, 4}, []int{<-answers, <-answers, <-c.abandoned})
 	})
 }
