@@ -20,8 +20,12 @@ func TestSentinelFailsOver(t *testing.T) {
 	old := s.Master()
 	old.Kill()
 	require.NoError(t, s.AwaitSuccessor(old))
+	successor := s.Servers[1].Client()
+	assert.Contains(t, successor.Info(t.Context(), "replication").Val(), "role:master")
+	assert.Equal(t, "v", successor.Get(t.Context(), "k").Val())
+
+	// Once both are up, the sentinels are free to fail over again.
 	require.NoError(t, s.Rejoin(old))
-	assert.NotSame(t, old, s.Master())
 	assert.Equal(t, "v", c.Get(t.Context(), "k").Val())
 }
 
