@@ -3,6 +3,7 @@ package timer
 import (
 	"time"
 
+	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/calendar"
 )
 
@@ -33,7 +34,8 @@ type Schedule interface {
 // A spec that can never fire, a step larger than its field, and @every are
 // errors. Use [Every] for an interval.
 func Cron(spec string, loc *time.Location) (Schedule, error) {
-	return calendar.Cron(spec, loc)
+	schedule, err := calendar.Cron(spec, loc)
+	return schedule, backend.Invalid(err)
 }
 
 // Daily returns the schedule of a time of day in loc, on the given days, or on
@@ -44,5 +46,6 @@ func Cron(spec string, loc *time.Location) (Schedule, error) {
 // forward by the length of the gap, so 02:30 becomes 03:30. A time that they
 // repeat counts on its first pass.
 func Daily(at string, loc *time.Location, days ...time.Weekday) (Schedule, error) {
-	return calendar.Daily(at, loc, days...)
+	schedule, err := calendar.Daily(at, loc, days...)
+	return schedule, backend.Invalid(err)
 }

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/turn"
 )
@@ -98,7 +99,7 @@ func (j Job) do(ctx context.Context, fn func(turn.Turn, context.Context) error) 
 	switch j.kind {
 	case KindTimer, KindSchedule, KindWindow, KindRateLimit:
 	default:
-		return fmt.Errorf("timer: %q is not a kind of job; use timer, schedule, window or ratelimit", j.kind)
+		return backend.Invalidf("timer: %q is not a kind of job; use timer, schedule, window or ratelimit", j.kind)
 	}
 	t, err := j.store.turn(run.Kind(j.kind), j.name)
 	if err != nil {

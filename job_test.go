@@ -106,7 +106,7 @@ func TestAForgottenJobIsANewName(t *testing.T) {
 			time.Sleep(time.Millisecond)
 			require.NoError(t, s.Job(kind, "n").Forget(ctx))
 			for _, key := range client.Keys(ctx, "*").Val() {
-				assert.Contains(t, key, ":lane:")
+				assert.Contains(t, key, ":resend:")
 			}
 		}
 		require.ErrorIs(t, s.Job(kind, "n").Forget(ctx), timer.ErrNoJob)

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/timer/timer/internal/alarm"
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/backoff"
 	"github.com/timer/timer/internal/run"
 )
 
@@ -84,7 +86,7 @@ func newTimer(ctx context.Context, interval time.Duration, fn Func) *Timer {
 // start is called without the lock.
 func (t *Timer) start(opts []Option) (*Timer, error) {
 	if err := t.configure(opts); err != nil {
-		return nil, err
+		return nil, backend.Invalid(err)
 	}
 	if err := t.join(); err != nil {
 		return nil, err
@@ -217,7 +219,7 @@ func (t *Timer) fail(a *attempt, r result, now alarm.Instant) {
 	t.unlocked(func() { t.report(r.err) })
 
 	n := a.info.Attempt
-	if at := now.Add(doubled(t.retryWait, n-1)); n < t.attempts && t.mayRetry(at, now) {
+	if at := now.Add(backoff.Doubled(t.retryWait, n-1)); n < t.attempts && t.mayRetry(at, now) {
 		t.retry = &retry{a.info, at, r}
 	}
 }
@@ -230,14 +232,6 @@ func (t *Timer) echoes(ctx context.Context, err error) bool {
 // mayRetry reports whether an attempt at that time would precede the next run.
 func (t *Timer) mayRetry(at, now alarm.Instant) bool {
 	return !t.ended() && t.asked == alarm.Never && at < t.source.nextSlot(t, now)
-}
-
-// doubled returns d doubled n times, or the longest duration if that is less.
-func doubled(d time.Duration, n int) time.Duration {
-	if d<<n>>n != d || d<<n < 0 {
-		return time.Duration(alarm.Never)
-	}
-	return d << n
 }
 
 // unlocked lets a busy timer call what may block.
@@ -350,7 +344,7 @@ func (t *Timer) dismiss() {
 func (t *Timer) farewell() {
 	if reason := t.reason; t.onCancel != nil {
 		t.unlocked(func() {
-			if err := shielded(func() { t.onCancel(reason) }); err != nil {
+			if err := run.Shield(func() { t.onCancel(reason) }); err != nil {
 				t.report(err)
 			}
 		})

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
 	"github.com/timer/timer/internal/alarm"
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/backoff"
 	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/store"
 	"github.com/timer/timer/internal/turn"
@@ -17,11 +17,10 @@ import (
 const (
 	defaultSubInterval = time.Minute
 	takeoverAttempts   = 3
-
-	// The pauses between claims while Redis fails.
-	firstClaimBackoff = 50 * time.Millisecond
-	maxClaimBackoff   = 2 * time.Second
 )
+
+// claimPauses lie between claims while Redis fails.
+var claimPauses = backoff.Policy{First: 50 * time.Millisecond, Max: 2 * time.Second}
 
 // nodeWide is the source of a timer whose slots are in Redis. It decides nothing
 // about them: it asks, holds the lease during a run, and sleeps as it is told.
@@ -31,8 +30,8 @@ type nodeWide struct {
 
 	// Only the goroutine that has the timer busy uses these.
 	slots       *turn.Slots
-	failures    int       // of claims, in a row
-	told        time.Time // when OnError last heard of one
+	failures    int              // of claims, in a row
+	outages     backend.Throttle // of what OnError hears
 	stopHearing func()
 	leaveStore  func()
 
@@ -118,14 +117,16 @@ func (n *nodeWide) claim(t *Timer, now alarm.Instant) attempt {
 		// granted meanwhile is back in Redis before Done is closed.
 		if step, err = n.slots.Claim(context.Background(), local); step.Grant != nil {
 			lease = &heldLease{Grant: step.Grant, timer: t}
-			err = lease.Hold(lease)
+			if err = lease.Hold(context.Background(), lease); err != nil {
+				lease.Return(context.Background())
+			}
 		}
 	})
 	if n.follow(t, step, err); err != nil || lease == nil {
 		return attempt{}
 	}
 	if t.ended() || lease.lost != nil {
-		t.unlocked(lease.Return)
+		t.unlocked(func() { lease.Return(context.Background()) })
 		n.poked = true
 		return attempt{}
 	}
@@ -147,7 +148,7 @@ func (n *nodeWide) settle(t *Timer, last result, _ alarm.Instant) {
 		step turn.Step
 		err  error
 	)
-	t.unlocked(func() { step, err = n.slots.Finish(lease.Grant, ending, stopping, local) })
+	t.unlocked(func() { step, err = n.slots.Finish(context.Background(), lease.Grant, ending, stopping, local) })
 	if last.outcome == run.Lost && errors.Is(err, ErrLeaseLost) && last.err != nil {
 		err = nil // the run's own error has said so
 	}
@@ -161,15 +162,15 @@ func (n *nodeWide) follow(t *Timer, step turn.Step, err error) {
 		longest = min(longest, wallCheck)
 	}
 	if err == nil {
-		n.failures, n.told, n.spent = 0, time.Time{}, step.Ended
+		n.outages.Reset()
+		n.failures, n.spent = 0, step.Ended
 		n.look, n.slot, n.slotAt = now.Add(min(step.Wait, longest)), alarm.Never, step.Next
 		if !step.Next.IsZero() {
 			n.slot = now.Add(step.NextIn)
 		}
 	} else {
-		backoff := min(doubled(firstClaimBackoff, n.failures), maxClaimBackoff)
 		n.failures++
-		n.look, n.spent = now.Add(min(backoff/2+rand.N(backoff/2), longest)), false //nolint:gosec // Jitter is no secret.
+		n.look, n.spent = now.Add(min(claimPauses.Pause(n.failures), longest)), false
 	}
 
 	if backend.Closed(err) {
@@ -193,9 +194,10 @@ func (n *nodeWide) reportFailure(t *Timer, err error) {
 		t.report(err)
 	case t.onError == nil:
 		n.store.Backend().LogOutage(err)
-	case time.Since(n.told) >= backend.OutageReportEvery:
-		n.told = time.Now()
-		t.report(err)
+	default:
+		if _, due := n.outages.Pass(); due {
+			t.report(err)
+		}
 	}
 }
 

@@ -208,7 +208,7 @@ func setDuration(field *time.Duration, name string, d time.Duration) error {
 	return nil
 }
 
-var errNoCallback = errors.New("timer: the callback is nil")
+var errNoCallback = backend.Invalidf("timer: the callback is nil")
 
 // configure applies the options to a new timer, and checks the whole.
 func (t *Timer) configure(opts []Option) error {

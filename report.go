@@ -1,7 +1,6 @@
 package timer
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"time"
@@ -15,7 +14,7 @@ import (
 func (t *Timer) report(err error) {
 	if t.onError == nil {
 		t.log().Error("timer: run failed", "name", t.name, "error", err)
-	} else if failure := shielded(func() { t.onError(err) }); failure != nil {
+	} else if failure := run.Shield(func() { t.onError(err) }); failure != nil {
 		t.log().Error("timer: OnError failed", "name", t.name, "error", err, "failure", failure)
 	}
 }
@@ -27,16 +26,6 @@ func (t *Timer) log() *slog.Logger {
 	return slog.Default()
 }
 
-// shielded calls a user's function and returns its panic, if any. It uses
-// another goroutine, so that the caller's survives runtime.Goexit too.
-func shielded(fn func()) error {
-	ended := make(chan error)
-	go run.New(context.Background(), run.Info{}).Call(run.Spec{},
-		func(context.Context) error { fn(); return nil },
-		func(_ run.Outcome, err error) { ended <- err })
-	return <-ended
-}
-
 // A guardedSchedule is a user's Schedule, which has run out once it has panicked.
 type guardedSchedule struct {
 	schedule   Schedule
@@ -46,20 +35,19 @@ type guardedSchedule struct {
 
 func (g *guardedSchedule) Next(after time.Time) (slot time.Time) {
 	if !g.broken {
-		defer g.catch()
-		slot = g.schedule.Next(after)
+		g.note(run.Catch(func() { slot = g.schedule.Next(after) }))
 	}
 	return slot
 }
 
-func (g *guardedSchedule) String() string {
-	defer g.catch()
-	return calendar.Describe(g.schedule)
+func (g *guardedSchedule) String() (words string) {
+	g.note(run.Catch(func() { words = calendar.Describe(g.schedule) }))
+	return words
 }
 
-func (g *guardedSchedule) catch() {
-	if value := recover(); value != nil && !g.broken {
-		g.broken, g.unreported = true, fmt.Errorf("timer: the Schedule failed, so the timer ends: %w", run.Caught(value))
+func (g *guardedSchedule) note(failure error) {
+	if failure != nil && !g.broken {
+		g.broken, g.unreported = true, fmt.Errorf("timer: the Schedule failed, so the timer ends: %w", failure)
 	}
 }
 

@@ -366,7 +366,10 @@ func (h *beforeScripts) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		if args := cmd.Args(); strings.HasPrefix(cmd.Name(), "eval") {
 			keys, _ := args[2].(int)
-			mode, _ := args[3+keys+1].(string)
+			var mode string
+			if key, _ := args[3].(string); strings.Contains(key, ":resend:") {
+				mode, _ = args[3+keys+1].(string)
+			}
 			h.fn(mode)
 		}
 		return next(ctx, cmd)

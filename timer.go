@@ -2,13 +2,13 @@ package timer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 	"weak"
 
 	"github.com/timer/timer/internal/alarm"
+	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/run"
 )
 
@@ -108,7 +108,7 @@ func Every(ctx context.Context, interval time.Duration, fn Func, opts ...Option)
 // reported, and s has no more slots.
 func At(ctx context.Context, s Schedule, fn Func, opts ...Option) (*Timer, error) {
 	if s == nil {
-		return nil, errors.New("timer: At needs a Schedule, not nil")
+		return nil, backend.Invalidf("timer: At needs a Schedule, not nil")
 	}
 	t := newTimer(ctx, 0, fn)
 	t.recurring = true
@@ -124,7 +124,7 @@ func At(ctx context.Context, s Schedule, fn Func, opts ...Option) (*Timer, error
 // expression such as (*Cache).Sweep is safe; the method value c.Sweep is not.
 func Attach[T any](ctx context.Context, owner *T, interval time.Duration, fn func(*T, context.Context) error, opts ...Option) (*Timer, error) {
 	if owner == nil {
-		return nil, errors.New("timer: Attach needs an owner, not nil")
+		return nil, backend.Invalidf("timer: Attach needs an owner, not nil")
 	}
 	if fn == nil {
 		return nil, errNoCallback

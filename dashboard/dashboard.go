@@ -122,7 +122,7 @@ func (d *dashboard) load(ctx context.Context, at place) (page, error) {
 	if err := at.check(); err != nil {
 		return nil, err
 	}
-	now, err := d.inside().Backend().Client.Time(ctx).Result()
+	now, err := d.inside().Backend().Now(ctx)
 	if err != nil {
 		return nil, err
 	}

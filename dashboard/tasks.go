@@ -122,7 +122,7 @@ func (d *dashboard) findTask(ctx context.Context, f *frame, q *queue.Queue) ([]t
 		case err == nil || errors.Is(err, backend.ErrDamaged):
 			t.ID = id
 			return []taskView{d.newTaskView(f, t, err)}, nil
-		case !errors.Is(err, queue.ErrNotFound) && !errors.Is(err, queue.ErrInvalid):
+		case !errors.Is(err, queue.ErrNotFound) && !errors.Is(err, backend.ErrInvalid):
 			return nil, err
 		}
 	}

@@ -10,8 +10,13 @@ import (
 	"github.com/timer/timer"
 )
 
-// readTimeout is well within the 10 seconds that Prometheus gives a scrape.
-const readTimeout = 2 * time.Second
+const (
+	// scrapeWait is well within the 10 seconds that Prometheus gives a scrape.
+	scrapeWait = 2 * time.Second
+
+	// readTimeout is how long a reading goes on, and keeps another from starting.
+	readTimeout = 10 * time.Second
+)
 
 // Watch makes every scrape read the queues and jobs of store. A Collector
 // watches one store, the latest; nil is none.
@@ -45,8 +50,8 @@ func (w *watch) collect(ch chan<- prometheus.Metric) {
 	}
 }
 
-// A part has at most one reading under way. A Redis client may ignore its
-// context, so scrapes would otherwise pile up on a server that is silent.
+// A part has at most one reading under way, so that scrapes do not pile up on a
+// server that is silent.
 type part struct {
 	name string
 	read func(context.Context) (metrics []prometheus.Metric, whole bool)
@@ -56,7 +61,7 @@ type part struct {
 }
 
 type reading struct {
-	over     <-chan struct{} // it has finished, or is out of time
+	due      time.Time // scrapes wait no longer
 	finished chan struct{}
 	metrics  []prometheus.Metric
 	whole    bool
@@ -69,7 +74,7 @@ func (p *part) start() *reading {
 		return p.current
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
-	r := &reading{over: ctx.Done(), finished: make(chan struct{})}
+	r := &reading{due: time.Now().Add(scrapeWait), finished: make(chan struct{})}
 	p.current = r
 	go func() {
 		defer cancel()
@@ -83,7 +88,10 @@ func (p *part) start() *reading {
 }
 
 func (r *reading) wait() (metrics []prometheus.Metric, whole bool) {
-	<-r.over
+	select {
+	case <-r.finished:
+	case <-time.After(time.Until(r.due)):
+	}
 	select {
 	case <-r.finished:
 		return r.metrics, r.whole

@@ -12,11 +12,16 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/script"
 	"github.com/timer/timer/internal/store"
 )
 
-//go:embed catalog.lua
-var catalogScript string
+var (
+	//go:embed catalog.lua
+	catalogWriteLua string
+	//go:embed catalog_read.lua
+	catalogReadLua string
+)
 
 const (
 	catalogName = "catalog"
@@ -32,9 +37,10 @@ const (
 // The catalog is what the servers share apart from their queues: the
 // categories' handlers, the names in use, and Redis's clock.
 type catalog struct {
-	batcher *batch.Batcher[*catalogCall]
-	shard   backend.Shard
-	clock   atomic.Pointer[backend.Stamp]
+	reads  *batch.Batcher[*catalogCall]
+	writes *batch.Batcher[*catalogCall] // which replicas confirm
+	shard  backend.Shard
+	clock  atomic.Pointer[backend.Stamp]
 
 	mu    sync.RWMutex
 	noted map[usedName]time.Time
@@ -63,9 +69,8 @@ func newCatalog(s *store.Store) *catalog {
 	for _, name := range []string{"handlers", "categories", "queues"} {
 		keys = append(keys, s.Backend().Key(c.shard, "http1", name))
 	}
-	c.batcher = batch.New(s.Lanes(), batch.Protocol[*catalogCall]{
-		Script: batch.NewScript(catalogScript),
-		Encode: func(r *batch.Request, calls []*catalogCall) {
+	protocol := batch.Protocol[*catalogCall]{
+		Encode: func(r *script.Request, calls []*catalogCall) {
 			for _, key := range keys {
 				r.Key(key)
 			}
@@ -85,42 +90,50 @@ func newCatalog(s *store.Store) *catalog {
 				r.Int(int64(call.limit))
 			}
 		},
-		Decode: func(r batch.Reply, calls []*catalogCall) error {
+		Decode: func(r script.Reply, calls []*catalogCall) error {
 			c.clock.Store(new(r.Stamp))
 			for _, call := range calls {
-				if call.place >= min(len(r.Text), len(r.Extra)) {
+				switch {
+				case call.place < len(r.Text):
+					call.letter = r.Text[call.place]
+				case call.place < len(r.Extra):
+					call.handler = r.Extra[call.place]
+				default:
 					return fmt.Errorf("%w: the catalog answered %.40q", backend.ErrDamaged, r.Text)
 				}
-				call.letter, call.handler = r.Text[call.place], r.Extra[call.place]
 			}
 			return nil
 		},
-	})
+	}
+	protocol.Script = script.Repeatable(catalogReadLua)
+	c.reads = batch.New(s.Sender(), protocol)
+	protocol.Script = script.Confirmed(catalogWriteLua)
+	c.writes = batch.New(s.Sender(), protocol)
 	return c
 }
 
-func (c *catalog) do(ctx context.Context, q question) (handler string, err error) {
+func (c *catalog) do(ctx context.Context, batcher *batch.Batcher[*catalogCall], q question) (handler string, err error) {
 	call := catalogCall{question: q}
-	if err := c.batcher.Do(ctx, c.shard, &call); err != nil {
+	if err := batcher.Do(ctx, c.shard, &call); err != nil {
 		return "", err
 	}
 	switch call.letter {
 	case 'l':
 		return "", errAtLimit
 	case 'f':
-		return "", errors.New("Redis is out of memory") //nolint:staticcheck // a proper noun
+		return "", backend.ErrFull
 	}
 	return call.handler, nil
 }
 
 // handler returns the category's handler as it is now, or "".
 func (c *catalog) handler(ctx context.Context, category string) (string, error) {
-	return c.do(ctx, question{verb: "get", name: category})
+	return c.do(ctx, c.reads, question{verb: "get", name: category})
 }
 
 // setHandler removes the handler if url is empty.
 func (c *catalog) setHandler(ctx context.Context, category, url string) error {
-	_, err := c.do(ctx, question{verb: "set", name: category, value: url, limit: maxCategories})
+	_, err := c.do(ctx, c.writes, question{verb: "set", name: category, value: url, limit: maxCategories})
 	if errors.Is(err, errAtLimit) {
 		return refuse(http.StatusTooManyRequests, "the limit of %d categories with a handler is reached; free one with DELETE /handler/CATEGORY", maxCategories)
 	}
@@ -136,7 +149,7 @@ func (c *catalog) use(ctx context.Context, kind, name string, limit int) error {
 	if time.Since(noted) < noteEvery {
 		return nil
 	}
-	_, err := c.do(ctx, question{verb: "use", name: name, value: kind, limit: limit})
+	_, err := c.do(ctx, c.writes, question{verb: "use", name: name, value: kind, limit: limit})
 	if errors.Is(err, errAtLimit) {
 		return refuse(http.StatusTooManyRequests, "the limit of %d %s names in use is reached; a name is free a day after its last new task", limit, kind)
 	}
@@ -154,7 +167,7 @@ func (c *catalog) use(ctx context.Context, kind, name string, limit int) error {
 
 // ping reads from Redis.
 func (c *catalog) ping(ctx context.Context) error {
-	_, err := c.do(ctx, question{verb: "ping"})
+	_, err := c.do(ctx, c.reads, question{verb: "ping"})
 	return err
 }
 

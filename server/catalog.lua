@@ -4,8 +4,7 @@
 --         (sorted sets, by the time of their last use)
 -- ARGV    how long a name stays in use, in ms; then for each call its verb,
 --         name, value and limit
--- Result  a letter for each call: y, l (at the limit) or f (Redis is full);
---         and for each call the name's handler if it is a get
+-- Reply   a letter for each call: y, l (at the limit) or f (Redis is full)
 
 local HANDLERS = KEYS[FIRST_KEY]
 local IN_USE = {category = KEYS[FIRST_KEY + 1], queue = KEYS[FIRST_KEY + 2]}
@@ -43,19 +42,8 @@ return once(function()
   local reply = {}
   for i = FIRST_ARG + 1, #ARGV, 4 do
     local verb, name, value = ARGV[i], ARGV[i + 1], ARGV[i + 2]
-    local letter = 'y'
-    if verb == 'set' then
-      letter = set(name, value, tonumber(ARGV[i + 3]))
-    elseif verb == 'use' then
-      letter = use(name, IN_USE[value], tonumber(ARGV[i + 3]))
-    end
-    reply[#reply + 1] = letter
+    local limit = tonumber(ARGV[i + 3])
+    reply[#reply + 1] = verb == 'set' and set(name, value, limit) or use(name, IN_USE[value], limit)
   end
   return table.concat(reply)
-end, function()
-  local handlers = {}
-  for i = FIRST_ARG + 1, #ARGV, 4 do
-    handlers[#handlers + 1] = ARGV[i] == 'get' and call('HGET', HANDLERS, ARGV[i + 1]) or ''
-  end
-  return handlers
 end)

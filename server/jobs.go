@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/queue"
 )
 
@@ -105,8 +106,8 @@ func (s *Server) ack(w http.ResponseWriter, r *http.Request) error {
 	if fields.Receipts == nil {
 		return invalid("receipts is missing")
 	}
-	acked, err := s.polls.queue(name).Ack(fields.Receipts...)
-	if errors.Is(err, queue.ErrInvalid) {
+	acked, err := s.polls.queue(name).Ack(s.brief(), fields.Receipts...)
+	if errors.Is(err, backend.ErrInvalid) {
 		return invalid("%v", errors.Unwrap(err))
 	}
 	if err != nil {

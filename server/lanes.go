@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
@@ -229,7 +231,9 @@ func (ls *lanes) feed(ctx context.Context) {
 
 // sweep watches the lanes that any server has listed.
 func (ls *lanes) sweep(ctx context.Context) error {
-	names, err := ls.backend.Client.SMembers(ctx, ls.key).Result()
+	names, err := backend.Ask(ctx, ls.backend, func(ctx context.Context, c redis.Cmdable) backend.Command[[]string] {
+		return c.SMembers(ctx, ls.key)
+	})
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for _, l := range ls.watched {
@@ -257,7 +261,7 @@ func (ls *lanes) feedLane(ctx context.Context, l *lane, tick bool) error {
 	ls.mu.Unlock()
 
 	// A full Redis refuses this, and must still be drained.
-	if list && ls.backend.Client.SAdd(ctx, ls.key, l.name).Err() == nil {
+	if list && ls.changeList(ctx, redis.Cmdable.SAdd, l.name) == nil {
 		ls.mu.Lock()
 		l.listed = true
 		ls.mu.Unlock()
@@ -280,7 +284,15 @@ func (ls *lanes) feedLane(ctx context.Context, l *lane, tick bool) error {
 	}
 	ls.mu.Unlock()
 	if drained {
-		return ls.backend.Client.SRem(ctx, ls.key, l.name).Err()
+		return ls.changeList(ctx, redis.Cmdable.SRem, l.name)
 	}
 	return nil
+}
+
+// changeList adds a lane to those that are listed, or removes it.
+func (ls *lanes) changeList(ctx context.Context, change func(redis.Cmdable, context.Context, string, ...any) *redis.IntCmd, name string) error {
+	_, err := backend.Ask(ctx, ls.backend, func(ctx context.Context, c redis.Cmdable) backend.Command[int64] {
+		return change(c, ctx, ls.key, name)
+	})
+	return err
 }

@@ -130,11 +130,11 @@ type Server struct {
 // New returns a Server on the store. It does not touch Redis.
 func New(on *timer.Store, config Config) (*Server, error) {
 	if on == nil {
-		return nil, errors.New("server: New needs a Store, not nil")
+		return nil, backend.Invalidf("server: New needs a Store, not nil")
 	}
 	config, err := config.complete()
 	if err != nil {
-		return nil, fmt.Errorf("server: %w", err)
+		return nil, backend.Invalidf("server: %w", err)
 	}
 	inside := (*store.Store)(on)
 	s := &Server{
@@ -148,14 +148,14 @@ func New(on *timer.Store, config Config) (*Server, error) {
 	}
 	guard, err := webhook.NewGuard(config.AllowHosts, s.nodes.Contains)
 	if err != nil {
-		return nil, fmt.Errorf("server: %w", err)
+		return nil, backend.Invalidf("server: %w", err)
 	}
 	s.client, err = webhook.NewClient(webhook.Config{
 		Guard: guard, Secret: config.Secret, TLS: config.TLS, Timeout: config.Timeout,
 		PerHost: config.PerHost, Overall: config.Concurrency,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("server: %w", err)
+		return nil, backend.Invalidf("server: %w", err)
 	}
 	s.lanes = newLanes(s.backend, s.deliveries, config)
 	s.mux = s.routes()

@@ -2,7 +2,6 @@ package tasks
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"time"
@@ -31,7 +30,7 @@ type Queue[T any] struct {
 // New returns the queue with the given name. It does not touch Redis.
 func New[T any](store *timer.Store, name string) (*Queue[T], error) {
 	if store == nil {
-		return nil, errors.New("tasks: New needs a store, not nil")
+		return nil, backend.Invalidf("tasks: New needs a store, not nil")
 	}
 	if err := backend.CheckName("the queue's name", name); err != nil {
 		return nil, fmt.Errorf("tasks: %w", err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/queue"
 )
 
@@ -59,7 +60,7 @@ func (q *Queue[T]) encode(spec Spec[T]) (queue.Spec, error) {
 	default:
 		var err error
 		if payload, err = json.Marshal(p); err != nil {
-			return queue.Spec{}, q.inner.Wrap(spec.ID, fmt.Errorf("encoding the payload: %w", err))
+			return queue.Spec{}, q.inner.Wrap(spec.ID, backend.Invalidf("encoding the payload: %w", err))
 		}
 	}
 	return queue.Spec{ID: spec.ID, Payload: string(payload), At: spec.At, After: spec.After}, nil

@@ -2,9 +2,9 @@ package tasks
 
 import (
 	"context"
-	"errors"
 	"time"
 
+	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/queue"
 )
 
@@ -22,12 +22,12 @@ import (
 // bad argument, or once the Redis client has been closed.
 func (q *Queue[T]) Work(ctx context.Context, handle func(context.Context, Task[T]) error, opts ...WorkOption) error {
 	if handle == nil {
-		return q.inner.Wrap("", errors.New("the handler is nil"))
+		return q.inner.Wrap("", backend.Invalidf("the handler is nil"))
 	}
 	settings := queue.Defaults()
 	for _, opt := range opts {
 		if opt == nil {
-			return q.inner.Wrap("", errors.New("a WorkOption is nil"))
+			return q.inner.Wrap("", backend.Invalidf("a WorkOption is nil"))
 		}
 		opt.configure(&settings)
 	}

@@ -88,8 +88,12 @@ func (p *samplePast) visit(ctx context.Context, j sampleJob, schedule timer.Sche
 	}
 	slots := (*store.Store)(p.store).Turns().Turn(outcomes.Timer, j.name).Slots(plan)
 	step, err := slots.Claim(ctx, turn.Local{})
-	if step.Grant != nil {
-		_, err = slots.Finish(step.Grant, turn.Result{Outcome: outcomes.Failed, Err: work(ctx)}, false, turn.Local{})
+	if step.Grant == nil {
+		return err
 	}
+	if err := step.Grant.Hold(ctx, nil); err != nil {
+		return err
+	}
+	_, err = slots.Finish(ctx, step.Grant, turn.Result{Outcome: outcomes.Failed, Err: work(ctx)}, false, turn.Local{})
 	return err
 }

@@ -1,6 +1,11 @@
 package backend
 
-import "time"
+import (
+	"context"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
 
 // A Stamp is a reading of Redis's clock, placed on the local monotonic clock:
 // Redis said Now at some moment between Sent and Received. The host's wall
@@ -20,4 +25,9 @@ func (s Stamp) Latest() time.Time { return s.Now.Add(time.Since(s.Sent)) }
 // microseconds, has reached t.
 func (s Stamp) Until(t time.Time) time.Duration {
 	return t.Add(time.Microsecond - 1).Truncate(time.Microsecond).Sub(s.Earliest())
+}
+
+// Now reads Redis's clock.
+func (b *Backend) Now(ctx context.Context) (time.Time, error) {
+	return Ask(ctx, b, func(ctx context.Context, c redis.Cmdable) Command[time.Time] { return c.Time(ctx) })
 }

@@ -1,10 +1,5 @@
 package backend
 
-import (
-	"errors"
-	"fmt"
-)
-
 // MaxName is the length, in bytes, of the longest name or id.
 const MaxName = 512
 
@@ -16,13 +11,21 @@ var tags = [...]string{
 	"d4v", "o5c", "e9c", "d06", "n4c", "d8c", "h1c", "c0v", "a5n", "y73", "c46", "i86",
 	"m0e", "a2h", "m80", "l1e", "p48", "e5h", "a5p", "c0h", "f6h", "a10", "r68", "a9e",
 	"f60", "l2e", "v95", "f2p", "m3e", "b7v", "k6e", "a20", "r58", "j7e", "a6p", "c3h",
+	AllShards: "all",
 }
 
 // A Shard is one of the hash tags. Keys of one shard can meet in a script.
 type Shard uint8
 
-// Shards is how many there are.
-const Shards = len(tags)
+const (
+	// Shards is how many there are.
+	Shards = 48
+
+	// AllShards stands for the keys of every shard, which can meet in a script on a
+	// server without slots. No name has its tag, so a server with slots refuses the
+	// first call that mixes it with one.
+	AllShards Shard = Shards
+)
 
 // ShardOf returns the shard that holds every key of name.
 func ShardOf(name string) Shard { return Shard(Hash(name) % uint64(Shards)) }
@@ -52,9 +55,9 @@ func (b *Backend) Channel(topic string) string { return b.Prefix + ":wake:" + to
 func CheckName(what, name string) error {
 	switch {
 	case name == "":
-		return errors.New(what + " is empty")
+		return Invalidf("%s is empty", what)
 	case len(name) > MaxName:
-		return fmt.Errorf("%s %.32q... has %d bytes; the limit is %d", what, name, len(name), MaxName)
+		return Invalidf("%s %.32q... has %d bytes; the limit is %d", what, name, len(name), MaxName)
 	}
 	return nil
 }

@@ -1,9 +1,6 @@
 package backend
 
-import (
-	"sync"
-	"time"
-)
+import "sync"
 
 // life counts the work that is running on a store, so that a test's store can
 // be stopped before its client is closed. Nothing else stops a store.
@@ -49,22 +46,18 @@ func (l *life) leave(stop *func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.stops, stop)
-	if l.running--; l.running == 0 && l.idle != nil {
+	l.running--
+	if l.running == 0 && l.idle != nil {
 		close(l.idle)
 		l.idle = nil
 	}
 }
 
-// Sleep waits for d. It returns false, sooner, if the store is stopped.
-func (b *Backend) Sleep(d time.Duration) bool {
-	stopped := make(chan struct{})
-	defer b.Join(sync.OnceFunc(func() { close(stopped) }))()
-	select {
-	case <-time.After(d):
-		return true
-	case <-stopped:
-		return false
-	}
+// Stopped reports whether Stop has been called.
+func (b *Backend) Stopped() bool {
+	b.life.mu.Lock()
+	defer b.life.mu.Unlock()
+	return b.life.stopped
 }
 
 // Stop tells all joined work to stop, and waits until it has.

@@ -2,19 +2,13 @@ package backend
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
-// OutageReportEvery is how often an outage that goes on is reported.
-const OutageReportEvery = time.Minute
-
-const maxEvictionTries = 5
+// reportEvery is how often an outage that goes on is reported.
+const reportEvery = time.Minute
 
 // Log returns the store's logger.
 func (b *Backend) Log() *slog.Logger { return cmp.Or(b.Logger, slog.Default()) }
@@ -22,59 +16,36 @@ func (b *Backend) Log() *slog.Logger { return cmp.Or(b.Logger, slog.Default()) }
 // LogOutage logs a failure to use Redis, at most once a minute for the whole
 // store, with the number of failures that went unlogged.
 func (b *Backend) LogOutage(err error) {
-	if skipped, ok := b.outages.pass(); ok {
+	if skipped, ok := b.outages.Pass(); ok {
 		b.Log().Error("timer: cannot use Redis", "error", err, "unlogged", skipped)
 	}
 }
 
-type throttle struct {
+// A Throttle lets the first failure of an outage be reported, and then one a
+// minute. Its zero value is ready, and it is safe for concurrent use.
+type Throttle struct {
 	mu      sync.Mutex
 	last    time.Time
 	skipped int
 }
 
-func (t *throttle) pass() (skipped int, ok bool) {
+// Pass counts a failure. It returns whether to report it, and if so how many went
+// unreported before it.
+func (t *Throttle) Pass() (skipped int, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.last.IsZero() && time.Since(t.last) < OutageReportEvery {
+	if !t.last.IsZero() && time.Since(t.last) < reportEvery {
 		t.skipped++
 		return 0, false
 	}
-	skipped, t.skipped, t.last = t.skipped, 0, time.Now()
+	skipped = t.skipped
+	t.skipped, t.last = 0, time.Now()
 	return skipped, true
 }
 
-// Reached notes that Redis has answered. The first time, it looks in the
-// background for an eviction policy that can drop our keys, and logs it.
-func (b *Backend) Reached() {
-	if !b.eviction.Load() && !b.eviction.Swap(true) {
-		b.Go(b.checkEviction)
-	}
-}
-
-func (b *Backend) checkEviction() {
-	var evicting atomic.Pointer[string]
-	check := func(ctx context.Context, server redis.UniversalClient) error {
-		info := redis.NewInfoCmd(ctx, "info", "memory")
-		err := server.Process(ctx, info)
-		if policy := info.Item("Memory", "maxmemory_policy"); policy != "" && policy != "noeviction" {
-			evicting.Store(&policy)
-		}
-		return err
-	}
-	var err error
-	if b.Cluster == nil {
-		err = check(context.Background(), b.Client)
-	} else {
-		err = b.Cluster.ForEachMaster(context.Background(), func(ctx context.Context, master *redis.Client) error {
-			return check(ctx, master)
-		})
-	}
-	// A server that refuses INFO has nothing to report. One that was not heard is
-	// asked again.
-	if policy := evicting.Load(); policy != nil {
-		b.Log().Warn("timer: Redis may evict leases, limits and tasks; set maxmemory-policy to noeviction", "policy", *policy)
-	} else if err != nil && !Answered(err) && b.evictionTries.Add(1) < maxEvictionTries {
-		b.eviction.Store(false)
-	}
+// Reset ends the outage, so that the next failure is reported at once.
+func (t *Throttle) Reset() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.skipped, t.last = 0, time.Time{}
 }

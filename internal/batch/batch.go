@@ -1,40 +1,37 @@
-// Package batch sends calls to a Lua script. Calls that wait at the same moment
-// share one run of it, and a lone call goes out at once, on its caller's
-// goroutine. However often the connection makes it resend, a call takes effect
-// at most once and gets the answer that it earned.
+// Package batch lets the calls that wait at the same moment share one call of a
+// script. A lone call goes out at once.
+//
+// Only the batcher's own goroutines touch the client, which may ignore contexts
+// and have no time-outs. So a caller leaves as soon as its context ends, and never
+// waits for a silent Redis longer than [backend.MaxWait].
 package batch
 
 import (
 	"context"
-	"runtime"
+	"errors"
 	"sync"
 	"sync/atomic"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/script"
 )
 
-// MaxItems and MaxBytes bound one flight. A larger call flies alone.
+// MaxItems and MaxBytes bound one flight. A larger call has one to itself.
 const (
 	MaxItems = 256
 	MaxBytes = 1 << 20
 )
 
-// With two flights at once, Redis works on one while Go reads the other.
-const maxFlights = 2
-
-// A Protocol says how calls of type C become one run of a script. A call is a
+// A Protocol says how calls of type C become one call of a script. A call is a
 // pointer to its arguments and to room for its result.
 type Protocol[C any] struct {
-	Script Script
+	Script script.Script
 
-	// Encode adds the calls to the request. If it reorders them, Decode gets
-	// them in that order.
-	Encode func(r *Request, calls []C)
+	// Encode adds the calls to the request. It may see a call more than once.
+	Encode func(r *script.Request, calls []C)
 
 	// Decode stores each call's result in it. An error fails them all.
-	Decode func(r Reply, calls []C) error
+	Decode func(r script.Reply, calls []C) error
 
 	// Size returns what a call counts towards MaxItems and MaxBytes. If it is
 	// nil, each is one small item.
@@ -46,156 +43,122 @@ type Protocol[C any] struct {
 	Abandoned func(C)
 }
 
+// Alone is the Size of calls that never share a flight.
+func Alone[C any](C) (items, bytes int) { return MaxItems, 0 }
+
 // A Batcher sends the calls of one Protocol. Batchers do not wait for each
 // other, and on Cluster neither do calls for different masters.
 type Batcher[C any] struct {
-	Protocol[C]
-	lanes   *Lanes
-	backend *backend.Backend
+	protocol Protocol[C]
+	sender   *script.Sender
+	backend  *backend.Backend
 
-	mu     sync.Mutex
-	routes map[*redis.Client]*route[C] // by master; nil is the only server
-	doubts []*load[C]
-}
-
-// A route is the traffic to one server.
-type route[C any] struct {
-	master  *redis.Client
-	flights int
-	waiting []*ticket[C]
-}
-
-// A ticket is a call and its caller.
-type ticket[C any] struct {
-	call  C
-	shard backend.Shard
-	done  chan struct{} // nil for a lone call
-	over  atomic.Bool   // set by the first to come: the result, or the caller's leaving
-	err   error
-}
-
-// finish gives the caller its answer, and reports whether it was still waiting.
-func (t *ticket[C]) finish(err error) bool {
-	if !t.over.CompareAndSwap(false, true) {
-		return false
-	}
-	t.err = err
-	if t.done != nil {
-		close(t.done)
-	}
-	return true
+	mu        sync.Mutex
+	lines     map[backend.Route]*line[C]
+	unsettled []*scriptCall[C]
 }
 
 // New returns a Batcher. It has goroutines only while calls wait.
-func New[C any](lanes *Lanes, p Protocol[C]) *Batcher[C] {
-	return &Batcher[C]{Protocol: p, lanes: lanes, backend: lanes.backend, routes: make(map[*redis.Client]*route[C])}
+func New[C any](sender *script.Sender, p Protocol[C]) *Batcher[C] {
+	return &Batcher[C]{protocol: p, sender: sender, backend: sender.Backend(), lines: make(map[backend.Route]*line[C])}
+}
+
+// A pendingCall is a call and the caller who waits for it.
+type pendingCall[C any] struct {
+	ctx   context.Context
+	call  C
+	group backend.Shard
+
+	sentIn *scriptCall[C] // guarded by the batcher's lock
+	over   atomic.Bool    // set by the first to come: the answer, or the caller's leaving
+	done   chan struct{}  // closed with the answer
+	err    error
+}
+
+// answer wakes the caller, and reports whether it was still waiting.
+func (p *pendingCall[C]) answer(err error) bool {
+	if p.over.Swap(true) {
+		return false
+	}
+	p.err = err
+	close(p.done)
+	return true
 }
 
 // Do sends a call whose keys lie in shard, and waits for its result. After an
 // error the call may still take effect, and the caller must not touch it again.
+// If its script is confirmed, it will not do so after a later call.
 func (b *Batcher[C]) Do(ctx context.Context, shard backend.Shard, call C) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	t := &ticket[C]{call: call}
-	var master *redis.Client
-	if cluster := b.backend.Cluster; cluster != nil {
-		var err error
-		if master, err = cluster.MasterForKey(ctx, b.backend.Key(shard, "", "")); err != nil {
+	for ctx.Err() == nil {
+		if err := b.await(b.submit(ctx, shard, call)); !errors.Is(err, script.ErrNotRun) {
 			return err
 		}
-		t.shard = shard
 	}
-
-	b.mu.Lock()
-	r := b.routes[master]
-	if r == nil {
-		r = &route[C]{master: master}
-		b.routes[master] = r
-	}
-	if r.flights < maxFlights {
-		r.flights++
-		b.mu.Unlock()
-		defer b.handOver(r)
-		b.fly(ctx, r, []*ticket[C]{t})
-		return t.err
-	}
-	t.done = make(chan struct{})
-	r.waiting = append(r.waiting, t)
-	b.mu.Unlock()
-
-	select {
-	case <-t.done:
-	case <-ctx.Done():
-		if t.over.CompareAndSwap(false, true) {
-			return ctx.Err()
-		}
-		<-t.done
-	}
-	return t.err
+	return ctx.Err()
 }
 
-// handOver ends a lone call's flight. If others wait, a goroutine takes its
-// place and serves them, so that the caller can return.
-func (b *Batcher[C]) handOver(r *route[C]) {
-	tickets := b.board(r)
-	if tickets == nil {
-		return
-	}
-	b.backend.Go(func() {
-		for ; tickets != nil; tickets = b.board(r) {
-			b.fly(context.Background(), r, tickets)
-			// Busy callers come straight back. Letting them makes flights full.
-			runtime.Gosched()
+// DoAll is Do for many calls at once, in no set order. It returns the first error.
+func (b *Batcher[C]) DoAll(ctx context.Context, calls []C, shardOf func(C) backend.Shard) error {
+	for len(calls) > 0 {
+		if err := ctx.Err(); err != nil {
+			return err
 		}
-	})
+		pending := make([]*pendingCall[C], len(calls))
+		for i, call := range calls {
+			pending[i] = b.submit(ctx, shardOf(call), call)
+		}
+		var failure error
+		calls = nil
+		for _, p := range pending {
+			if err := b.await(p); errors.Is(err, script.ErrNotRun) {
+				calls = append(calls, p.call)
+			} else if failure == nil {
+				failure = err
+			}
+		}
+		if failure != nil {
+			return failure
+		}
+	}
+	return nil
 }
 
-// board takes the next flight's worth of waiting calls. If there are none, it
-// gives up the flight's place and returns nil.
-func (b *Batcher[C]) board(r *route[C]) []*ticket[C] {
+func (b *Batcher[C]) submit(ctx context.Context, shard backend.Shard, call C) *pendingCall[C] {
+	p := &pendingCall[C]{ctx: ctx, call: call, group: b.backend.Group(shard), done: make(chan struct{})}
+	route := b.backend.Route(p.group)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	var tickets []*ticket[C]
-	items, bytes, taken := 0, 0, 0
-	for _, t := range r.waiting {
-		if !t.over.Load() {
-			n, size := 1, 0
-			if b.Size != nil {
-				n, size = b.Size(t.call)
-			}
-			if items, bytes = items+n, bytes+size; tickets != nil && (items > MaxItems || bytes > MaxBytes) {
-				break
-			}
-			if tickets == nil {
-				tickets = make([]*ticket[C], 0, min(len(r.waiting), MaxItems))
-			}
-			tickets = append(tickets, t)
-		}
-		taken++
+	l := b.lines[route]
+	if l == nil {
+		l = new(line[C])
+		b.lines[route] = l
 	}
-	clear(r.waiting[:taken])
-	if taken == len(r.waiting) {
-		r.waiting = r.waiting[:0]
-	} else {
-		r.waiting = r.waiting[taken:]
-	}
-	if tickets == nil {
-		if r.flights--; r.flights == 0 && r.master != nil {
-			delete(b.routes, r.master)
-		}
-	}
-	return tickets
+	l.waiting = append(l.waiting, p)
+	b.staff(l)
+	return p
 }
 
-// ground fails the calls that wait for a server that cannot be reached. Trying
-// it again a flight at a time would keep the last of them for minutes.
-func (b *Batcher[C]) ground(r *route[C], err error) {
-	b.mu.Lock()
-	waiting := r.waiting
-	r.waiting = nil
-	b.mu.Unlock()
-	for _, t := range waiting {
-		t.finish(err)
+func (b *Batcher[C]) await(p *pendingCall[C]) error {
+	select {
+	case <-p.done:
+	case <-p.ctx.Done():
+		if b.leave(p) {
+			return p.ctx.Err()
+		}
+		<-p.done
 	}
+	return p.err
+}
+
+// leave takes the caller away from its call, unless the answer has come first.
+func (b *Batcher[C]) leave(p *pendingCall[C]) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if p.over.Swap(true) {
+		return false
+	}
+	if p.sentIn != nil && b.protocol.Script.IsConfirmed() {
+		b.markUnsettled(p.sentIn)
+	}
+	return true
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
 	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/script"
 )
 
 // The test protocol counts: each call adds one to a key, and gets the new value.
@@ -41,16 +42,16 @@ func newCounter(t *testing.T, client *redis.Client) *counter {
 	b := backend.New(client, backend.Config{Prefix: "p"})
 	t.Cleanup(b.Stop)
 	c := &counter{abandoned: make(chan int, 10)}
-	c.Batcher = batch.New(batch.NewLanes(b), batch.Protocol[*int]{
-		Script: batch.NewScript(counting),
-		Encode: func(r *batch.Request, calls []*int) {
+	c.Batcher = batch.New(script.NewSender(b), batch.Protocol[*int]{
+		Script: script.Once(counting),
+		Encode: func(r *script.Request, calls []*int) {
 			c.flights.Add(1)
 			c.largest.Store(max(c.largest.Load(), int64(len(calls))))
 			for range calls {
 				r.Key("count")
 			}
 		},
-		Decode: func(r batch.Reply, calls []*int) (err error) {
+		Decode: func(r script.Reply, calls []*int) (err error) {
 			for i, value := range strings.Fields(r.Text) {
 				*calls[i], err = strconv.Atoi(value)
 			}
@@ -182,58 +183,48 @@ func TestACallerThatLeavesFailsNobodyElse(t *testing.T) {
 		client := r.Client()
 		g, c := newGate(client), newCounter(t, client)
 		leaving, leave := context.WithCancel(t.Context())
-		var callers sync.WaitGroup
+		var leavers, stayers sync.WaitGroup
+		stay := func() {
+			_, err := c.next(t.Context())
+			assert.NoError(t, err)
+		}
+		// The first two have flights of their own, and the next flight is shared.
 		for range 2 {
-			callers.Go(func() { _, _ = c.next(leaving) })
+			leavers.Go(func() {
+				_, err := c.next(leaving)
+				assert.ErrorIs(t, err, context.Canceled)
+			})
 			<-g.arrived
 		}
-		left := make(chan error)
-		go func() {
-			_, err := c.next(leaving)
-			left <- err
-		}()
 		for range 5 {
-			callers.Go(func() {
-				_, err := c.next(t.Context())
-				assert.NoError(t, err)
-			})
+			stayers.Go(stay)
 		}
-		settleDown(r)
+		<-g.arrived
 		leave()
-		require.ErrorIs(t, <-left, context.Canceled)
+		leavers.Wait()
 		close(g.open)
-		callers.Wait()
+		stayers.Wait()
 		c.expect(t, 6)
 	})
 }
 
 func TestAResultWhoseCallerHasLeftIsAbandoned(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
-		client := r.Client()
+		client, faults := r.Faulty()
 		c := newCounter(t, client)
-		c.expect(t, 1) // loads the script, so that each call is sent once
-		g := newGate(client)
-		answers := make(chan int, 2)
-		for range 2 {
-			go func() {
-				value, err := c.next(t.Context())
-				assert.NoError(t, err)
-				answers <- value
-			}()
-			<-g.arrived
-		}
+		c.expect(t, 1)
+		faults.Delay(time.Second)
 		leaving, leave := context.WithCancel(t.Context())
 		left := make(chan error)
 		go func() {
 			_, err := c.next(leaving)
 			left <- err
 		}()
-		settleDown(r)
-		g.open <- struct{}{}
-		<-g.arrived // the waiting call has boarded
+		for admin := r.Client(); admin.Get(t.Context(), "count").Val() != "2"; {
+			time.Sleep(time.Millisecond)
+		}
 		leave()
 		require.ErrorIs(t, <-left, context.Canceled)
-		close(g.open)
-		assert.ElementsMatch(t, []int{2, 3, 4}, []int{<-answers, <-answers, <-c.abandoned})
+		assert.Equal(t, 2, <-c.abandoned)
 	})
 }

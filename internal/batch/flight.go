@@ -1,54 +1,82 @@
 package batch
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
-	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/script"
 )
 
-// A load is a parcel and the calls in it.
-type load[C any] struct {
-	parcel
-	tickets []*ticket[C]
+// A flight is the calls that share a round trip.
+type flight[C any] struct {
+	line      *line[C]
+	calls     []*pendingCall[C]
+	began     time.Time
+	unsettled []*scriptCall[C] // to settle first
+
+	unreachable error // why the server could not be reached, if so
+
+	// The batcher's lock guards these.
+	state flightState
+	alarm *time.Timer
+}
+
+type flightState uint8
+
+const (
+	onTime flightState = iota
+	overdue
+	over // it has returned, or was given up
+)
+
+// A scriptCall is those calls of a flight whose keys can meet in a script.
+type scriptCall[C any] struct {
+	*script.Call
+	pending []*pendingCall[C]
 	calls   []C
+
+	settled bool // its fate is known; guarded by the batcher's lock
+	decoded atomic.Bool
 }
 
-// fly sends the calls, as one script call per shard, and answers their callers.
-func (b *Batcher[C]) fly(ctx context.Context, r *route[C], tickets []*ticket[C]) {
-	if err := b.settle(ctx, b.doubtsAbout(tickets)); err != nil {
-		for _, t := range tickets {
-			t.finish(err)
-		}
-		if unreachable(ctx, err) {
-			b.ground(r, err)
-		}
-		return
+// send returns the flight's script calls, each with a reply or an error.
+func (b *Batcher[C]) send(f *flight[C]) []*scriptCall[C] {
+	// The client's hooks see the context of a lone call, and resends end with it.
+	ctx := context.Background()
+	if len(f.calls) == 1 {
+		ctx = f.calls[0].ctx
 	}
-
-	lane := b.lanes.take()
-	loads := b.pack(*lane, tickets)
-	b.send(ctx, loads)
-	// A lane in doubt is left out of use, so that its last reply stays.
-	if doubts := b.keepDoubts(loads); doubts == nil {
-		b.lanes.put(lane)
-	} else if expired(ctx) && b.Abandoned != nil {
+	if err := b.settle(ctx, f.unsettled); err != nil {
+		for _, p := range f.calls {
+			p.answer(err)
+		}
+		f.noteError(ctx, err)
+		return nil
+	}
+	sent := b.prepare(f)
+	if len(sent) == 0 {
+		return nil
+	}
+	calls := make([]*script.Call, len(sent))
+	for i, s := range sent {
+		calls[i] = s.Call
+	}
+	b.sender.Send(ctx, calls)
+	f.noteError(ctx, calls[0].Err)
+	if b.protocol.Abandoned != nil && expired(ctx) && calls[0].InDoubt {
 		// Redis may well be there, and this process may not call it again.
-		b.backend.Go(func() { _ = b.settle(context.Background(), doubts) })
+		b.backend.Go(func() { _ = b.settle(context.Background(), sent) })
 	}
-	for _, l := range loads {
-		b.deliver(l)
-	}
-	if err := loads[0].err; err != nil && unreachable(ctx, err) {
-		b.ground(r, err)
-	}
+	return sent
 }
 
-// unreachable reports whether err is the connection's fault, not the caller's.
-func unreachable(ctx context.Context, err error) bool {
-	return !expired(ctx) && !backend.Answered(err) && !errors.Is(err, errVoid)
+func (f *flight[C]) noteError(ctx context.Context, err error) {
+	if err != nil && !expired(ctx) && script.Unreachable(err) {
+		f.unreachable = err
+	}
 }
 
 // expired does not wait for ctx to notice its deadline, as a socket may be first.
@@ -57,44 +85,69 @@ func expired(ctx context.Context) bool {
 	return ctx.Err() != nil || bounded && time.Until(deadline) <= 0
 }
 
-func (b *Batcher[C]) pack(lane lane, tickets []*ticket[C]) []*load[C] {
-	if b.backend.Cluster != nil {
-		slices.SortStableFunc(tickets, func(a, b *ticket[C]) int { return int(a.shard) - int(b.shard) })
+// prepare encodes the calls whose callers still wait. A caller that leaves after
+// that knows which script call it leaves behind.
+func (b *Batcher[C]) prepare(f *flight[C]) []*scriptCall[C] {
+	for {
+		sent := b.encode(slices.DeleteFunc(slices.Clone(f.calls), hasLeft))
+		if b.attach(sent) {
+			return sent
+		}
 	}
-	var loads []*load[C]
-	for len(tickets) > 0 {
+}
+
+func hasLeft[C any](p *pendingCall[C]) bool { return p.over.Load() }
+
+// encode returns one script call for each group of shards.
+func (b *Batcher[C]) encode(pending []*pendingCall[C]) (sent []*scriptCall[C]) {
+	if b.backend.Slotted() {
+		slices.SortStableFunc(pending, func(a, b *pendingCall[C]) int { return cmp.Compare(a.group, b.group) })
+	}
+	for len(pending) > 0 {
 		n := 1
-		for n < len(tickets) && tickets[n].shard == tickets[0].shard {
+		for n < len(pending) && pending[n].group == pending[0].group {
 			n++
 		}
-		l := &load[C]{tickets: tickets[:n], calls: make([]C, n)}
-		for i, t := range l.tickets {
-			l.calls[i] = t.call
+		s := &scriptCall[C]{Call: b.sender.NewCall(b.protocol.Script, pending[0].group, n), pending: pending[:n], calls: make([]C, n)}
+		for i, p := range s.pending {
+			s.calls[i] = p.call
 		}
-		l.parcel = parcel{shard: tickets[0].shard, lane: lane, mode: first}
-		l.request = Request{keys: make([]any, 0, n), args: make([]any, 0, 4*n)}
-		b.Encode(&l.request, l.calls)
-		loads, tickets = append(loads, l), tickets[n:]
+		b.protocol.Encode(&s.Request, s.calls)
+		sent, pending = append(sent, s), pending[n:]
 	}
-	return loads
+	return sent
 }
 
-func (b *Batcher[C]) send(ctx context.Context, loads []*load[C]) {
-	parcels := make([]*parcel, len(loads))
-	for i, l := range loads {
-		parcels[i] = &l.parcel
+// attach tells the callers their script calls. It fails if one has left meanwhile.
+func (b *Batcher[C]) attach(sent []*scriptCall[C]) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, s := range sent {
+		if slices.ContainsFunc(s.pending, hasLeft) {
+			return false
+		}
 	}
-	send(ctx, b.backend, b.Script, parcels)
+	for _, s := range sent {
+		for _, p := range s.pending {
+			p.sentIn = s
+		}
+	}
+	return true
 }
 
-func (b *Batcher[C]) deliver(l *load[C]) {
-	err := l.err
+// deliver answers the callers of s with the result of s itself, or of an inquiry.
+func (b *Batcher[C]) deliver(s *scriptCall[C], result *script.Call) {
+	err := result.Err
 	if err == nil {
-		err = b.Decode(l.reply, l.calls)
+		if s.decoded.Swap(true) {
+			return
+		}
+		err = b.protocol.Decode(result.Reply, s.calls)
 	}
-	for _, t := range l.tickets {
-		if !t.finish(err) && err == nil && b.Abandoned != nil {
-			b.Abandoned(t.call)
+	for _, p := range s.pending {
+		waiting := p.answer(err)
+		if !waiting && err == nil && b.protocol.Abandoned != nil {
+			b.protocol.Abandoned(p.call)
 		}
 	}
 }

@@ -1,162 +1,145 @@
-// Package lease keeps a lease alive while its run goes on, and ends the run
-// before anyone else may take over. It does not know what the lease is on: it
-// is given a function that renews it.
+// Package lease keeps leases alive while their runs go on, and ends a run before
+// anyone else may take over. It does not know what a lease is on: each comes with
+// the script that renews it.
 //
 // A process that is frozen cannot end anything, so a lease alone does not rule
 // out overlap. Fencing tokens do.
 package lease
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/backoff"
 	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/script"
 )
 
-const (
-	renewalsPerTTL = 4
-	firstBackoff   = 10 * time.Millisecond
-	maxBackoff     = time.Second / 2
-)
+var recordPauses = backoff.Policy{First: 10 * time.Millisecond, Max: time.Second / 2}
 
-// A Claim is a lease in Redis.
-type Claim interface {
-	// Renew extends the lease by the store's LeaseTTL. If the lease is no
-	// longer this claim's, it returns the reason as lost: run.ErrLeaseLost, or
-	// another cause for the run's context. If it could not ask, it returns err.
-	Renew(ctx context.Context) (lost, err error)
+// A Claim names a lease in Redis.
+type Claim struct {
+	Renewer *Renewer
+	Shard   backend.Shard
+	ID      string // what the renewer knows it by
+	Token   int64
 }
 
-// A Run can be cancelled, like a run.Context.
-type Run interface{ Cancel(cause error) }
-
-// A Keeper renews one Claim. Its zero value is ready for one [Keeper.Start].
-type Keeper struct {
-	backend *backend.Backend
-	claim   Claim
-	run     Run
-
-	mu      sync.Mutex
-	alarm   *time.Timer
-	proven  time.Time // the lease was good for a whole TTL from this local time
-	stopped bool
-}
-
-// Start keeps claim, which Redis granted no earlier than the local time since,
-// until Finish or Stop. If the lease is lost or cannot be proven, it cancels r.
+// A Renewer says how claims of one kind become a call of a repeatable script, which
+// extends each by the store's LeaseTTL. Its reply has a byte for each claim:
 //
-// When the grant was slow to arrive, Start first renews it. If that fails it
-// returns an error and keeps nothing: the run must not begin.
-func (k *Keeper) Start(b *backend.Backend, claim Claim, since time.Time, r Run) error {
-	k.backend, k.claim, k.run, k.proven = b, claim, r, since
-	if k.left() < b.LeaseTTL/2 {
-		asked := time.Now()
-		if lost, err := claim.Renew(context.Background()); lost != nil || err != nil {
-			return cmp.Or(lost, err)
-		}
-		if k.proven = asked; k.left() <= 0 {
-			return run.ErrLeaseLost
+//	k  kept
+//	c  kept, but its run is to be cancelled
+//	-  no longer this claim's
+type Renewer struct {
+	Script script.Script
+	Encode func(r *script.Request, claims []Claim)
+
+	// Cancelled is the cause for a run whose answer is c.
+	Cancelled error
+}
+
+// The answers to a renewal.
+const (
+	kept      = 'k'
+	cancelled = 'c'
+)
+
+// A Holder is the run that a lease is for, such as a run.Context. Cancel must not
+// block, and may be called more than once.
+type Holder interface{ Cancel(cause error) }
+
+// A Lease is a claim that a [Keeper] renews.
+type Lease struct {
+	keeper *Keeper
+	claim  Claim
+	proof  chan struct{} // nil if the grant was fresh; closed when it is renewed or lost
+
+	// The keeper's lock guards the rest.
+	holder   Holder    // nil once the run has ended
+	place    int       // among the keeper's leases, or released
+	proven   time.Time // the lease was good for a whole TTL from this local time
+	renewAt  time.Time
+	recheck  bool // renew it now, whatever answers are on their way
+	failures int  // of renewals, in a row
+	stale    bool // proof is still open, and proven only says since when
+	lost     bool
+}
+
+const released = -1
+
+// Prove returns nil once the run may begin, which is at once unless the grant was
+// slow to arrive. After an error it must not, and the caller releases the lease.
+func (l *Lease) Prove(ctx context.Context) error {
+	if l.proof != nil {
+		select {
+		case <-l.proof:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.alarm = time.AfterFunc(b.LeaseTTL/renewalsPerTTL-time.Since(k.proven), k.tick)
+	l.keeper.mu.Lock()
+	defer l.keeper.mu.Unlock()
+	if l.lost {
+		return run.ErrLeaseLost
+	}
 	return nil
 }
 
-// left returns how much longer the run may go on: until a tenth of the TTL
-// before the lease can lapse. The monotonic clock stands still while the
-// machine is suspended, so the wall clock has a say too.
-func (k *Keeper) left() time.Duration {
-	now, ttl := time.Now(), k.backend.LeaseTTL
-	return ttl - ttl/10 - max(now.Sub(k.proven), now.Round(0).Sub(k.proven.Round(0)))
+// Check renews the lease now, in the background. Call it on hearing that its run
+// may have been cancelled.
+func (l *Lease) Check() {
+	k := l.keeper
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if l.place != released {
+		l.recheck = true
+		k.wakeBy(time.Now())
+	}
 }
 
-// tick starts a renewal whether or not the last has returned, so that one
-// silent connection does not cost the lease.
-func (k *Keeper) tick() {
+// Release ends the renewals. It does not touch Redis, and may be called again.
+func (l *Lease) Release() {
+	l.keeper.mu.Lock()
+	defer l.keeper.mu.Unlock()
+	l.keeper.remove(l)
+}
+
+// Finish calls record, which stores the run's result and frees the lease, and then
+// releases it. While record fails and the lease lasts, it tries again, so that a
+// short outage does not make finished work run twice. It gives up when ctx ends,
+// or after a TTL. Record returns run.ErrLeaseLost if the lease is someone else's.
+func (l *Lease) Finish(ctx context.Context, record func(context.Context) error) error {
+	k := l.keeper
 	k.mu.Lock()
-	left := k.left()
-	if !k.stopped && left > 0 {
-		k.alarm.Reset(min(left, k.backend.LeaseTTL/renewalsPerTTL))
-	}
+	l.holder = nil
 	k.mu.Unlock()
-	if left > 0 {
-		k.Check()
-	} else {
-		k.lose(run.ErrLeaseLost)
-	}
-}
+	defer l.Release()
 
-// Check renews the lease now, in the background. Call it on hearing that the
-// lease may have been revoked.
-func (k *Keeper) Check() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.stopped || k.alarm == nil {
-		return
-	}
-	k.backend.Go(func() {
-		asked := time.Now()
-		lost, err := k.claim.Renew(context.Background())
-		switch {
-		case lost != nil:
-			k.lose(lost)
-		case backend.Closed(err):
-			k.lose(run.ErrLeaseLost)
-		case err == nil:
-			k.mu.Lock()
-			defer k.mu.Unlock()
-			if asked.After(k.proven) {
-				k.proven = asked
-			}
-		}
-	})
-}
-
-func (k *Keeper) lose(cause error) {
-	if k.Stop() {
-		k.run.Cancel(cause)
-	}
-}
-
-// Stop ends the renewals, and reports whether this call ended them.
-func (k *Keeper) Stop() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.stopped || k.alarm == nil {
-		return false
-	}
-	k.stopped = true
-	k.alarm.Stop()
-	return true
-}
-
-// Finish ends the renewals and calls record, which stores the run's result and
-// frees the lease. While record fails and the lease lasts, it tries again, so
-// that a short outage does not make finished work run twice. Record returns
-// run.ErrLeaseLost if the lease is someone else's.
-func (k *Keeper) Finish(record func() error) error {
-	k.Stop()
-	var failure error
-	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
-		err := record()
+	var result error
+	var firstFailure time.Time
+	recordPauses.Retry(ctx, func() (done bool) {
+		err := record(ctx)
 		lost := errors.Is(err, run.ErrLeaseLost)
-		if lost && failure != nil {
-			return failure // the try that failed may be what freed the lease
+		if lost && result != nil {
+			return true // the try that failed may be what freed the lease
 		}
+		result = err
 		if err == nil || lost || backend.Closed(err) || errors.Is(err, backend.ErrDamaged) {
-			return err
+			return true
 		}
-		k.mu.Lock()
-		left := k.left()
-		k.mu.Unlock()
-		if failure = err; left < backoff || !k.backend.Sleep(backoff) {
-			return err
+		if firstFailure.IsZero() {
+			firstFailure = time.Now()
 		}
-	}
+		return time.Since(firstFailure) >= k.ttl || l.hasRunOut() || k.backend.Stopped()
+	})
+	return result
+}
+
+func (l *Lease) hasRunOut() bool {
+	l.keeper.mu.Lock()
+	defer l.keeper.mu.Unlock()
+	return l.keeper.timeLeft(l.proven, time.Now()) <= 0
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
-	"github.com/alicebob/miniredis/v2/server"
 )
 
 // pausePerKey spaces the sweeps, each of which visits every key, so that they take a fixed share
@@ -29,9 +28,7 @@ type expiry struct {
 }
 
 func newExpiry(m *miniredis.Miniredis) *expiry {
-	e := &expiry{redis: m, start: time.Now()}
-	m.Server().SetPreHook(e.pad)
-	return e
+	return &expiry{redis: m, start: time.Now()}
 }
 
 func (e *expiry) sweep() {
@@ -47,16 +44,15 @@ func (e *expiry) sweep() {
 }
 
 // pad lengthens a new TTL by the time since the last sweep, which the next one will take off it.
-func (e *expiry) pad(_ *server.Peer, command string, args ...string) (answered bool) {
+func (e *expiry) pad(command string, args []string) {
 	i, unit := ttlArgument(command, args)
 	if i >= len(args) {
-		return false
+		return
 	}
 	if ttl, err := strconv.ParseInt(args[i], 10, 64); err == nil && ttl > 0 {
 		unswept := time.Since(e.start) - time.Duration(e.swept.Load())
 		args[i] = strconv.FormatInt(ttl+int64((unswept+unit-1)/unit), 10)
 	}
-	return false
 }
 
 // ttlArgument finds the argument that sets a key's expiry. The index is len(args) if none does.

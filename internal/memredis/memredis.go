@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
 
 	"github.com/alicebob/miniredis/v2"
+	"github.com/alicebob/miniredis/v2/server"
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
@@ -36,7 +38,19 @@ func New() *Server {
 	if conn, err := m.Dial(); err == nil {
 		_ = conn.Close()
 	}
-	return &Server{redis: m, expiry: newExpiry(m)}
+	s := &Server{redis: m, expiry: newExpiry(m)}
+	m.Server().SetPreHook(s.intercept)
+	return s
+}
+
+// intercept sees each command before miniredis, which cannot say that it has no replicas.
+func (s *Server) intercept(peer *server.Peer, command string, args ...string) (answered bool) {
+	if command == "INFO" && slices.Equal(args, []string{"replication"}) {
+		peer.WriteBulk("# Replication\r\nrole:master\r\nconnected_slaves:0\r\n")
+		return true
+	}
+	s.expiry.pad(command, args)
+	return false
 }
 
 // Dial connects to the server, whatever the network and address. It fits redis.Options.Dialer.
@@ -58,6 +72,7 @@ func (s *Server) Options() *redis.Options {
 		Dialer:                   s.Dial,
 		DialerRetries:            1,
 		PoolSize:                 poolSize,
+		PipelinePoolSize:         poolSize,
 		DisableIdentity:          true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}

@@ -2,46 +2,63 @@ package queue
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/timer/timer/internal/batch"
 	"github.com/timer/timer/internal/lease"
 	"github.com/timer/timer/internal/run"
 )
 
-// errCancelled is the cause of a run whose task was cancelled.
-var errCancelled = fmt.Errorf("tasks: the task was cancelled: %w", context.Canceled)
-
 // An attempt is one run of a task, from its claim to its recorded result.
 type attempt struct {
 	*worker
-	claim  *Claim
-	ctx    *run.Context
-	keeper lease.Keeper
+	claim *Claim
+	ctx   *run.Context
+	lease *lease.Lease
+}
+
+// adopt starts to keep the lease of a claim. Nothing that may block comes between
+// the claim and this.
+func (w *worker) adopt(c *Claim) *attempt {
+	a := &attempt{worker: w, claim: c}
+	a.ctx = run.New(w.running, run.Info{Name: w.Name, Planned: c.Due, Attempt: c.Attempt, Token: c.Token})
+	a.lease = w.store.Keeper().Keep(lease.Claim{Renewer: w.renewer, Shard: w.shard, ID: c.ID, Token: c.Token}, c.stamp.Sent, a.ctx)
+	w.state.Lock()
+	w.attempts[c.Token] = a
+	w.state.Unlock()
+	if w.revocations.Load() != c.revocations {
+		a.lease.Check() // its cancellation may have overtaken the claim
+	}
+	return a
+}
+
+func (a *attempt) forget() {
+	a.state.Lock()
+	defer a.state.Unlock()
+	delete(a.attempts, a.claim.Token)
 }
 
 // run calls the handler and records the result. It stores the slot's next
-// claim, if there is one, in next, since after runtime.Goexit it cannot return.
-func (a *attempt) run(next **Claim) {
+// attempt, if there is one, in next, since after runtime.Goexit it cannot return.
+func (a *attempt) run(next **attempt) {
 	c := a.claim
-	if a.claiming.Err() != nil {
-		a.handBack([]Claim{*c})
-		return
-	}
-	a.ctx = run.New(a.running, run.Info{Name: a.Name, Planned: c.Due, Attempt: c.Attempt, Token: c.Token})
-	if err := a.keeper.Start(a.backend, a, c.stamp.Sent, a.ctx); err != nil {
+	err := a.lease.Prove(a.claiming)
+	if err != nil && a.claiming.Err() == nil {
 		a.outage(a.Wrap(c.ID, err))
-		a.handBack([]Claim{*c})
+	}
+	if err != nil {
+		a.abandon()
 		return
 	}
-	a.state.Lock()
-	a.attempts[c.Token] = a
-	a.state.Unlock()
-	if a.revocations.Load() != c.revocations {
-		a.keeper.Check() // its cancellation may have overtaken the claim
+	err = a.loadPayload(a.claiming, c)
+	switch {
+	case a.claiming.Err() != nil, a.ctx.Cause() != nil, errors.Is(err, errSuperseded):
+		a.abandon()
+		return
+	case err != nil:
+		*next = a.finish(run.Failed, err)
+		return
 	}
 
 	spec := run.Spec{Kind: run.Queue, Timeout: a.Timeout, Observer: a.backend.Observer}
@@ -49,29 +66,40 @@ func (a *attempt) run(next **Claim) {
 		spec.Late = c.stamp.Earliest().Sub(c.Due)
 	}
 	a.ctx.Call(spec, func(ctx context.Context) error { return a.handle(ctx, c.Task) }, func(outcome run.Outcome, err error) {
-		a.state.Lock()
-		delete(a.attempts, c.Token)
-		a.state.Unlock()
 		*next = a.finish(outcome, err)
 	})
 }
 
-// finish records how the run ended, and returns the slot's next claim.
-func (a *attempt) finish(outcome run.Outcome, err error) (next *Claim) {
+// abandon hands back a task whose handler has not been called.
+func (a *attempt) abandon() {
+	a.forget()
+	a.lease.Release()
+	ctx, cancel := a.windUp()
+	defer cancel()
+	a.handBack(ctx, []Claim{*a.claim})
+}
+
+// finish records how the run ended, and returns the slot's next attempt.
+func (a *attempt) finish(outcome run.Outcome, err error) (next *attempt) {
+	a.forget()
 	c := a.claim
 	how, fatal, failure := a.judge(outcome, err)
+	ctx, cancel := a.windUp()
+	defer cancel()
 	var answer byte
-	unrecorded := a.keeper.Finish(func() error {
+	var notices []error
+	unrecorded := a.lease.Finish(ctx, func(ctx context.Context) error {
 		s := &step{endings: []ending{{c.ID, c.Token, how}}, lease: a.backend.LeaseTTL}
 		if a.claiming.Err() == nil {
 			s.want = 1
 		}
-		if err := a.do(s); err != nil {
+		if err := a.do(ctx, s); err != nil {
 			return err
 		}
 		if len(s.claims) > 0 {
-			next = &s.claims[0]
+			next = a.adopt(&s.claims[0])
 		}
+		notices = s.notices
 		switch answer = s.answers[0]; answer {
 		case notHeld:
 			return run.ErrLeaseLost
@@ -81,6 +109,7 @@ func (a *attempt) finish(outcome run.Outcome, err error) (next *Claim) {
 		return nil
 	})
 
+	a.reportLater(notices)
 	if d, ok := errors.AsType[*deferral](err); ok && d.park && a.OnParked != nil {
 		a.OnParked(d.group)
 	}
@@ -138,56 +167,4 @@ func (a *attempt) backoff() (wait time.Duration) {
 	wait = Backoff(a.claim.Attempt) // stands if the user's function panics
 	a.shield("Backoff", func() { wait = a.Backoff(a.claim.Attempt) })
 	return wait
-}
-
-// Renew implements lease.Claim. A cancelled run keeps its lease until it
-// returns, so that a new task with its id cannot overlap it.
-func (a *attempt) Renew(ctx context.Context) (lost, err error) {
-	r := &renewal{id: a.claim.ID, token: a.claim.Token}
-	if err := a.renewals.Do(ctx, a.shard, r); err != nil {
-		return nil, a.explain(err)
-	}
-	switch r.answer {
-	case notHeld:
-		return run.ErrLeaseLost, nil
-	case phaseCancelled:
-		a.ctx.Cancel(errCancelled)
-	}
-	return nil, nil
-}
-
-//go:embed renew.lua
-var renewLua string
-
-var renewScript = batch.NewScript(queueLua, changeLua, renewLua)
-
-// A renewal is a call of renew.lua.
-type renewal struct {
-	id     string
-	token  int64
-	answer byte
-}
-
-func (q *Queue) renewProtocol() batch.Protocol[*renewal] {
-	return batch.Protocol[*renewal]{
-		Script: renewScript,
-		Encode: func(r *batch.Request, renewals []*renewal) {
-			q.begin(r)
-			r.Int(micros(q.backend.LeaseTTL))
-			for _, each := range renewals {
-				r.Text(each.id)
-				r.Int(each.token)
-			}
-		},
-		Decode: func(r batch.Reply, renewals []*renewal) error {
-			text, _ := body(r)
-			if len(text) != len(renewals) {
-				return errReply
-			}
-			for i, each := range renewals {
-				each.answer = text[i]
-			}
-			return nil
-		},
-	}
 }

@@ -43,7 +43,7 @@ type watch struct {
 
 func (q *Queue) newConsumer(l limits, report func(error)) *consumer {
 	c := &consumer{Queue: q, limits: l, report: report}
-	c.steps = batch.New(q.store.Lanes(), c.stepProtocol())
+	c.steps = batch.New(q.store.Sender(), c.stepProtocol())
 	return c
 }
 
@@ -87,8 +87,9 @@ func (c *consumer) hear(w *watch, message string) {
 	}
 }
 
-// next waits until it has claimed between one and limit tasks.
-func (c *consumer) next(ctx context.Context, w *watch, limit int, lease time.Duration) ([]Claim, error) {
+// next waits until a step has claimed between one and limit tasks, or has news. It
+// waits for them until ctx ends, and for Redis until asking does.
+func (c *consumer) next(ctx, asking context.Context, w *watch, limit int, lease time.Duration) (*step, error) {
 	select {
 	case w.turn <- struct{}{}:
 		defer func() { <-w.turn }()
@@ -101,11 +102,12 @@ func (c *consumer) next(ctx context.Context, w *watch, limit int, lease time.Dur
 		}
 		w.lookAt = time.Time{}
 		s := &step{want: limit, lease: lease}
-		if err := c.do(s); err != nil {
+		if err := c.do(asking, s); err != nil {
 			return nil, err
 		}
-		if w.lookAt = time.Now().Add(s.wait); len(s.claims) > 0 {
-			return s.claims, nil
+		w.lookAt = time.Now().Add(s.wait)
+		if len(s.claims) > 0 || len(s.notices) > 0 {
+			return s, nil
 		}
 	}
 }
@@ -132,10 +134,11 @@ func (w *watch) sleep(ctx context.Context) error {
 	return nil
 }
 
-// do takes no context: a caller that left would leave its claims unowned.
-func (c *consumer) do(s *step) error {
+// do runs a step. Its claims and notices are the caller's to see to, unless it
+// returns an error.
+func (c *consumer) do(ctx context.Context, s *step) error {
 	heard := c.revocations.Load()
-	if err := c.steps.Do(context.Background(), c.shard, s); err != nil {
+	if err := c.steps.Do(ctx, c.shard, s); err != nil {
 		return c.explain(err)
 	}
 	for i := range s.claims {
@@ -143,22 +146,23 @@ func (c *consumer) do(s *step) error {
 	}
 	// The answer to a resend lists them by id.
 	slices.SortFunc(s.claims, func(a, b Claim) int { return cmp.Compare(a.Token, b.Token) })
-	c.tidy(s)
+	if stale := s.stale; len(stale) > 0 {
+		c.backend.Go(func() { c.handBack(context.Background(), stale) })
+	}
 	return nil
 }
 
-func (c *consumer) tidy(s *step) {
-	for _, err := range s.notices {
+func (c *consumer) reportAll(notices []error) {
+	for _, err := range notices {
 		c.report(err)
 	}
-	c.handBack(s.stale)
 }
 
 // end records endings, and returns how many of them held their lease.
-func (c *consumer) end(endings []ending) (held int, err error) {
+func (c *consumer) end(ctx context.Context, endings []ending) (held int, err error) {
 	for part := range slices.Chunk(endings, batch.MaxItems) {
 		s := &step{endings: part}
-		if err := c.do(s); err != nil {
+		if err := c.do(ctx, s); err != nil {
 			return held, c.Wrap("", err)
 		}
 		held += strings.Count(s.answers, string(recorded)) + strings.Count(s.answers, string(superseded))
@@ -167,8 +171,8 @@ func (c *consumer) end(endings []ending) (held int, err error) {
 }
 
 // handBack frees claims that nobody will run. If it fails, their leases lapse.
-func (c *consumer) handBack(claims []Claim) {
-	if _, err := c.end(endAll(claims, endBack)); err != nil {
+func (c *consumer) handBack(ctx context.Context, claims []Claim) {
+	if _, err := c.end(ctx, endAll(claims, endBack)); err != nil {
 		c.backend.LogOutage(err)
 	}
 }

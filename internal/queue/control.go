@@ -12,6 +12,7 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/script"
 )
 
 // Stats is a queue at one moment.
@@ -25,7 +26,7 @@ type Stats struct {
 
 // Stats counts the tasks, in time that does not grow with their number.
 func (q *Queue) Stats(ctx context.Context) (Stats, error) {
-	c, err := q.control(ctx, 8, "stats")
+	c, err := q.control(ctx, q.surveys, 8, "stats")
 	if err != nil {
 		return Stats{}, err
 	}
@@ -48,7 +49,7 @@ func (q *Queue) Histogram(ctx context.Context, edges []time.Duration) ([]int, er
 	for _, edge := range edges {
 		args = append(args, strconv.FormatInt(micros(edge), 10))
 	}
-	c, err := q.control(ctx, len(edges)+1, args...)
+	c, err := q.control(ctx, q.surveys, len(edges)+1, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -61,13 +62,13 @@ func (q *Queue) Histogram(ctx context.Context, edges []time.Duration) ([]int, er
 
 // Pause stops all claims, in every process. Runs that have begun go on.
 func (q *Queue) Pause(ctx context.Context) error {
-	_, err := q.control(ctx, 0, "pause")
+	_, err := q.control(ctx, q.controls, 0, "pause")
 	return err
 }
 
 // Resume undoes Pause.
 func (q *Queue) Resume(ctx context.Context) error {
-	_, err := q.control(ctx, 0, "resume")
+	_, err := q.control(ctx, q.controls, 0, "resume")
 	return err
 }
 
@@ -76,7 +77,7 @@ func (q *Queue) Resume(ctx context.Context) error {
 // die again do not keep it going.
 func (q *Queue) RetryDead(ctx context.Context) (revived int, err error) {
 	for left := int64(math.MaxInt32); left > 0; {
-		c, err := q.control(ctx, 3, "revive", strconv.FormatInt(left, 10))
+		c, err := q.control(ctx, q.controls, 3, "revive", strconv.FormatInt(left, 10))
 		if err != nil {
 			return revived, err
 		}
@@ -96,7 +97,7 @@ func (q *Queue) Unpark(ctx context.Context, group string, n int) (freed int, err
 		return 0, q.invalid("", "cannot unpark %d tasks", n)
 	}
 	for left := int64(cmp.Or(n, math.MaxInt32)); left > 0; {
-		c, err := q.control(ctx, 2, "unpark", groupNumber(group), strconv.Itoa(max(n-freed, 0)))
+		c, err := q.control(ctx, q.chores, 2, "unpark", groupNumber(group), strconv.Itoa(max(n-freed, 0)))
 		if err != nil {
 			return freed, err
 		}
@@ -110,12 +111,18 @@ func (q *Queue) Unpark(ctx context.Context, group string, n int) (freed int, err
 // digits. Two groups with one number would only wake each other in vain.
 func groupNumber(group string) string { return strconv.FormatUint(backend.Hash(group)>>15|1, 10) }
 
-//go:embed control.lua
-var controlLua string
+var (
+	//go:embed control.lua
+	controlLua string
+	//go:embed survey.lua
+	surveyLua string
 
-var controlScript = batch.NewScript(queueLua, changeLua, controlLua)
+	controlScript = script.Confirmed(queueLua, serveLua, changeLua, controlLua)
+	choreScript   = script.Once(queueLua, serveLua, changeLua, controlLua)
+	surveyScript  = script.Repeatable(queueLua, surveyLua)
+)
 
-// A control is a call of control.lua.
+// A control is a call of control.lua or survey.lua.
 type control struct {
 	args []string
 
@@ -125,9 +132,9 @@ type control struct {
 }
 
 // control runs a verb that answers with so many numbers.
-func (q *Queue) control(ctx context.Context, numbers int, args ...string) (control, error) {
+func (q *Queue) control(ctx context.Context, batcher *batch.Batcher[*control], numbers int, args ...string) (control, error) {
 	c := &control{args: args}
-	if err := q.controls.Do(ctx, q.shard, c); err != nil {
+	if err := batcher.Do(ctx, q.shard, c); err != nil {
 		return control{}, q.Wrap("", q.explain(err))
 	}
 	if len(c.numbers) != numbers {
@@ -139,23 +146,23 @@ func (q *Queue) control(ctx context.Context, numbers int, args ...string) (contr
 	return *c, nil
 }
 
-func (q *Queue) controlProtocol() batch.Protocol[*control] {
+func (q *Queue) controlProtocol(s script.Script) batch.Protocol[*control] {
 	return batch.Protocol[*control]{
-		Script: controlScript,
-		Encode: func(r *batch.Request, alone []*control) {
+		Script: s,
+		Encode: func(r *script.Request, alone []*control) {
 			q.begin(r)
 			for _, arg := range alone[0].args {
 				r.Text(arg)
 			}
 		},
-		Decode: func(r batch.Reply, alone []*control) (err error) {
+		Decode: func(r script.Reply, alone []*control) (err error) {
 			c := alone[0]
 			text, unlisted := body(r)
 			c.list, c.unlisted = r.Extra, unlisted
 			c.numbers, err = parseNumbers(text)
 			return err
 		},
-		Size: func(*control) (items, bytes int) { return batch.MaxItems, 0 },
+		Size: batch.Alone[*control],
 	}
 }
 

@@ -1,29 +1,17 @@
--- Surveys or steers a whole queue, a bounded step at a time.
+-- Steers a whole queue, a bounded step at a time.
 --
 -- ARGV    a verb, then the arguments of its function below
--- Reply   the numbers that a function in acts returns, with spaces between
--- Extra   the strings that a function in lists returns
+-- Reply   the numbers that the function returns
 
-local SETS = {waiting = WAITING, running = RUNNING, dead = DEAD}
-local acts, lists = {}, {}
+local acts = {}
 
--- Returns waiting, due, running, dead, the age of the oldest due, paused, parked
--- and now.
-function acts.stats()
-  return {
-    read('ZCARD', WAITING), read('ZCOUNT', WAITING, '-inf', int(now)), read('ZCARD', RUNNING), read('ZCARD', DEAD),
-    math.max(now - head(WAITING), 0), paused and 1 or 0, read('ZCARD', PARKED), now,
-  }
-end
-
--- Returns how many tasks are due by each time from now, then how many wait.
-function acts.histogram(...)
-  local counts = {}
-  for i, edge in ipairs({...}) do
-    counts[i] = read('ZCOUNT', WAITING, '-inf', int(now + tonumber(edge)))
+function acts.listed()
+  if version then
+    listed = '1'
+    add(META, 'listed', listed)
+    flush()
   end
-  counts[#counts + 1] = read('ZCARD', WAITING)
-  return counts
+  return {}
 end
 
 function acts.pause()
@@ -78,37 +66,6 @@ function acts.unpark(group, most)
   return {parked, #ids}
 end
 
--- Returns the ids between two ranks. The dead come latest first.
-function lists.page(state, first, last)
-  return read(state == 'dead' and 'ZREVRANGE' or 'ZRANGE', SETS[state], first, last)
-end
-
--- Returns the next cursor, then ids with the prefix. It gives no COUNT, with
--- which the embedded store's cursor would skip ids when others are removed.
-function lists.scan(state, cursor, prefix)
-  local found = {cursor}
-  for _ = 1, 50 do
-    local page = read('ZSCAN', SETS[state], found[1])
-    found[1] = page[1]
-    for i = 1, #page[2], 2 do
-      if string.sub(page[2][i], 1, #prefix) == prefix then
-        found[#found + 1] = page[2][i]
-      end
-    end
-    if found[1] == '0' then
-      break
-    end
-  end
-  return found
-end
-
-local act, list = acts[ARGV[ARG]], lists[ARGV[ARG]]
 return serve(function()
-  local numbers = act and act(unpack(ARGV, ARG + 1)) or {}
-  for i, n in ipairs(numbers) do
-    numbers[i] = int(n)
-  end
-  return concat(numbers, ' ')
-end, function()
-  return list and list(unpack(ARGV, ARG + 1))
+  return spell(acts[ARGV[ARG]](unpack(ARGV, ARG + 1)))
 end)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/script"
 )
 
 // maxPut is how many tasks of one Put share a script call.
@@ -115,7 +116,7 @@ func (q *Queue) edit(ctx context.Context, verb string, specs []Spec) (answers st
 		case '!':
 			return "", q.Wrap(s.ID, errRecord)
 		case 'F':
-			return "", q.Wrap(s.ID, ErrFull)
+			return "", q.Wrap(s.ID, backend.ErrFull)
 		}
 	}
 	return e.answers, nil
@@ -143,7 +144,7 @@ func (q *Queue) check(s Spec) error {
 }
 
 func (q *Queue) invalid(id, format string, args ...any) error {
-	return q.Wrap(id, fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...)))
+	return q.Wrap(id, fmt.Errorf("%w: %s", backend.ErrInvalid, fmt.Sprintf(format, args...)))
 }
 
 func (s Spec) size() int { return len(s.ID) + len(s.Payload) }
@@ -162,7 +163,7 @@ var putLua string
 //go:embed edit.lua
 var editLua string
 
-var editScript = batch.NewScript(queueLua, putLua, changeLua, editLua)
+var editScript = script.Confirmed(queueLua, serveLua, putLua, changeLua, editLua)
 
 // An edit is a call of edit.lua. Only a put has more than one spec.
 type edit struct {
@@ -178,7 +179,7 @@ func (q *Queue) editProtocol() batch.Protocol[*edit] {
 	return batch.Protocol[*edit]{
 		Script: editScript,
 		Encode: q.encodeEdits,
-		Decode: func(r batch.Reply, edits []*edit) error {
+		Decode: func(r script.Reply, edits []*edit) error {
 			text, unlisted := body(r)
 			for _, e := range edits {
 				if len(text) < e.offset+len(e.specs) {
@@ -199,7 +200,7 @@ func (q *Queue) editProtocol() batch.Protocol[*edit] {
 
 // encodeEdits groups the edits by verb. They overlap in time, so any order
 // among them is right.
-func (q *Queue) encodeEdits(r *batch.Request, edits []*edit) {
+func (q *Queue) encodeEdits(r *script.Request, edits []*edit) {
 	q.begin(r)
 	largest := 0
 	for _, e := range edits {

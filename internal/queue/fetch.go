@@ -3,6 +3,8 @@ package queue
 import (
 	"context"
 	_ "embed"
+	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"strconv"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/script"
 )
 
 // Get returns a task, or ErrNotFound.
@@ -82,7 +85,7 @@ func (q *Queue) list(ctx context.Context, verb string, state State, args ...stri
 	if state != Waiting && state != Running && state != Dead {
 		return nil, q.invalid("", "the state %q is not waiting, running or dead", state)
 	}
-	c, err := q.control(ctx, 0, append([]string{verb, string(state)}, args...)...)
+	c, err := q.control(ctx, q.surveys, 0, append([]string{verb, string(state)}, args...)...)
 	return c.list, err
 }
 
@@ -113,15 +116,13 @@ type fetched struct {
 
 // fetch reads as many of the first ids as fit in a reply, and at least one.
 func (q *Queue) fetch(ctx context.Context, ids []string, clip int) ([]fetched, error) {
-	f := &fetch{ids: ids, clip: clip}
-	for len(f.fields) == 0 { // others in its flight may have filled the reply
-		if err := q.fetches.Do(ctx, q.shard, f); err != nil {
-			return nil, q.Wrap("", q.explain(err))
-		}
+	fields, err := q.fetchFields(ctx, ids, clip)
+	if err != nil {
+		return nil, q.Wrap("", err)
 	}
-	found := make([]fetched, len(f.fields)/3)
+	found := make([]fetched, len(fields)/3)
 	for i := range found {
-		id, text, score := ids[i], f.fields[3*i], f.fields[3*i+1]
+		id, text, score := ids[i], fields[3*i], fields[3*i+1]
 		var r record
 		var err error
 		if text != "" {
@@ -129,7 +130,7 @@ func (q *Queue) fetch(ctx context.Context, ids []string, clip int) ([]fetched, e
 		} else if due, notWaiting := strconv.ParseFloat(score, 64); notWaiting == nil {
 			r.State, r.Due = Waiting, time.UnixMicro(int64(due))
 		}
-		r.ID, r.Payload = id, f.fields[3*i+2]
+		r.ID, r.Payload = id, fields[3*i+2]
 		if q.Space == HTTP {
 			r.Payload, _, _ = strings.Cut(r.Payload, "\x00")
 		}
@@ -138,10 +139,47 @@ func (q *Queue) fetch(ctx context.Context, ids []string, clip int) ([]fetched, e
 	return found, nil
 }
 
+// fetchFields returns the extra of fetch.lua.
+func (q *Queue) fetchFields(ctx context.Context, ids []string, clip int) ([]string, error) {
+	f := &fetch{ids: ids, clip: clip}
+	for len(f.fields) == 0 { // others in its flight may have filled the reply
+		if err := q.fetches.Do(ctx, q.shard, f); err != nil {
+			return nil, q.explain(err)
+		}
+	}
+	return f.fields, nil
+}
+
+// errSuperseded says that a claimed task is no longer the one that was claimed.
+var errSuperseded = errors.New("the task was cancelled or replaced")
+
+// loadPayload reads the payload of a claim, if the script withheld it. Payloads are
+// read one at a time, since the link may be too slow for more.
+func (q *Queue) loadPayload(ctx context.Context, c *Claim) error {
+	if !c.withheld {
+		return nil
+	}
+	select {
+	case q.loading <- struct{}{}:
+		defer func() { <-q.loading }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	fields, err := q.fetchFields(ctx, []string{c.ID}, 0)
+	if err != nil {
+		return fmt.Errorf("reading the payload: %w", err)
+	}
+	if r, err := decodeRecord(c.ID, fields[0]); err != nil || r.phase != phaseRunning || r.token != c.Token {
+		return errSuperseded
+	}
+	c.Payload, c.withheld = fields[2], false
+	return nil
+}
+
 //go:embed fetch.lua
 var fetchLua string
 
-var fetchScript = batch.NewScript(queueLua, fetchLua)
+var fetchScript = script.Repeatable(queueLua, fetchLua)
 
 // A fetch is a call of fetch.lua.
 type fetch struct {
@@ -153,7 +191,7 @@ type fetch struct {
 func (q *Queue) fetchProtocol() batch.Protocol[*fetch] {
 	return batch.Protocol[*fetch]{
 		Script: fetchScript,
-		Encode: func(r *batch.Request, fetches []*fetch) {
+		Encode: func(r *script.Request, fetches []*fetch) {
 			q.begin(r)
 			r.Int(int64(fetches[0].clip))
 			for _, f := range fetches {
@@ -162,7 +200,7 @@ func (q *Queue) fetchProtocol() batch.Protocol[*fetch] {
 				}
 			}
 		},
-		Decode: func(r batch.Reply, fetches []*fetch) error {
+		Decode: func(r script.Reply, fetches []*fetch) error {
 			if len(r.Extra) == 0 || len(r.Extra)%3 != 0 {
 				return errReply
 			}

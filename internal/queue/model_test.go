@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -144,7 +145,7 @@ func (m *model) claim(string) {
 	slices.SortFunc(due, func(a, b *modelTask) int { return cmp.Or(a.hours-b.hours, a.op-b.op) })
 
 	s := &step{want: 1 + m.rng.IntN(3), lease: time.Hour}
-	require.NoError(m, m.worker.do(s))
+	require.NoError(m, m.worker.do(context.Background(), s))
 	require.Len(m, s.claims, min(s.want, len(due)), "operation %d", m.op)
 	for i, c := range s.claims {
 		due[i].Attempt++
@@ -168,7 +169,7 @@ func (m *model) end(string) {
 		how = endAfter(verb, time.Duration(hours)*time.Hour, reason)
 	}
 	s := &step{endings: []ending{{c.ID, c.Token, how}}}
-	require.NoError(m, m.worker.do(s))
+	require.NoError(m, m.worker.do(context.Background(), s))
 
 	l, want := m.leases[c.ID], recorded
 	switch {

@@ -18,15 +18,14 @@ func (q *Queue) Take(ctx context.Context, limit int, lease time.Duration) ([]Cla
 		return nil, err
 	}
 	s := &step{want: min(limit, batch.MaxItems), lease: lease}
-	if err := q.poller.do(s); err != nil {
+	if err := q.poller.do(ctx, s); err != nil {
 		return nil, q.Wrap("", err)
 	}
-	return s.claims, nil
+	return q.polled(ctx, s), nil
 }
 
 // Next is like [Queue.Take], but waits until it has a task, ctx ends, or Redis
-// fails. Callers are served in turn, and many cost Redis no more than one. If
-// ctx ends while Redis is being asked, Next still returns what it claimed.
+// fails. Callers are served in turn, and many cost Redis no more than one.
 func (q *Queue) Next(ctx context.Context, limit int, lease time.Duration) ([]Claim, error) {
 	if err := q.checkClaim(ctx, limit, lease); err != nil {
 		return nil, err
@@ -42,8 +41,36 @@ func (q *Queue) Next(ctx context.Context, limit int, lease time.Duration) ([]Cla
 	defer q.backend.Join(cancel)()
 	w, leave := q.poller.listen()
 	defer leave()
-	claims, err := q.poller.next(ctx, w, min(limit, batch.MaxItems), lease)
-	return claims, q.Wrap("", err)
+	for {
+		s, err := q.poller.next(ctx, ctx, w, min(limit, batch.MaxItems), lease)
+		if err != nil {
+			return nil, q.Wrap("", err)
+		}
+		if claims := q.polled(ctx, s); len(claims) > 0 {
+			return claims, nil
+		}
+	}
+}
+
+// polled returns the claims of a poller's step that have their payloads. The others
+// go back behind the tasks that are due, and the notices to the log.
+func (q *Queue) polled(ctx context.Context, s *step) []Claim {
+	var unread []Claim
+	claims := s.claims[:0]
+	for _, c := range s.claims {
+		if q.loadPayload(ctx, &c) == nil {
+			claims = append(claims, c)
+		} else {
+			unread = append(unread, c)
+		}
+	}
+	if len(unread) > 0 || len(s.notices) > 0 {
+		q.backend.Go(func() {
+			_, _ = q.poller.end(context.Background(), endAll(unread, endAfter("snooze", 0, ""))) // or else their leases lapse
+			q.poller.reportAll(s.notices)
+		})
+	}
+	return claims
 }
 
 func (q *Queue) checkClaim(ctx context.Context, limit int, lease time.Duration) error {
@@ -55,19 +82,19 @@ func (q *Queue) checkClaim(ctx context.Context, limit int, lease time.Duration) 
 
 // Finish deletes claimed tasks, unless someone else has taken them over.
 func (q *Queue) Finish(claims ...Claim) error {
-	_, err := q.poller.end(endAll(claims, endDone))
+	_, err := q.poller.end(context.Background(), endAll(claims, endDone))
 	return err
 }
 
 // HandBack returns claimed tasks to their place, at no cost in attempts.
 func (q *Queue) HandBack(claims ...Claim) error {
-	_, err := q.poller.end(endAll(claims, endBack))
+	_, err := q.poller.end(context.Background(), endAll(claims, endBack))
 	return err
 }
 
 // Bury makes a claimed task dead.
 func (q *Queue) Bury(c Claim, why error) error {
-	_, err := q.poller.end([]ending{{c.ID, c.Token, endDead(why)}})
+	_, err := q.poller.end(context.Background(), []ending{{c.ID, c.Token, endDead(why)}})
 	return err
 }
 
@@ -78,8 +105,8 @@ func (c Claim) Receipt() string {
 
 // Ack finishes the claims that the receipts stand for, and returns how many
 // still held their lease. It ignores the others. If any text is not a receipt
-// at all, it returns ErrInvalid and finishes none.
-func (q *Queue) Ack(receipts ...string) (acked int, err error) {
+// at all, it returns backend.ErrInvalid and finishes none.
+func (q *Queue) Ack(ctx context.Context, receipts ...string) (acked int, err error) {
 	endings := make([]ending, len(receipts))
 	for i, receipt := range receipts {
 		digits, encoded, _ := strings.Cut(strings.TrimSpace(receipt), ".")
@@ -90,5 +117,5 @@ func (q *Queue) Ack(receipts ...string) (acked int, err error) {
 		}
 		endings[i] = ending{string(id), token, endAck}
 	}
-	return q.poller.end(endings)
+	return q.poller.end(ctx, endings)
 }

@@ -21,7 +21,10 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/index"
+	"github.com/timer/timer/internal/lease"
 	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/script"
 	"github.com/timer/timer/internal/store"
 )
 
@@ -36,12 +39,6 @@ const (
 var (
 	// ErrNotFound says that a queue has no task with the id.
 	ErrNotFound = errors.New("no such task")
-
-	// ErrInvalid marks input that was refused before Redis was touched.
-	ErrInvalid = errors.New("invalid input")
-
-	// ErrFull says that Redis has reached maxmemory.
-	ErrFull = errors.New("no room for a new task: Redis has reached maxmemory (OOM)")
 
 	errReply = errors.New("unexpected script result")
 )
@@ -67,6 +64,9 @@ type Ref struct {
 //go:embed queue.lua
 var queueLua string
 
+//go:embed serve.lua
+var serveLua string
+
 //go:embed change.lua
 var changeLua string
 
@@ -86,9 +86,12 @@ type Queue struct {
 
 	edits    *batch.Batcher[*edit]
 	fetches  *batch.Batcher[*fetch]
-	controls *batch.Batcher[*control]
-	renewals *batch.Batcher[*renewal]
+	surveys  *batch.Batcher[*control]
+	controls *batch.Batcher[*control] // an operator's, which replicas confirm
+	chores   *batch.Batcher[*control] // the library's own
+	renewer  *lease.Renewer
 	poller   *consumer
+	loading  chan struct{} // full while a withheld payload is being read
 }
 
 // Open returns a handle on a queue. It does not touch Redis, and leaves
@@ -102,19 +105,20 @@ func Open(s *store.Store, ref Ref) *Queue {
 	for i, part := range parts {
 		q.keys[i] = b.Key(q.shard, string(ref.Space)+"."+part, ref.Name)
 	}
-	q.edits = batch.New(s.Lanes(), q.editProtocol())
-	q.fetches = batch.New(s.Lanes(), q.fetchProtocol())
-	q.controls = batch.New(s.Lanes(), q.controlProtocol())
-	q.renewals = batch.New(s.Lanes(), q.renewProtocol())
+	q.edits = batch.New(s.Sender(), q.editProtocol())
+	q.fetches = batch.New(s.Sender(), q.fetchProtocol())
+	q.surveys = batch.New(s.Sender(), q.controlProtocol(surveyScript))
+	q.controls = batch.New(s.Sender(), q.controlProtocol(controlScript))
+	q.chores = batch.New(s.Sender(), q.controlProtocol(choreScript))
+	q.renewer = q.newRenewer()
+	q.loading = make(chan struct{}, 1)
 	q.poller = q.newConsumer(limits{}, func(err error) { b.Log().Error("timer: task failed", "error", err) })
 	return q
 }
 
-const indexTitle = "queues"
-
 // All returns every queue that has held a task or been paused, by name.
 func All(ctx context.Context, s *store.Store) ([]Ref, error) {
-	entries, err := s.Backend().Index(indexTitle).Entries(ctx)
+	entries, err := s.Queues().Entries(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("tasks: listing queues: %w", err)
 	}
@@ -128,14 +132,14 @@ func All(ctx context.Context, s *store.Store) ([]Ref, error) {
 // enlist enters the queue in the index. Until that has worked, every script
 // asks for it again, so a failure here need not fail the call.
 func (q *Queue) enlist(ctx context.Context) {
-	entry := backend.Entry{Kind: run.Kind(q.Space), Name: q.Name, Entered: time.Now()}
-	if q.backend.Index(indexTitle).Enter(ctx, entry) == nil {
-		_ = q.backend.Client.HSet(ctx, q.keys[0], "listed", 1).Err()
+	entry := index.Entry{Kind: run.Kind(q.Space), Name: q.Name, Entered: time.Now()}
+	if q.store.Queues().Enter(ctx, entry) == nil {
+		_, _ = q.control(ctx, q.chores, 0, "listed")
 	}
 }
 
 // begin adds what every script starts with.
-func (q *Queue) begin(r *batch.Request) {
+func (q *Queue) begin(r *script.Request) {
 	for _, key := range q.keys {
 		r.Key(key)
 	}
@@ -144,7 +148,7 @@ func (q *Queue) begin(r *batch.Request) {
 
 // body returns a reply without its first byte, and whether that byte asks for
 // [Queue.enlist].
-func body(r batch.Reply) (text string, unlisted bool) {
+func body(r script.Reply) (text string, unlisted bool) {
 	return r.Text[min(1, len(r.Text)):], strings.HasPrefix(r.Text, "?")
 }
 

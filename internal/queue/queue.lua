@@ -16,8 +16,7 @@ local META, PAYLOADS, RECORDS, WAITING, RUNNING, DEAD, PARKED = unpack(KEYS, FIR
 local CHANNEL, ARG = ARGV[FIRST_ARG], FIRST_ARG + 1
 local FORMAT = '1'
 local NEVER = math.huge
-local STEP = 256          -- tasks that one call reaps, sweeps or revives
-local MAX_BYTES = 4194304 -- of payloads in one reply
+local STEP = 256 -- tasks that one call reaps, sweeps or revives
 local match, concat = string.match, table.concat
 
 local meta = call('HMGET', META, 'format', 'token', 'paused', 'listed', 'largest', 'unparked')
@@ -38,7 +37,8 @@ local function read(command, key, ...)
   return call(command, key, ...)
 end
 
--- score reads a score. The embedded store cannot read its own "2e+15".
+-- score reads a score, which some servers give as a number. The embedded store
+-- cannot read its own "2e+15".
 local function score(text)
   return tonumber(text) or tonumber((string.gsub(text, 'e', '.0e')))
 end
@@ -49,30 +49,25 @@ local function head(key)
   return text and score(text) or NEVER
 end
 
--- announce wakes the workers. An ACL may forbid it; they then poll.
-local function announce(message)
-  pcall('PUBLISH', CHANNEL, message)
+-- spell returns whole numbers with spaces between.
+local function spell(numbers)
+  for i, n in ipairs(numbers) do
+    numbers[i] = int(n)
+  end
+  return concat(numbers, ' ')
 end
 
--- fitting returns how many of the ids have payloads that fit in one reply.
-local function fitting(ids)
-  if largest * #ids > MAX_BYTES then
+-- fitting returns how many of the ids have payloads that fit in so many bytes,
+-- and at least one.
+local function fitting(ids, most)
+  if largest * #ids > most then
     local bytes = 0
     for i, id in ipairs(ids) do
       bytes = bytes + read('HSTRLEN', PAYLOADS, id)
-      if bytes > MAX_BYTES and i > 1 then
+      if bytes > most and i > 1 then
         return i - 1
       end
     end
   end
   return #ids
-end
-
--- serve is once, with a first byte in the reply: '?' if the queue has yet to
--- be entered in the index, and '.' otherwise.
-local function serve(apply, expand)
-  return once(function()
-    local reply = apply()
-    return (version and not listed and '?' or '.') .. reply
-  end, expand)
 end

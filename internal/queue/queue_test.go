@@ -67,7 +67,7 @@ func ids(claims []Claim) (ids []string) {
 
 func conclude(t *testing.T, q *Queue, how string, claims ...Claim) {
 	t.Helper()
-	held, err := q.poller.end(endAll(claims, how))
+	held, err := q.poller.end(t.Context(), endAll(claims, how))
 	require.NoError(t, err)
 	require.Equal(t, len(claims), held)
 }
@@ -78,7 +78,7 @@ func TestAReceiptWorksAnywhereUntilItIsStale(t *testing.T) {
 		require.NoError(t, q.Put(t.Context(), Spec{ID: "a b.\x00\xff", Payload: "p"}))
 		first := take(t, q, 10, tick)[0]
 		time.Sleep(2 * tick)
-		acked, err := other.Ack(first.Receipt())
+		acked, err := other.Ack(t.Context(), first.Receipt())
 		require.NoError(t, err)
 		assert.Zero(t, acked, "late")
 
@@ -86,10 +86,10 @@ func TestAReceiptWorksAnywhereUntilItIsStale(t *testing.T) {
 		assert.Equal(t, 2, second.Attempt)
 		assert.Greater(t, second.Token, first.Token)
 		for _, bad := range []string{"", "7", "7.", "x.YQ", "-7.YQ", "7.*"} {
-			_, err = q.Ack(second.Receipt(), bad)
-			require.ErrorIs(t, err, ErrInvalid, bad)
+			_, err = q.Ack(t.Context(), second.Receipt(), bad)
+			require.ErrorIs(t, err, backend.ErrInvalid, bad)
 		}
-		acked, err = q.Ack(first.Receipt(), second.Receipt(), second.Receipt())
+		acked, err = q.Ack(t.Context(), first.Receipt(), second.Receipt(), second.Receipt())
 		require.NoError(t, err)
 		assert.Equal(t, 1, acked)
 		_, err = q.Get(t.Context(), second.ID)

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"context"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -11,12 +12,13 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/script"
 )
 
 //go:embed step.lua
 var stepLua string
 
-var stepScript = batch.NewScript(queueLua, changeLua, stepLua)
+var stepScript = script.Once(queueLua, serveLua, changeLua, stepLua)
 
 // A Claim is a task and the lease on it.
 type Claim struct {
@@ -24,6 +26,7 @@ type Claim struct {
 	Token int64
 
 	stamp       *backend.Stamp
+	withheld    bool  // its payload has yet to be read
 	revocations int64 // how many its consumer had heard of before it asked
 }
 
@@ -81,14 +84,14 @@ func (c *consumer) stepProtocol() batch.Protocol[*step] {
 		Size:   func(s *step) (items, bytes int) { return max(len(s.endings), s.want), 0 },
 		Abandoned: func(s *step) {
 			c.backend.Go(func() {
-				c.tidy(s)
-				c.handBack(s.claims)
+				c.handBack(context.Background(), slices.Concat(s.claims, s.stale))
+				c.reportAll(s.notices)
 			})
 		},
 	}
 }
 
-func (c *consumer) encodeSteps(r *batch.Request, steps []*step) {
+func (c *consumer) encodeSteps(r *script.Request, steps []*step) {
 	c.begin(r)
 	r.Int(int64(c.limits.attempts))
 	r.Int(micros(c.limits.lateness))
@@ -120,7 +123,7 @@ func (c *consumer) encodeSteps(r *batch.Request, steps []*step) {
 	}
 }
 
-func (c *consumer) decodeSteps(r batch.Reply, steps []*step) error {
+func (c *consumer) decodeSteps(r script.Reply, steps []*step) error {
 	text, _ := body(r)
 	answers, text, _ := strings.Cut(text, " ")
 	numbers, err := parseNumbers(text)
@@ -142,14 +145,18 @@ func (c *consumer) decodeSteps(r batch.Reply, steps []*step) error {
 			owners = append(owners, s)
 		}
 	}
+	if len(owners) == 0 && len(r.Extra) > 0 {
+		return errReply
+	}
 	for fields := range slices.Chunk(r.Extra, 3) {
 		id := fields[0]
-		rec, err := decodeRecord(id, fields[1])
+		text, withheld := strings.CutPrefix(fields[1], "~")
+		rec, err := decodeRecord(id, text)
 		if err == nil && rec.phase == phaseDead {
 			err = deadError(rec.Attempt, errors.New(rec.LastError))
 		}
 		if err != nil {
-			steps[0].notices = append(steps[0].notices, c.Wrap(id, err))
+			owners[0].notices = append(owners[0].notices, c.Wrap(id, err))
 			continue
 		}
 		n := rec.token - base - 1
@@ -157,7 +164,7 @@ func (c *consumer) decodeSteps(r batch.Reply, steps []*step) error {
 			return errReply
 		}
 		rec.Payload = fields[2]
-		s, claim := owners[n], Claim{Task: rec.Task, Token: rec.token, stamp: &stamp}
+		s, claim := owners[n], Claim{Task: rec.Task, Token: rec.token, stamp: &stamp, withheld: withheld}
 		if rec.phase == phaseRunning {
 			s.claims = append(s.claims, claim)
 		} else {

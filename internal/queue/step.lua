@@ -8,12 +8,15 @@
 --         is k recorded, s superseded, - not the holder, or ! damaged. The nth
 --         task claimed has the token base+n. Wake is when to look again, or 0.
 -- Extra   id, record and payload of each task claimed; and the same, without a
---         payload, of each that died here or is damaged
+--         payload, of each that died here or is damaged. A "~" before a record
+--         says that its payload is withheld.
 
 local maxAttempts, maxLateness, keepDead = tonumber(ARGV[ARG]), tonumber(ARGV[ARG + 1]), tonumber(ARGV[ARG + 2])
 local ENDED, FIRST_ENDED = tonumber(ARGV[ARG + 3]), ARG + 4
 local FIRST_LEASE = FIRST_ENDED + 2 * ENDED
 local find = string.find
+local CLAIM_BYTES = 4194304  -- of payloads in one reply
+local RECALL_BYTES = 65536   -- and in the answer to a resend
 local SET_ASIDE = 3600000000 -- how long a damaged task keeps out of the way
 
 -- Tokens follow the clock, so they still rise after the meta hash is lost.
@@ -197,14 +200,14 @@ local function claim(wanted)
   for i = 1, #ids do
     ids[i] = due[2 * i - 1]
   end
-  local count = fitting(ids)
+  local count = fitting(ids, CLAIM_BYTES)
   local records, payloads = read('HMGET', RECORDS, unpack(ids, 1, count)), read('HMGET', PAYLOADS, unpack(ids, 1, count))
   -- The arguments of HSET and ZADD overwrite what has been read of due.
   local grants, leases, n = {unpack(due)}, due, 0
   local token, lease, left, ends, first = base, FIRST_LEASE - 2, 0, nil, NEVER
   for i = 1, count do
     local id, at, text, payload = ids[i], due[2 * i], records[i], payloads[i]
-    if text or not payload or find(at, 'e', 1, true) or maxLateness > 0 and now - at > maxLateness then
+    if text or not payload or type(at) ~= 'string' or find(at, 'e', 1, true) or maxLateness > 0 and now - at > maxLateness then
       text = admit(id, text, score(at), payload, token + 1)
     else
       text = format('r %d 1 %s 0 ', token + 1, at)
@@ -259,16 +262,23 @@ local function apply()
 end
 
 -- recall finds again what a call whose reply was lost has claimed and buried.
--- Nobody has renewed those leases, so their ends give them away.
+-- Nobody has renewed those leases, so their ends give them away. The reply may
+-- have been too large to arrive in time, so this one withholds most payloads.
 local function recall(reply)
   local first, count, at = match(reply, ' (%d+) (%d+) (%d+) %d+$')
-  local last, final = tonumber(first), first + count
+  local last, final, room = tonumber(first), first + count, RECALL_BYTES
   local function gather(key, when, low, high)
     for _, id in ipairs(call('ZRANGEBYSCORE', key, int(when), int(when))) do
       local text = call('HGET', RECORDS, id)
       local token = text and decode(text).token
       if token and token >= low and token <= math.min(high, final) then
-        tell(id, text, key == RUNNING and call('HGET', PAYLOADS, id) or '')
+        local size = key == RUNNING and call('HSTRLEN', PAYLOADS, id) or 0
+        if size > room then
+          tell(id, '~' .. text, '')
+        else
+          room = room - size
+          tell(id, text, size > 0 and call('HGET', PAYLOADS, id) or '')
+        end
       end
     end
   end

@@ -4,19 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
 
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/backoff"
 	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/run"
 )
 
-const (
-	firstPause     = 20 * time.Millisecond // between looks during an outage
-	maxPause       = time.Second / 2
-	reportOutageIn = time.Minute // again, while it lasts
-)
+// maxReporters bounds the goroutines that report tasks which died in a claim. A slow
+// OnError holds up claiming only beyond that.
+const maxReporters = 256
+
+// claimPauses lie between looks during an outage.
+var claimPauses = backoff.Policy{First: 20 * time.Millisecond, Max: time.Second / 2}
 
 // Settings are a worker's. Start from [Defaults]. Package tasks describes each.
 type Settings struct {
@@ -64,14 +66,16 @@ type worker struct {
 	handle   Handler
 	claiming context.Context // ends when it must claim no more
 	running  context.Context // ends when the grace does
+	parting  context.Context // ends when it must wait for Redis no more
 
-	slots sync.WaitGroup
-	freed chan struct{}
+	slots     sync.WaitGroup
+	freed     chan struct{}
+	reporters chan struct{}
+	outages   backend.Throttle
 
 	state    sync.Mutex
 	idle     int
 	attempts map[int64]*attempt // by token
-	reported time.Time          // the last outage; zero once Redis answers
 }
 
 // Work runs due tasks until ctx ends, then gives the running ones their grace,
@@ -90,9 +94,13 @@ func (q *Queue) Work(ctx context.Context, s Settings, handle Handler) error {
 	defer q.backend.Join(stop)()
 	defer stop()
 
+	parting, stopParting := backend.Linger(running)
+	defer stopParting()
+
 	w := &worker{
-		Settings: s, handle: handle, claiming: claiming, running: running,
-		freed: make(chan struct{}, 1), idle: s.Concurrency, attempts: make(map[int64]*attempt),
+		Settings: s, handle: handle, claiming: claiming, running: running, parting: parting,
+		freed: make(chan struct{}, 1), reporters: make(chan struct{}, maxReporters),
+		idle: s.Concurrency, attempts: make(map[int64]*attempt),
 	}
 	w.consumer = q.newConsumer(limits{s.MaxAttempts, s.MaxLateness, s.KeepDead}, w.tell)
 	w.revoked = w.checkLeases
@@ -116,37 +124,69 @@ func (q *Queue) Work(ctx context.Context, s Settings, handle Handler) error {
 	return q.Wrap("", err)
 }
 
-func (w *worker) dispatch(watch *watch) error {
-	for pause := firstPause; ; {
-		idle := w.awaitIdle()
-		if idle == 0 {
-			return nil
-		}
-		claims, err := w.next(w.claiming, watch, min(idle, batch.MaxItems), w.backend.LeaseTTL)
-		switch {
-		case w.claiming.Err() != nil:
-			w.handBack(claims)
-			return nil
-		case backend.Closed(err):
-			return err
-		case err != nil:
-			w.outage(w.Wrap("", err))
-			select {
-			case <-time.After(pause):
-			case <-w.claiming.Done():
+// dispatch fills idle slots until claiming ends, or the client is closed.
+func (w *worker) dispatch(watch *watch) (closed error) {
+	// A claim that is on its way is waited for, so that it is handed back.
+	asking, stopAsking := backend.Linger(w.claiming)
+	defer stopAsking()
+	for closed == nil && w.claiming.Err() == nil {
+		claimPauses.Retry(w.claiming, func() (done bool) {
+			err := w.fillSlots(asking, watch)
+			switch {
+			case err == nil, w.claiming.Err() != nil:
+			case backend.Closed(err):
+				closed = err
+			default:
+				w.outage(w.Wrap("", err))
+				return false
 			}
-			pause = min(2*pause, maxPause)
-			continue
-		}
-		pause = firstPause
-		w.state.Lock()
-		w.idle -= len(claims)
-		w.reported = time.Time{}
-		w.state.Unlock()
-		for i := range claims {
-			w.slots.Go(func() { w.serve(&claims[i]) })
-		}
+			return true
+		})
 	}
+	return closed
+}
+
+// fillSlots waits for idle slots and for tasks, and starts those.
+func (w *worker) fillSlots(asking context.Context, watch *watch) error {
+	idle := w.awaitIdle()
+	if idle == 0 {
+		return nil
+	}
+	s, err := w.next(w.claiming, asking, watch, min(idle, batch.MaxItems), w.backend.LeaseTTL)
+	if err != nil {
+		return err
+	}
+	w.outages.Reset()
+	w.state.Lock()
+	w.idle -= len(s.claims)
+	w.state.Unlock()
+	for i := range s.claims {
+		a := w.adopt(&s.claims[i])
+		w.slots.Go(func() { w.serve(a) })
+	}
+	w.reportLater(s.notices)
+	return nil
+}
+
+// reportLater reports notices without holding up the tasks behind them.
+func (w *worker) reportLater(notices []error) {
+	if len(notices) == 0 {
+		return
+	}
+	w.reporters <- struct{}{}
+	w.slots.Go(func() {
+		defer func() { <-w.reporters }()
+		w.reportAll(notices)
+	})
+}
+
+// windUp returns the context for recording a result or handing a task back. A run
+// that has outlasted the grace gets a little time of its own.
+func (w *worker) windUp() (context.Context, context.CancelFunc) {
+	if w.running.Err() == nil {
+		return w.parting, func() {}
+	}
+	return backend.Linger(w.running)
 }
 
 // awaitIdle returns the number of idle slots, or 0 once claiming has ended.
@@ -167,10 +207,10 @@ func (w *worker) awaitIdle() int {
 }
 
 // serve runs tasks in one slot for as long as each brings the next.
-func (w *worker) serve(claim *Claim) {
+func (w *worker) serve(next *attempt) {
 	defer func() {
-		if claim != nil { // the handler called runtime.Goexit
-			w.slots.Go(func() { w.serve(claim) })
+		if next != nil { // the handler called runtime.Goexit
+			w.slots.Go(func() { w.serve(next) })
 			return
 		}
 		w.state.Lock()
@@ -181,10 +221,10 @@ func (w *worker) serve(claim *Claim) {
 		default:
 		}
 	}()
-	for claim != nil {
-		a := &attempt{worker: w, claim: claim}
-		claim = nil
-		a.run(&claim)
+	for next != nil {
+		a := next
+		next = nil
+		a.run(&next)
 	}
 }
 
@@ -193,10 +233,10 @@ func (w *worker) checkLeases(token int64) {
 	w.state.Lock()
 	defer w.state.Unlock()
 	if a := w.attempts[token]; a != nil {
-		a.keeper.Check()
+		a.lease.Check()
 	} else if token == 0 {
 		for _, a := range w.attempts {
-			a.keeper.Check()
+			a.lease.Check()
 		}
 	}
 }
@@ -212,12 +252,7 @@ func (w *worker) tell(err error) {
 
 // outage reports a failure to use Redis, unless it has just reported one.
 func (w *worker) outage(err error) {
-	w.state.Lock()
-	fresh := w.reported.IsZero() || time.Since(w.reported) >= reportOutageIn
-	if fresh {
-		w.reported = time.Now()
-	}
-	w.state.Unlock()
+	_, fresh := w.outages.Pass()
 	switch {
 	case w.OnError == nil && !errors.Is(err, backend.ErrDamaged):
 		w.backend.LogOutage(err)
@@ -228,10 +263,7 @@ func (w *worker) outage(err error) {
 
 // shield calls a function that an option was given, and logs its panic.
 func (w *worker) shield(option string, call func()) {
-	defer func() {
-		if value := recover(); value != nil {
-			w.backend.Log().Error("timer: a WorkOption panicked", "option", option, "queue", w.Name, "panic", value, "stack", string(debug.Stack()))
-		}
-	}()
-	call()
+	if failure := run.Shield(call); failure != nil {
+		w.backend.Log().Error("timer: a WorkOption panicked", "option", option, "queue", w.Name, "error", failure)
+	}
 }

@@ -66,10 +66,14 @@ func (c *Context) load() (current *state, value state) {
 
 // Cancel ends the context. The first cause stands; it must not be nil.
 func (c *Context) Cancel(cause error) {
+	if c.parent.Err() != nil {
+		c.link() // the parent's cause was first
+	}
 	for {
 		current, s := c.load()
 		if s.cause == nil {
-			if s.cause = cause; !c.state.CompareAndSwap(current, new(s)) {
+			s.cause = cause
+			if !c.state.CompareAndSwap(current, new(s)) {
 				continue
 			}
 		}
@@ -99,7 +103,11 @@ func (c *Context) link() context.Context {
 		if s.linked != nil {
 			return s.linked
 		}
-		if s.linked, s.cancel = context.WithCancelCause(c.parent); s.cause != nil {
+		if s.cause == nil {
+			s.linked, s.cancel = context.WithCancelCause(c.parent)
+		} else {
+			// The parent may have ended since, with a cause that came too late.
+			s.linked, s.cancel = context.WithCancelCause(context.WithoutCancel(c.parent))
 			s.cancel(s.cause)
 		}
 		if !c.state.CompareAndSwap(current, new(s)) {

@@ -8,6 +8,9 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/index"
+	"github.com/timer/timer/internal/lease"
+	"github.com/timer/timer/internal/script"
 	"github.com/timer/timer/internal/turn"
 	"github.com/timer/timer/internal/wake"
 )
@@ -15,26 +18,39 @@ import (
 // Store is the inside of a timer.Store.
 type Store struct {
 	backend *backend.Backend
-	lanes   *batch.Lanes
+	sender  *script.Sender
+	keeper  *lease.Keeper
 	hub     *wake.Hub
 	turns   *turn.Turns
+	queues  *index.Index
+	pings   *batch.Batcher[backend.Shard]
 }
 
 // New returns a Store. It does not touch Redis.
 func New(client redis.UniversalClient, config backend.Config) *Store {
 	b := backend.New(client, config)
-	lanes, hub := batch.NewLanes(b), wake.NewHub(b)
-	return &Store{b, lanes, hub, turn.New(b, lanes, hub)}
+	sender := script.NewSender(b)
+	keeper, hub := lease.NewKeeper(sender), wake.NewHub(b)
+	return &Store{
+		backend: b, sender: sender, keeper: keeper, hub: hub,
+		turns: turn.New(sender, keeper, hub), queues: index.Queues(sender), pings: newPings(sender),
+	}
 }
 
 // Backend returns the client, keys and settings.
 func (s *Store) Backend() *backend.Backend { return s.backend }
 
-// Lanes returns what a batcher needs.
-func (s *Store) Lanes() *batch.Lanes { return s.lanes }
+// Sender returns what a batcher sends its script calls through.
+func (s *Store) Sender() *script.Sender { return s.sender }
+
+// Keeper returns what renews the store's leases.
+func (s *Store) Keeper() *lease.Keeper { return s.keeper }
 
 // Hub returns the wake-up subscription.
 func (s *Store) Hub() *wake.Hub { return s.hub }
 
 // Turns returns the turn records.
 func (s *Store) Turns() *turn.Turns { return s.turns }
+
+// Queues returns the index of queues.
+func (s *Store) Queues() *index.Index { return s.queues }

@@ -15,13 +15,13 @@ var ErrNotFound = errors.New("no such job")
 // edit changes the state of a name that exists, and wakes its timers.
 func (t Turn) edit(ctx context.Context, fn func(s *state, now time.Time) error) error {
 	if t.kind == run.RateLimit {
-		return errors.New("a rate limit can only be shown or forgotten")
+		return backend.Invalidf("a rate limit can only be shown or forgotten")
 	}
 	_, _, err := t.update(ctx, nil, func(r *record) (*change, error) {
 		if r.state == nil {
 			return nil, ErrNotFound
 		}
-		return &change{lease: keep, ttl: keepTTL, notify: true}, fn(r.state, r.Now)
+		return &change{lease: keep, ttl: keepTTL, notify: true, edit: true}, fn(r.state, r.Now)
 	})
 	return err
 }
@@ -47,7 +47,7 @@ func (t Turn) Resume(ctx context.Context) error {
 // RunNow asks for one extra run.
 func (t Turn) RunNow(ctx context.Context) error {
 	if t.kind == run.Window {
-		return errors.New("a window runs only once it is complete; use MoveTo to run one again")
+		return backend.Invalidf("a window runs only once it is complete; use MoveTo to run one again")
 	}
 	return t.edit(ctx, func(s *state, now time.Time) error {
 		if s.Next.IsZero() && s.Claim == nil && t.kind == run.Timer {
@@ -70,11 +70,11 @@ func (t Turn) Forget(ctx context.Context) error {
 		case r.body == "":
 			return nil, ErrNotFound
 		case !r.held():
-			return &change{lease: revoke, notify: true}, nil
+			return &change{lease: revoke, notify: true, edit: true}, nil
 		case t.kind == run.RateLimit:
 			return nil, nil // it limits nobody but by its lease
 		}
-		return &change{lease: keep, ttl: idleLife.Milliseconds(), notify: true}, nil
+		return &change{lease: keep, ttl: idleLife.Milliseconds(), notify: true, edit: true}, nil
 	})
 	if err != nil {
 		return err
@@ -84,5 +84,5 @@ func (t Turn) Forget(ctx context.Context) error {
 		return nil
 	}
 	// A process that starts the name anew enters it no earlier than this.
-	return t.turns.index.Remove(ctx, backend.Entry{Kind: t.kind, Name: t.name, Entered: seen.Add(-time.Microsecond)})
+	return t.turns.index.Remove(ctx, t.entry(seen.Add(-time.Microsecond)))
 }

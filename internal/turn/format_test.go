@@ -12,10 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer/internal/backend"
-	"github.com/timer/timer/internal/batch"
 	"github.com/timer/timer/internal/calendar"
+	"github.com/timer/timer/internal/lease"
 	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/script"
 	"github.com/timer/timer/internal/wake"
 )
 
@@ -27,7 +28,8 @@ var format1 string
 
 func newTurns(client redis.UniversalClient) *Turns {
 	b := backend.New(client, backend.Config{Prefix: "timer", LeaseTTL: time.Minute})
-	return New(b, batch.NewLanes(b), wake.NewHub(b))
+	sender := script.NewSender(b)
+	return New(sender, lease.NewKeeper(sender), wake.NewHub(b))
 }
 
 func hour(h int) time.Time { return time.Date(2000, 1, 1, h, 0, 0, 0, time.UTC) }

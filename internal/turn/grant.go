@@ -1,11 +1,13 @@
 package turn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/lease"
 	"github.com/timer/timer/internal/run"
 )
@@ -15,10 +17,11 @@ type Grant struct {
 	Info run.Info
 	Late time.Duration // since the run was due
 
-	turn   Turn
-	since  time.Time // the local time before which the lease was not granted
-	record *record   // as the claim left it; nil for a rate limit
-	keeper lease.Keeper
+	turn    Turn
+	since   time.Time // the local time before which the lease was not granted
+	record  *record   // as the claim left it; nil for a rate limit
+	lease   *lease.Lease
+	follows bool // another run, in the same call of a helper
 }
 
 // A Result is how a run ended.
@@ -27,50 +30,57 @@ type Result struct {
 	Err     error
 }
 
-// Renew implements lease.Claim.
-func (g *Grant) Renew(ctx context.Context) (lost, err error) {
-	_, err = g.turn.do(ctx, "renew", itoa(g.Info.Token))
-	if errors.Is(err, run.ErrLeaseLost) {
-		return err, nil
-	}
-	return nil, err
+// Hold keeps the lease until the grant is finished or returned, and cancels holder
+// if it is lost. After an error the run must not begin, and the caller returns the
+// grant. It waits for Redis only if the grant was slow to arrive.
+func (g *Grant) Hold(ctx context.Context, holder lease.Holder) error {
+	turns := g.turn.turns
+	claim := lease.Claim{Renewer: turns.renewer, Shard: g.turn.shard(), ID: g.turn.key(), Token: g.Info.Token}
+	g.lease = turns.keeper.Keep(claim, g.since, holder)
+	return g.lease.Prove(ctx)
 }
 
-// Hold keeps the lease until the grant is finished, and cancels r if it is
-// lost. After an error the grant has been returned, and the run must not begin.
-func (g *Grant) Hold(r lease.Run) error {
-	err := g.keeper.Start(g.turn.turns.backend, g, g.since, r)
-	if err != nil {
-		g.Return()
-	}
-	return err
-}
-
-// Return gives back a grant whose run has not begun, at no cost. If Redis does
+// Return gives back a held grant whose run has not begun, at no cost. If Redis does
 // not hear of it, the lease lapses.
-func (g *Grant) Return() {
-	g.keeper.Stop()
-	if g.record == nil {
-		_ = g.turn.release(itoa(g.Info.Token), false)
+func (g *Grant) Return(ctx context.Context) {
+	g.lease.Release()
+	if g.turn.kind == run.RateLimit {
+		_ = g.turn.release(ctx, itoa(g.Info.Token), false)
 	} else {
-		_, _ = g.turn.conclude(g.record, g.Info.Token, handBack)
+		_, _ = g.conclude(ctx, handBack)
+	}
+}
+
+// returnSoon is Return for a helper whose caller wants to leave. Unless that has
+// already waited for a run, it waits for Redis only a moment.
+func (g *Grant) returnSoon() {
+	patience := 20 * time.Millisecond
+	if g.follows {
+		patience = backend.ShutdownWait
+	}
+	returned := make(chan struct{})
+	g.turn.turns.backend.Go(func() {
+		defer close(returned)
+		g.Return(context.Background())
+	})
+	select {
+	case <-returned:
+	case <-time.After(patience):
 	}
 }
 
 // call is the run of a helper: it calls fn on this goroutine under the lease,
 // and then finish, however fn ends. A panic goes on its way afterwards.
-func (g *Grant) call(ctx context.Context, fn func(context.Context) error, finish func(Result) error) (ran bool, err error) {
-	if err := ctx.Err(); err != nil {
-		g.Return()
-		return false, err
-	}
+func (g *Grant) call(ctx context.Context, fn func(context.Context) error, finish func(context.Context, Result) error) (ran bool, err error) {
 	runCtx := run.New(ctx, g.Info)
-	if err := g.Hold(runCtx); err != nil {
-		return false, g.turn.Wrap(err)
+	if err := cmp.Or(g.turn.Wrap(g.Hold(ctx, runCtx)), ctx.Err()); err != nil {
+		g.returnSoon()
+		return false, err
 	}
 	spec := run.Spec{Kind: g.turn.kind, Late: g.Late, Observer: g.turn.turns.backend.Observer}
 	runCtx.Call(spec, fn, func(outcome run.Outcome, fnErr error) {
-		if err = g.keeper.Finish(func() error { return finish(Result{outcome, fnErr}) }); err != nil {
+		err = g.lease.Finish(context.Background(), func(ctx context.Context) error { return finish(ctx, Result{outcome, fnErr}) })
+		if err != nil {
 			err = g.turn.Wrap(fmt.Errorf("the run succeeded, but recording it failed: %w", err))
 		}
 		if fnErr != nil {
@@ -125,8 +135,8 @@ func (t Turn) grant(r *record, loc *time.Location, delay time.Duration) *Grant {
 
 // conclude ends the lease that has token. If the record still has its claim,
 // settle says what becomes of that; an operator may have taken it away.
-func (t Turn) conclude(r *record, token int64, settle func(*record) *change) (*record, error) {
-	r, _, err := t.update(context.Background(), r, func(r *record) (*change, error) {
+func (t Turn) conclude(ctx context.Context, r *record, token int64, settle func(*record) *change) (*record, error) {
+	r, _, err := t.update(ctx, r, func(r *record) (*change, error) {
 		switch {
 		case r.token != token || r.until.IsZero():
 			return nil, run.ErrLeaseLost
@@ -140,10 +150,10 @@ func (t Turn) conclude(r *record, token int64, settle func(*record) *change) (*r
 
 // conclude is Turn.conclude for this grant. Settling edits the record, so only
 // the first try can start from the one in hand.
-func (g *Grant) conclude(settle func(*record) *change) (*record, error) {
+func (g *Grant) conclude(ctx context.Context, settle func(*record) *change) (*record, error) {
 	r := g.record
 	g.record = nil
-	return g.turn.conclude(r, g.Info.Token, settle)
+	return g.turn.conclude(ctx, r, g.Info.Token, settle)
 }
 
 // handBack leaves the claim for anyone, as if this attempt had not been made.

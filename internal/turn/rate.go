@@ -26,7 +26,7 @@ func (t Turn) OnceEvery(ctx context.Context, period time.Duration, fn func(conte
 		return false, t.Wrap(err)
 	}
 	g := &Grant{Info: run.Info{Name: t.name, Planned: c.stamp.Now, Attempt: 1, Token: token}, turn: t, since: c.stamp.Sent}
-	return g.call(ctx, fn, func(result Result) error { return t.release(c.text, result.Err == nil) })
+	return g.call(ctx, fn, func(ctx context.Context, result Result) error { return t.release(ctx, c.text, result.Err == nil) })
 }
 
 // rate asks for a turn. It returns the call if it got one, or else the wait.
@@ -39,7 +39,7 @@ func (t Turn) rate(ctx context.Context, verb string, period time.Duration, burst
 		return nil, wait, nil
 	}
 	micros := (period-1)/time.Microsecond + 1
-	c, err := t.do(ctx, verb, itoa(int64(micros)), strconv.Itoa(burst))
+	c, err := t.do(ctx, t.turns.rates, verb, itoa(int64(micros)), strconv.Itoa(burst))
 	if err != nil || c.status == done {
 		return c, 0, t.Wrap(err)
 	}
@@ -56,11 +56,11 @@ func (t Turn) rate(ctx context.Context, verb string, period time.Duration, burst
 }
 
 // release frees a rate limit's lease.
-func (t Turn) release(token string, spend bool) error {
+func (t Turn) release(ctx context.Context, token string, spend bool) error {
 	how := "free"
 	if spend {
 		how = "spend"
 	}
-	_, err := t.do(context.Background(), "release", token, how)
+	_, err := t.do(ctx, t.turns.rates, "release", token, how)
 	return err
 }

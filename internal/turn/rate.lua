@@ -7,25 +7,27 @@
 --   release  token, "spend"    frees the lease, and spends the turn if told to
 
 local FOREVER = 1e17
+local match, max, floor = string.match, math.max, math.floor
 
 -- save stores the record until it limits nobody. A held one outlasts its lease,
 -- so that a holder that was only slow can still record its success.
 local function save(key, token, held, since, owed, longest, new)
   local record = format('1 0 %d %d %d %d %d', token, held, since, owed, longest)
-  local expiry = int(math.min(max(since + owed * longest, held + lease, now), FOREVER) / 1000 + 1)
+  local expiry = int(floor(math.min(max(since + owed * longest, held + lease, now), FOREVER) / 1000) + 1)
   if new then
     return set(true, key, record, 'PXAT', expiry, 'NX')
   end
   return set(false, key, record, 'PXAT', expiry)
 end
 
--- read returns the record as it is stored, and its fields if it has them.
+-- read returns the record as it is stored, and its fields if it has them. Owed is a
+-- float in every Lua, because a product of integers would wrap around.
 local function read(key)
   local record = pcall('GET', key)
   if type(record) == 'string' then
     local token, held, since, owed, longest = match(record, '^1 0 (%d+) (%d+) (%d+) (%d+) (%d+)$')
     if token then
-      return record, token + 0, held + 0, since + 0, owed + 0, longest + 0
+      return record, token + 0, held + 0, since + 0, owed + 0.0, longest + 0
     end
   end
   return record
@@ -37,7 +39,7 @@ local function give(key, verb, period, token, since, owed, longest, new)
     token = after(token)
     return save(key, token, now + lease, since, owed, longest, new) and '+' .. int(token)
   end
-  local earned = max(math.floor((now - since) / period), 0)
+  local earned = max(floor((now - since) / period), 0)
   if earned >= owed then
     return save(key, token, 0, now, 1, longest, new) and '+'
   end

@@ -84,23 +84,6 @@ func (t Turn) read(value string, stamp backend.Stamp) (*record, error) {
 	return r, nil
 }
 
-// look reads the record. With a ttl, in ms, it also starts its life anew.
-func (t Turn) look(ctx context.Context, ttl int64) (*record, error) {
-	var (
-		c   *call
-		err error
-	)
-	if ttl > 0 {
-		c, err = t.do(ctx, "touch", itoa(ttl))
-	} else {
-		c, err = t.do(ctx, "look")
-	}
-	if err != nil {
-		return nil, err
-	}
-	return t.read(c.text, c.stamp)
-}
-
 // An action is what a change does to the lease.
 type action string
 
@@ -124,6 +107,7 @@ type change struct {
 	ttl    int64 // in ms; 0 is for ever
 	entry  *Run  // for the history
 	notify bool  // wake the name's timers everywhere
+	edit   bool  // it is someone's order, not a claim or a result, so replicas confirm it
 	report error // for the caller, if the change is made
 }
 
@@ -155,7 +139,7 @@ func (t Turn) swap(ctx context.Context, r *record, ch *change) (_ *record, swapp
 	body, ttl := "", "keep"
 	if r.state != nil {
 		if body = r.state.encode(); r.body == "" {
-			if err := t.turns.index.Enter(ctx, backend.Entry{Kind: t.kind, Name: t.name, Entered: r.Now}); err != nil {
+			if err := t.turns.index.Enter(ctx, t.entry(r.Now)); err != nil {
 				return nil, false, err
 			}
 		}
@@ -178,7 +162,11 @@ func (t Turn) swap(ctx context.Context, r *record, ch *change) (_ *record, swapp
 		verb, args = verb+"+wake", append(args, t.turns.channel, t.name)
 	}
 
-	c, err := t.do(ctx, verb, args...)
+	batcher := t.turns.swaps
+	if ch.edit {
+		batcher = t.turns.edits
+	}
+	c, err := t.do(ctx, batcher, verb, args...)
 	if err != nil {
 		return nil, false, err
 	}

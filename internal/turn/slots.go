@@ -88,7 +88,7 @@ func (s *Slots) Claim(ctx context.Context, local Local) (Step, error) {
 	if s.touched.IsZero() || time.Since(s.touched) >= touchEvery {
 		ttl = s.life(time.Now())
 	}
-	r, err := s.turn.look(ctx, ttl)
+	r, err := s.turn.lookAsOwner(ctx, ttl)
 	if err == nil && ttl > 0 {
 		s.touched = r.Sent
 	}
@@ -269,18 +269,18 @@ func (s *Slots) rest(r *record, local Local) Step {
 
 // Finish records how a timer's run ended, and frees the lease. Stopping says
 // that the timer is ending, so that a run that failed is handed over.
-func (s *Slots) Finish(g *Grant, result Result, stopping bool, local Local) (Step, error) {
+func (s *Slots) Finish(ctx context.Context, g *Grant, result Result, stopping bool, local Local) (Step, error) {
 	var step Step
-	err := g.keeper.Finish(func() (err error) {
-		step, err = s.finish(g, result, stopping, local)
+	err := g.lease.Finish(ctx, func(ctx context.Context) (err error) {
+		step, err = s.finish(ctx, g, result, stopping, local)
 		return err
 	})
 	return step, err
 }
 
-func (s *Slots) finish(g *Grant, result Result, stopping bool, local Local) (Step, error) {
+func (s *Slots) finish(ctx context.Context, g *Grant, result Result, stopping bool, local Local) (Step, error) {
 	var report error
-	r, err := g.conclude(func(r *record) *change {
+	r, err := g.conclude(ctx, func(r *record) *change {
 		report = s.overrun(r)
 		return s.settle(r, result, stopping)
 	})
@@ -337,8 +337,8 @@ func (t Turn) Scheduled(ctx context.Context, schedule calendar.Schedule, fn func
 	if step.Grant == nil {
 		return false, t.Wrap(err)
 	}
-	return step.Grant.call(ctx, fn, func(result Result) error {
-		_, err := s.finish(step.Grant, result, false, Local{})
+	return step.Grant.call(ctx, fn, func(ctx context.Context, result Result) error {
+		_, err := s.finish(ctx, step.Grant, result, false, Local{})
 		return err
 	})
 }

@@ -2,22 +2,19 @@ package turn
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
 	"slices"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/index"
 	"github.com/timer/timer/internal/run"
 )
 
 const (
 	listPage = 1000
-	runsKept = 20 // swap.lua trims the history to this, now and then
 
 	// pruneAfter is how old an entry of the index must be before a missing
 	// record counts as gone, rather than as about to be written.
@@ -90,27 +87,9 @@ func (r *record) rateStatus() Status {
 	return status
 }
 
-// Runs returns the history, newest first.
-func (t Turn) Runs(ctx context.Context) ([]Run, error) {
-	key := t.historyKey()
-	values, err := t.turns.backend.Client.LRange(ctx, key, 0, runsKept-1).Result()
-	if redis.HasErrorPrefix(err, "WRONGTYPE") {
-		return nil, fmt.Errorf("%w: key %q has the wrong type", backend.ErrDamaged, key)
-	} else if err != nil {
-		return nil, err
-	}
-	runs := make([]Run, len(values))
-	for i, value := range values {
-		if json.Unmarshal([]byte(value), &runs[i]) != nil {
-			return nil, fmt.Errorf("%w: key %q holds a damaged run that starts with %.32q", backend.ErrDamaged, key, value)
-		}
-	}
-	return runs, nil
-}
-
 // A Listed is one name of a listing. Err is about this name alone.
 type Listed struct {
-	backend.Entry
+	index.Entry
 	Status Status
 	Err    error
 }
@@ -139,35 +118,32 @@ func (t *Turns) List(ctx context.Context) iter.Seq2[Listed, error] {
 	}
 }
 
-func (t *Turns) listPage(ctx context.Context, entries []backend.Entry) ([]Listed, error) {
-	now, err := t.backend.Client.Time(ctx).Result()
-	if err != nil {
+// listPage reads through a script, and so from masters. A replica that is still
+// loading would make live names look expired.
+func (t *Turns) listPage(ctx context.Context, entries []index.Entry) ([]Listed, error) {
+	looks := make([]*look, len(entries))
+	for i, e := range entries {
+		looks[i] = &look{turn: t.Turn(e.Kind, e.Name)}
+	}
+	if err := t.looks.DoAll(ctx, looks, func(l *look) backend.Shard { return l.turn.shard() }); err != nil {
 		return nil, err
 	}
-	pipe, gets := t.backend.Client.Pipeline(), make([]*redis.StringCmd, len(entries))
-	for i, e := range entries {
-		gets[i] = pipe.Get(ctx, t.Turn(e.Kind, e.Name).key())
-	}
-	_, _ = pipe.Exec(ctx) // each command keeps its own error
 
 	listed := make([]Listed, 0, len(entries))
+	var expired []index.Entry
 	for i, e := range entries {
-		turn, l := t.Turn(e.Kind, e.Name), Listed{Entry: e}
-		value, err := gets[i].Result()
-		if redis.HasErrorPrefix(err, "WRONGTYPE") {
-			value = "WRONGTYPE"
-		} else if err != nil && !errors.Is(err, redis.Nil) {
-			return nil, err
-		}
+		turn, stamp := looks[i].turn, looks[i].stamp
+		l := Listed{Entry: e}
 		var r *record
-		if r, l.Err = turn.read(value, backend.Stamp{Now: now}); l.Err == nil {
+		if r, l.Err = turn.read(looks[i].value, stamp); l.Err == nil {
 			l.Status, l.Err = turn.status(r)
 		}
 		if !errors.Is(l.Err, ErrNotFound) {
 			listed = append(listed, l)
-		} else if now.Sub(e.Entered) > pruneAfter {
-			_ = t.index.Remove(ctx, e) // if this fails, the next listing tries again
+		} else if stamp.Now.Sub(e.Entered) > pruneAfter {
+			expired = append(expired, e)
 		}
 	}
+	_ = t.index.Remove(ctx, expired...) // if this fails, the next listing tries again
 	return listed, nil
 }

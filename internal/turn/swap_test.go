@@ -19,7 +19,7 @@ import (
 
 // Goroutines count in two records and read a third of the wrong type, so that
 // batches hold one key several times. Some replies are lost, and come from the
-// lane with their records read again.
+// resend record with their records read again.
 func TestSwapsInOneBatchSeeEachOther(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		client, faults := r.Faulty()
@@ -84,7 +84,7 @@ func TestTheHistoryStaysShortAndExpiresWithItsTimer(t *testing.T) {
 		slots := timer.Slots(Plan{Interval: time.Hour, Immediate: true, Attempts: 3})
 		step, err := slots.Claim(ctx, Local{})
 		require.NoError(t, err)
-		_, err = slots.finish(step.Grant, Result{Outcome: run.Succeeded}, false, Local{})
+		_, err = slots.finish(ctx, step.Grant, Result{Outcome: run.Succeeded}, false, Local{})
 		require.NoError(t, err)
 		assert.Greater(t, client.PTTL(ctx, timer.historyKey()).Val(), idleLife)
 	})

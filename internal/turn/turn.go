@@ -9,58 +9,72 @@ package turn
 import (
 	"context"
 	_ "embed"
-	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/index"
+	"github.com/timer/timer/internal/lease"
 	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/script"
 	"github.com/timer/timer/internal/wake"
 )
 
 var (
+	//go:embed record.lua
+	recordLua string
 	//go:embed turn.lua
-	turnSource string
+	turnLua string
 	//go:embed rate.lua
-	rateSource string
+	rateLua string
 	//go:embed swap.lua
-	swapSource string
+	swapLua string
 )
-
-var errFull = errors.New("OOM: Redis is full and takes no new names")
 
 // Turns is the turn records of one store.
 type Turns struct {
 	backend  *backend.Backend
+	keeper   *lease.Keeper
+	renewer  *lease.Renewer
 	hub      *wake.Hub
-	index    index
+	index    *index.Index
 	channel  string
 	host     string
-	rates    *batch.Batcher[*call]
-	swaps    *batch.Batcher[*call]
-	renewals *batch.Batcher[*call] // apart, so that they wait behind nothing
 	refusals *refusals
+
+	looks     *batch.Batcher[*look]
+	histories *batch.Batcher[*history]
+	rates     *batch.Batcher[*call]
+	swaps     *batch.Batcher[*call] // claims and results
+	edits     *batch.Batcher[*call] // swaps that replicas confirm
 }
 
 // New returns the Turns of a store.
-func New(b *backend.Backend, lanes *batch.Lanes, hub *wake.Hub) *Turns {
+func New(sender *script.Sender, keeper *lease.Keeper, hub *wake.Hub) *Turns {
+	b := sender.Backend()
 	host, _ := os.Hostname()
 	t := &Turns{
-		backend:  b,
-		hub:      hub,
-		index:    newIndex(b, lanes),
-		channel:  b.Channel("jobs"),
-		host:     host + ":" + strconv.Itoa(os.Getpid()),
-		refusals: newRefusals(),
+		backend:   b,
+		keeper:    keeper,
+		renewer:   newRenewer(b.LeaseTTL),
+		hub:       hub,
+		index:     index.Jobs(sender),
+		channel:   b.Channel("jobs"),
+		host:      host + ":" + strconv.Itoa(os.Getpid()),
+		refusals:  newRefusals(),
+		looks:     batch.New(sender, lookProtocol()),
+		histories: batch.New(sender, historyProtocol()),
 	}
-	batcher := func(source string) *batch.Batcher[*call] {
-		script := batch.NewScript(turnSource, source)
-		return batch.New(lanes, batch.Protocol[*call]{Script: script, Encode: t.encode, Decode: decode, Abandoned: t.abandoned})
+	batcher := func(s script.Script) *batch.Batcher[*call] {
+		return batch.New(sender, batch.Protocol[*call]{Script: s, Encode: t.encode, Decode: decode, Abandoned: t.abandoned})
 	}
-	t.rates, t.swaps, t.renewals = batcher(rateSource), batcher(swapSource), batcher(swapSource)
+	t.rates = batcher(script.Once(turnLua, rateLua))
+	t.swaps = batcher(script.Once(recordLua, turnLua, swapLua))
+	t.edits = batcher(script.Confirmed(recordLua, turnLua, swapLua))
 	return t
 }
 
@@ -74,12 +88,16 @@ type Turn struct {
 // Turn returns the record of a name, which the caller has checked.
 func (t *Turns) Turn(kind run.Kind, name string) Turn { return Turn{t, kind, name} }
 
-func (t Turn) key() string {
-	return t.turns.backend.Key(backend.ShardOf(t.name), string(t.kind), t.name)
-}
+func (t Turn) shard() backend.Shard { return backend.ShardOf(t.name) }
+
+func (t Turn) key() string { return t.turns.backend.Key(t.shard(), string(t.kind), t.name) }
 
 func (t Turn) historyKey() string {
-	return t.turns.backend.Key(backend.ShardOf(t.name), string(t.kind)+"-runs", t.name)
+	return t.turns.backend.Key(t.shard(), string(t.kind)+"-runs", t.name)
+}
+
+func (t Turn) entry(entered time.Time) index.Entry {
+	return index.Entry{Kind: t.kind, Name: t.name, Entered: entered}
 }
 
 // The first character of a line of the script's reply.
@@ -104,21 +122,11 @@ type call struct {
 	text   string
 }
 
-func (t *Turns) encode(r *batch.Request, calls []*call) {
+func (t *Turns) encode(r *script.Request, calls []*call) {
 	r.Int(t.backend.LeaseTTL.Microseconds())
-	// Looks go last, where the script needs no verb for them.
-	verbs := 0
-	for i, c := range calls {
-		if c.verb != "look" {
-			calls[verbs], calls[i] = c, calls[verbs]
-			verbs++
-		}
-	}
-	for i, c := range calls {
-		if r.Key(c.key()); i >= verbs {
-			continue
-		}
-		if c.verb == "touch" || strings.HasPrefix(c.verb, "swap+log") {
+	for _, c := range calls {
+		r.Key(c.key())
+		if strings.HasPrefix(c.verb, "swap+log") {
 			r.Key(c.historyKey())
 		}
 		r.Text(c.verb)
@@ -128,13 +136,11 @@ func (t *Turns) encode(r *batch.Request, calls []*call) {
 	}
 }
 
-func decode(r batch.Reply, calls []*call) error {
+func decode(r script.Reply, calls []*call) error {
 	rest, records := r.Text, r.Extra
 	for _, c := range calls {
-		line := string(current)
-		if c.verb != "look" {
-			line, rest, _ = strings.Cut(rest, "\n")
-		}
+		var line string
+		line, rest, _ = strings.Cut(rest, "\n")
 		if line == "" {
 			return fmt.Errorf("the script answered too few of %d calls", len(calls))
 		}
@@ -150,23 +156,16 @@ func decode(r batch.Reply, calls []*call) error {
 }
 
 // do runs one verb. The answers that mean the same for every verb become errors.
-func (t Turn) do(ctx context.Context, verb string, args ...string) (*call, error) {
+func (t Turn) do(ctx context.Context, batcher *batch.Batcher[*call], verb string, args ...string) (*call, error) {
 	c := &call{Turn: t, verb: verb, args: args}
-	batcher := t.turns.swaps
-	switch verb {
-	case "allow", "claim", "release":
-		batcher = t.turns.rates
-	case "renew":
-		batcher = t.turns.renewals
-	}
-	if err := batcher.Do(ctx, backend.ShardOf(t.name), c); err != nil {
+	if err := batcher.Do(ctx, t.shard(), c); err != nil {
 		return nil, err
 	}
 	switch c.status {
 	case notYours:
 		return nil, run.ErrLeaseLost
 	case full:
-		return nil, errFull
+		return nil, backend.ErrFull
 	case unreadable:
 		return nil, t.damaged(c.text)
 	}
@@ -193,11 +192,11 @@ func (t *Turns) abandoned(c *call) {
 	}
 	switch {
 	case c.verb == "claim":
-		t.backend.Go(func() { _ = c.release(c.text, false) })
+		t.backend.Go(func() { _ = c.release(context.Background(), c.text, false) })
 	case strings.HasPrefix(c.verb, "swap") && action(c.args[0]).grants():
 		t.backend.Go(func() {
 			if header, err := parseRecord(c.text); err == nil {
-				_, _ = c.conclude(nil, header.token, handBack)
+				_, _ = c.conclude(context.Background(), nil, header.token, handBack)
 			}
 		})
 	}

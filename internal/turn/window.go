@@ -20,7 +20,7 @@ type Windows struct {
 // Advance calls fn for each window that is complete, oldest first, and returns
 // how many it recorded. One swap records a window and claims the next.
 func (t Turn) Advance(ctx context.Context, w Windows, fn func(ctx context.Context, start, end time.Time) error) (n int, err error) {
-	r, err := t.look(ctx, 0)
+	r, err := t.lookAsOwner(ctx, 0)
 	if err != nil {
 		return 0, t.Wrap(err)
 	}
@@ -33,9 +33,10 @@ func (t Turn) Advance(ctx context.Context, w Windows, fn func(ctx context.Contex
 	zone := zoneOf(w.Edges, r.state.Claim.Slot)
 	for more := true; more; {
 		g, start := t.grant(r, zone, w.Lag), r.state.Last.In(zone)
+		g.follows = n > 0
 		visit := func(ctx context.Context) error { return fn(ctx, start, g.Info.Planned) }
-		_, err = g.call(ctx, visit, func(result Result) (err error) {
-			r, err = g.conclude(func(r *record) *change { return t.closeWindow(r, w, horizon, result, n+1 != w.Max) })
+		_, err = g.call(ctx, visit, func(ctx context.Context, result Result) (err error) {
+			r, err = g.conclude(ctx, func(r *record) *change { return t.closeWindow(r, w, horizon, result, n+1 != w.Max) })
 			if err != nil {
 				return err
 			}
@@ -120,7 +121,7 @@ func (t Turn) MoveTo(ctx context.Context, start time.Time) error {
 		st := r.state
 		st.Last, st.Previous, st.Claim = start.UTC(), time.Time{}, nil
 		st.Next, st.Later = time.Time{}, nil
-		return &change{lease: keep}, nil
+		return &change{lease: keep, edit: true}, nil
 	})
 	return t.Wrap(err)
 }

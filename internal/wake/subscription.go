@@ -6,61 +6,60 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/backoff"
 )
 
 const (
-	pingAfter    = 5 * time.Second // of silence
-	pongWithin   = 2 * time.Second
-	firstBackoff = 25 * time.Millisecond
-	maxBackoff   = 800 * time.Millisecond
+	connectWithin = 4 * time.Second
+	pingAfter     = 5 * time.Second // of silence
+	pongWithin    = 2 * time.Second
 )
 
-var errSilent = errors.New("the subscription went silent")
+var (
+	resubscribePauses = backoff.Policy{First: 25 * time.Millisecond, Max: 800 * time.Millisecond}
+
+	errSilent = errors.New("the subscription went silent")
+)
 
 // subscribe keeps a subscription standing until ctx ends.
 func (h *Hub) subscribe(ctx context.Context, changed <-chan struct{}) {
-	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
-		began := time.Now()
-		err := h.receive(ctx, changed)
-		if redis.HasErrorPrefix(err, "NOPERM") {
-			h.denied.Do(func() {
-				h.backend.Log().Warn("timer: Redis denies pub/sub, so changes take up to a second to arrive", "error", err)
-			})
-		}
-		if time.Since(began) > pingAfter {
-			backoff = firstBackoff
-		}
-		select {
-		case <-time.After(backoff):
-		case <-ctx.Done():
-			return
-		}
-		for _, channel := range h.wanted() {
-			h.deliver(channel, "")
-		}
+	for failed := false; ctx.Err() == nil; {
+		resubscribePauses.Retry(ctx, func() (lasted bool) {
+			if failed {
+				for _, channel := range h.wanted() {
+					h.deliver(channel, "")
+				}
+			}
+			began := time.Now()
+			err := h.receive(ctx, changed)
+			failed = true
+			if redis.HasErrorPrefix(err, "NOPERM") {
+				h.denied.Do(func() {
+					h.backend.Log().Warn("timer: Redis denies pub/sub, so changes take up to a second to arrive", "error", err)
+				})
+			}
+			return time.Since(began) > pingAfter
+		})
 	}
 }
 
 // receive serves one connection until it fails or ctx ends. go-redis would
-// reconnect by itself, but it notices neither silence nor a refusal.
+// reconnect by itself, but it notices neither silence nor a refusal. Any of its
+// calls can block for ever, so this goroutine makes none.
 func (h *Hub) receive(ctx context.Context, changed <-chan struct{}) error {
-	sub := h.backend.Client.Subscribe(ctx)
-	// Closing is what interrupts a read.
-	defer func() { _ = sub.Close() }()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	sub := h.backend.ClientFor(backend.Route{}).Subscribe(ctx)
+	c := connection{hub: h, sub: sub, heard: make(chan struct{}, 1), ping: make(chan struct{}, 1), failed: make(chan error, 2)}
+	h.backend.Go(func() { c.failed <- c.write(ctx, changed) })
 
-	have := make(map[string]bool)
-	if err := h.follow(ctx, sub, have); err != nil || len(have) == 0 {
-		return err
-	}
-	heard, failed := make(chan struct{}, 1), make(chan error, 1)
-	h.backend.Go(func() { failed <- h.read(ctx, sub, heard) })
-
-	silence, pinged := time.NewTimer(pongWithin), true
+	silence, pinged := time.NewTimer(connectWithin), true
 	defer silence.Stop()
 	for {
-		var err error
 		select {
-		case <-heard:
+		case <-c.heard:
 			pinged = false
 			silence.Reset(pingAfter)
 		case <-silence.C:
@@ -69,26 +68,51 @@ func (h *Hub) receive(ctx context.Context, changed <-chan struct{}) error {
 			}
 			pinged = true
 			silence.Reset(pongWithin)
-			err = sub.Ping(ctx)
-		case <-changed:
-			err = h.follow(ctx, sub, have)
-		case err = <-failed:
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-		if err != nil {
+			signal(c.ping)
+		case err := <-c.failed:
 			return err
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
 }
 
+// A connection is one try at a subscription, with a goroutine for each direction.
+type connection struct {
+	hub         *Hub
+	sub         *redis.PubSub
+	heard, ping chan struct{}
+	failed      chan error
+}
+
+func (c connection) write(ctx context.Context, changed <-chan struct{}) error {
+	// Closing is what interrupts a read.
+	defer func() { _ = c.sub.Close() }()
+	have := make(map[string]bool)
+	err := c.follow(ctx, have)
+	if err != nil || len(have) == 0 {
+		return err
+	}
+	c.hub.backend.Go(func() { c.failed <- c.read(ctx) })
+	for err == nil && ctx.Err() == nil {
+		select {
+		case <-changed:
+			err = c.follow(ctx, have)
+		case <-c.ping:
+			err = c.sub.Ping(ctx)
+		case <-ctx.Done():
+		}
+	}
+	return err
+}
+
 // follow brings the subscribed channels, have, in line with the wanted ones.
-func (h *Hub) follow(ctx context.Context, sub *redis.PubSub, have map[string]bool) error {
+func (c connection) follow(ctx context.Context, have map[string]bool) error {
 	var add, drop []string
 	for channel := range have {
 		have[channel] = false
 	}
-	for _, channel := range h.wanted() {
+	for _, channel := range c.hub.wanted() {
 		if _, ok := have[channel]; !ok {
 			add = append(add, channel)
 		}
@@ -101,31 +125,28 @@ func (h *Hub) follow(ctx context.Context, sub *redis.PubSub, have map[string]boo
 		}
 	}
 	if len(add) > 0 {
-		if err := sub.Subscribe(ctx, add...); err != nil {
+		if err := c.sub.Subscribe(ctx, add...); err != nil {
 			return err
 		}
 	}
 	if len(drop) > 0 {
-		return sub.Unsubscribe(ctx, drop...)
+		return c.sub.Unsubscribe(ctx, drop...)
 	}
 	return nil
 }
 
-func (h *Hub) read(ctx context.Context, sub *redis.PubSub, heard chan<- struct{}) error {
+func (c connection) read(ctx context.Context) error {
 	for {
-		received, err := sub.Receive(ctx)
+		received, err := c.sub.Receive(ctx)
 		if err != nil {
 			return err
 		}
 		switch m := received.(type) {
 		case *redis.Message:
-			h.deliver(m.Channel, m.Payload)
+			c.hub.deliver(m.Channel, m.Payload)
 		case *redis.Subscription:
-			h.deliver(m.Channel, "")
+			c.hub.deliver(m.Channel, "")
 		}
-		select {
-		case heard <- struct{}{}:
-		default:
-		}
+		signal(c.heard)
 	}
 }

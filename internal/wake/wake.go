@@ -54,7 +54,7 @@ func (h *Hub) Listen(channel, subject string, fn func(message string)) (stop fun
 	}
 	if h.channels[channel] == nil {
 		h.channels[channel] = make(subjects)
-		h.signalChange()
+		signal(h.changed)
 	}
 	if h.channels[channel][subject] == nil {
 		h.channels[channel][subject] = make(listeners)
@@ -73,16 +73,17 @@ func (h *Hub) remove(channel, subject string, fn *func(string)) {
 	}
 	if len(subjects) == 0 {
 		delete(h.channels, channel)
-		h.signalChange()
+		signal(h.changed)
 	}
 	if len(h.channels) == 0 {
 		h.stop()
 	}
 }
 
-func (h *Hub) signalChange() {
+// signal fills a channel of size one, unless it is full.
+func signal(ch chan<- struct{}) {
 	select {
-	case h.changed <- struct{}{}:
+	case ch <- struct{}{}:
 	default:
 	}
 }

@@ -1,0 +1,168 @@
+package batch
+
+import (
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/backoff"
+)
+
+const (
+	// With two flights at once, Redis works on one while Go reads the other.
+	maxFlights = 2
+
+	// overdueAfter is how long an unanswered flight keeps others waiting. It doubles
+	// with each flight that is overdue already, so that a Redis that is slow or
+	// frozen does not take every connection of the client.
+	overdueAfter = 200 * time.Millisecond
+)
+
+// A line is the calls that wait for one route. The batcher's lock guards it, and
+// the methods in this file that take none expect it to be held.
+type line[C any] struct {
+	waiting []*pendingCall[C]
+	senders int // goroutines in serve, but for those whose flight is overdue
+	ready   int // senders that are about to take what waits
+	overdue int // flights
+}
+
+// staff starts a sender, if calls wait and there is a place for one.
+func (b *Batcher[C]) staff(l *line[C]) {
+	if len(l.waiting) > 0 && l.ready == 0 && l.senders < maxFlights {
+		l.senders++
+		l.ready++
+		b.backend.Go(func() { b.serve(l) })
+	}
+}
+
+// serve sends flights until no call waits, or one of them is overdue. It takes the lock.
+func (b *Batcher[C]) serve(l *line[C]) {
+	for f := b.nextFlight(l); f != nil; f = b.nextFlight(l) {
+		sent := b.send(f)
+		goOn := b.land(f, sent)
+		for _, s := range sent {
+			b.deliver(s, s.Call)
+		}
+		if !goOn {
+			return
+		}
+		// Busy callers come straight back. Letting them makes flights full.
+		runtime.Gosched()
+	}
+}
+
+// nextFlight takes the lock. It returns nil, and ends the sender, if no call waits.
+func (b *Batcher[C]) nextFlight(l *line[C]) *flight[C] {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	l.ready--
+	calls := b.take(l)
+	if len(calls) == 0 {
+		l.senders--
+		return nil
+	}
+	b.staff(l)
+	f := &flight[C]{line: l, calls: calls, began: time.Now(), unsettled: b.unsettledBefore(calls)}
+	patience := min(backoff.Doubled(overdueAfter, l.overdue), backend.MaxWait)
+	f.alarm = time.AfterFunc(patience, func() { b.noteOverdue(f) })
+	return f
+}
+
+// take removes one flight's worth of calls from the line.
+func (b *Batcher[C]) take(l *line[C]) []*pendingCall[C] {
+	calls := make([]*pendingCall[C], 0, min(len(l.waiting), MaxItems))
+	items, bytes, taken := 0, 0, 0
+	for _, p := range l.waiting {
+		if !p.over.Load() {
+			n, size := b.size(p.call)
+			items += n
+			bytes += size
+			if len(calls) > 0 && (items > MaxItems || bytes > MaxBytes) {
+				break
+			}
+			calls = append(calls, p)
+		}
+		taken++
+	}
+	if taken == len(l.waiting) {
+		l.waiting = slices.Delete(l.waiting, 0, taken) // which keeps the array
+	} else {
+		clear(l.waiting[:taken])
+		l.waiting = l.waiting[taken:]
+	}
+	return calls
+}
+
+func (b *Batcher[C]) size(call C) (items, bytes int) {
+	if b.protocol.Size == nil {
+		return 1, 0
+	}
+	return b.protocol.Size(call)
+}
+
+// noteOverdue gives a flight's place to the calls that wait, in case only its
+// connection is silent. It takes the lock.
+func (b *Batcher[C]) noteOverdue(f *flight[C]) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if f.state != onTime {
+		return
+	}
+	f.state = overdue
+	f.line.senders--
+	f.line.overdue++
+	f.alarm = time.AfterFunc(backend.MaxWait-time.Since(f.began), func() { b.giveUp(f) })
+	b.staff(f.line)
+}
+
+// giveUp fails the calls of a flight that may never return. It takes the lock.
+func (b *Batcher[C]) giveUp(f *flight[C]) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if f.state != overdue {
+		return
+	}
+	f.state = over
+	f.line.overdue--
+	for _, p := range f.calls {
+		if p.sentIn != nil && b.protocol.Script.IsOnce() {
+			b.markUnsettled(p.sentIn)
+		}
+		p.answer(backend.ErrSilent)
+	}
+	f.line.failWaiting(backend.ErrSilent)
+}
+
+// land ends a flight whose script calls have their results, and reports whether its
+// sender still has a place. It takes the lock.
+func (b *Batcher[C]) land(f *flight[C], sent []*scriptCall[C]) (goOn bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	f.alarm.Stop()
+	switch f.state {
+	case onTime:
+		f.line.ready++
+		goOn = true
+	case overdue:
+		f.line.overdue--
+	}
+	if f.state != over && f.unreachable != nil {
+		f.line.failWaiting(f.unreachable)
+	}
+	f.state = over
+	for _, s := range sent {
+		b.noteResult(s)
+	}
+	return goOn
+}
+
+// failWaiting fails the calls that wait for a server that cannot be reached. Trying
+// it again a flight at a time would keep the last of them for minutes.
+func (l *line[C]) failWaiting(err error) {
+	for _, p := range l.waiting {
+		p.answer(err)
+	}
+	l.waiting = nil
+}

@@ -1,0 +1,173 @@
+package lease
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/script"
+)
+
+// These are fractions of the TTL.
+const (
+	renewAfter  = 4  // a lease is renewed when it is a quarter old
+	joinAfter   = 8  // or an eighth, if another is being renewed
+	resendAfter = 20 // and again if there is no answer, on another connection
+	margin      = 10 // its run is cancelled this long before it can lapse
+)
+
+// A Keeper renews all the leases of one store. It has one timer, and goroutines
+// only while renewals are on their way. Its unexported methods expect the lock to
+// be held, unless they say otherwise.
+type Keeper struct {
+	sender  *script.Sender
+	backend *backend.Backend
+	ttl     time.Duration
+
+	mu     sync.Mutex
+	leases []*Lease
+	alarm  *time.Timer // made when it is first set
+	wakeAt time.Time   // what alarm is set for, or zero
+}
+
+// NewKeeper returns the Keeper of a store.
+func NewKeeper(sender *script.Sender) *Keeper {
+	return &Keeper{sender: sender, backend: sender.Backend(), ttl: sender.Backend().LeaseTTL}
+}
+
+// Keep renews claim, which Redis granted no earlier than the local time since,
+// until it is finished or released. If the lease is lost or cannot be proven, it
+// cancels holder, unless that is nil, with run.ErrLeaseLost.
+//
+// Keep never blocks. Call it as soon as the claim is known, and [Lease.Prove] before
+// the run begins.
+func (k *Keeper) Keep(claim Claim, since time.Time, holder Holder) *Lease {
+	l := &Lease{keeper: k, claim: claim, holder: holder, proven: since, renewAt: since.Add(k.ttl / renewAfter)}
+	if now := time.Now(); k.timeLeft(since, now) < k.ttl/2 {
+		l.stale, l.proof = true, make(chan struct{})
+		l.proven, l.renewAt = now, now
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	l.place = len(k.leases)
+	k.leases = append(k.leases, l)
+	k.wakeBy(l.renewAt)
+	return l
+}
+
+func (k *Keeper) remove(l *Lease) {
+	if l.place == released {
+		return
+	}
+	last := len(k.leases) - 1
+	moved := k.leases[last]
+	moved.place = l.place
+	k.leases[l.place] = moved
+	k.leases[last] = nil
+	k.leases = k.leases[:last]
+	l.place = released
+}
+
+// timeLeft returns how much longer a run may go on. The monotonic clock stands
+// still while the machine is suspended, so the wall clock has a say too.
+func (k *Keeper) timeLeft(proven, now time.Time) time.Duration {
+	return k.ttl - k.ttl/margin - max(now.Sub(proven), now.Round(0).Sub(proven.Round(0)))
+}
+
+func (k *Keeper) wakeBy(when time.Time) {
+	if !k.wakeAt.IsZero() && !when.Before(k.wakeAt) {
+		return
+	}
+	k.wakeAt = when
+	if k.alarm == nil {
+		k.alarm = time.AfterFunc(time.Until(when), k.wake)
+	} else {
+		k.alarm.Reset(time.Until(when))
+	}
+}
+
+// wake ends the leases that have run out, and renews those that need it. It takes
+// the lock.
+func (k *Keeper) wake() {
+	k.mu.Lock()
+	now := time.Now()
+	cancellations := k.expire(now)
+	due := k.takeDue(now)
+	k.wakeAt = time.Time{}
+	var next time.Time
+	for _, l := range k.leases {
+		at := now.Add(min(l.renewAt.Sub(now), k.timeLeft(l.proven, now)))
+		if next.IsZero() || at.Before(next) {
+			next = at
+		}
+	}
+	if !next.IsZero() {
+		k.wakeBy(next)
+	}
+	k.mu.Unlock()
+
+	cancellations.deliver()
+	k.renew(due)
+}
+
+func (k *Keeper) expire(now time.Time) (cs cancellations) {
+	for i := len(k.leases) - 1; i >= 0; i-- {
+		if l := k.leases[i]; k.timeLeft(l.proven, now) <= 0 {
+			cs = k.lose(l, cs)
+		}
+	}
+	return cs
+}
+
+// takeDue returns the leases to renew now. If one is due, all but the youngest go
+// with it, so that they fall into step.
+func (k *Keeper) takeDue(now time.Time) (due []*Lease) {
+	if !slices.ContainsFunc(k.leases, func(l *Lease) bool { return l.recheck || !l.renewAt.After(now) }) {
+		return nil
+	}
+	for _, l := range k.leases {
+		if l.recheck || l.renewAt.Sub(now) <= k.ttl/joinAfter {
+			l.recheck, l.renewAt = false, now.Add(k.ttl/resendAfter)
+			due = append(due, l)
+		}
+	}
+	return due
+}
+
+// lose ends a lease, and adds its run to those to cancel.
+func (k *Keeper) lose(l *Lease, cs cancellations) cancellations {
+	k.remove(l)
+	l.lost = true
+	l.endProof()
+	return cs.add(l, run.ErrLeaseLost)
+}
+
+func (l *Lease) endProof() {
+	if l.stale {
+		l.stale = false
+		close(l.proof)
+	}
+}
+
+// cancellations are gathered under the keeper's lock, and delivered without it.
+type cancellations []cancellation
+
+type cancellation struct {
+	holder Holder
+	cause  error
+}
+
+func (cs cancellations) add(l *Lease, cause error) cancellations {
+	if l.holder == nil {
+		return cs
+	}
+	return append(cs, cancellation{l.holder, cause})
+}
+
+func (cs cancellations) deliver() {
+	for _, c := range cs {
+		c.holder.Cancel(c.cause)
+	}
+}

@@ -1,0 +1,111 @@
+package lease
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/backoff"
+	"github.com/timer/timer/internal/script"
+)
+
+// maxPerCall bounds the leases of one script call.
+const maxPerCall = 256
+
+// After an outage go-redis may take a second to dial again, so these stay short.
+var renewalPauses = backoff.Policy{First: 10 * time.Millisecond, Max: time.Second / 5}
+
+// A kind is the leases that can share a script call.
+type kind struct {
+	renewer *Renewer
+	group   backend.Shard
+}
+
+// renew sends one round trip to each master, and waits for none. It is called
+// without the lock.
+func (k *Keeper) renew(leases []*Lease) {
+	byRoute := make(map[backend.Route]map[kind][]*Lease)
+	for _, l := range leases {
+		of := kind{l.claim.Renewer, k.backend.Group(l.claim.Shard)}
+		route := k.backend.Route(of.group)
+		if byRoute[route] == nil {
+			byRoute[route] = make(map[kind][]*Lease)
+		}
+		byRoute[route][of] = append(byRoute[route][of], l)
+	}
+	for _, kinds := range byRoute {
+		k.backend.Go(func() { k.renewTogether(kinds) })
+	}
+}
+
+// renewTogether is called without the lock.
+func (k *Keeper) renewTogether(kinds map[kind][]*Lease) {
+	var calls []*script.Call
+	var renewed [][]*Lease
+	for of, leases := range kinds {
+		for part := range slices.Chunk(leases, maxPerCall) {
+			claims := make([]Claim, len(part))
+			for i, l := range part {
+				claims[i] = l.claim
+			}
+			call := k.sender.NewCall(of.renewer.Script, of.group, len(part))
+			of.renewer.Encode(&call.Request, claims)
+			calls, renewed = append(calls, call), append(renewed, part)
+		}
+	}
+	// An answer that takes longer proves nothing.
+	ctx, cancel := context.WithTimeout(context.Background(), k.ttl)
+	defer cancel()
+	k.sender.Try(ctx, calls)
+
+	var cs cancellations
+	k.mu.Lock()
+	for i, call := range calls {
+		for n, l := range renewed[i] {
+			cs = k.noteAnswer(l, call, n, cs)
+		}
+	}
+	k.mu.Unlock()
+	cs.deliver()
+}
+
+// noteAnswer takes what a call says of its nth lease.
+func (k *Keeper) noteAnswer(l *Lease, call *script.Call, n int, cs cancellations) cancellations {
+	switch answers := call.Reply.Text; {
+	case l.place == released:
+	case backend.Closed(call.Err):
+		return k.lose(l, cs)
+	case call.Err != nil || n >= len(answers):
+		k.retrySoon(l, call.Made)
+	case answers[n] == kept:
+		k.extend(l, call.Made)
+	case answers[n] == cancelled:
+		k.extend(l, call.Made)
+		return cs.add(l, l.claim.Renewer.Cancelled)
+	default:
+		return k.lose(l, cs)
+	}
+	return cs
+}
+
+// extend notes that a renewal that was sent at the given time has succeeded.
+func (k *Keeper) extend(l *Lease, sent time.Time) {
+	if sent.Before(l.proven) {
+		return
+	}
+	l.proven, l.renewAt, l.failures = sent, sent.Add(k.ttl/renewAfter), 0
+	l.endProof()
+}
+
+// retrySoon notes that one has failed.
+func (k *Keeper) retrySoon(l *Lease, sent time.Time) {
+	if sent.Before(l.proven) {
+		return
+	}
+	l.failures++
+	if at := time.Now().Add(renewalPauses.Pause(l.failures)); at.Before(l.renewAt) {
+		l.renewAt = at
+		k.wakeBy(at)
+	}
+}

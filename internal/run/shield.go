@@ -1,0 +1,61 @@
+package run
+
+import (
+	"bytes"
+	"fmt"
+	"runtime/debug"
+)
+
+// PanicError is the error of a callback that panicked or called runtime.Goexit.
+type PanicError struct {
+	Value any // nil after runtime.Goexit
+	Stack []byte
+}
+
+func (p *PanicError) Error() string {
+	if p.Value == nil {
+		return fmt.Sprintf("callback called runtime.Goexit\n\n%s", p.Stack)
+	}
+	return fmt.Sprintf("panic: %v\n\n%s", p.Value, p.Stack)
+}
+
+// guard calls fn, and then done, also if fn panics or calls runtime.Goexit: done
+// then gets a [*PanicError]. After Goexit, guard does not return.
+func guard(fn func(), done func(failure error)) {
+	returned := false
+	defer func() {
+		if returned {
+			done(nil)
+		} else {
+			done(&PanicError{recover(), culprits(debug.Stack())})
+		}
+	}()
+	fn()
+	returned = true
+}
+
+// Catch calls a user's function on this goroutine, and returns its panic, if any.
+func Catch(fn func()) (failure error) {
+	guard(fn, func(err error) { failure = err })
+	return failure
+}
+
+// Shield is [Catch] on another goroutine, so that the caller's survives
+// runtime.Goexit too.
+func Shield(fn func()) (failure error) {
+	ended := make(chan error)
+	go guard(fn, func(err error) { ended <- err })
+	return <-ended
+}
+
+// culprits drops the frames that caught a panic or Goexit from its stack, so
+// that the line at fault comes first, and survives when the text is cut short.
+func culprits(stack []byte) []byte {
+	for _, frame := range []string{"\npanic(", "\nruntime.Goexit("} {
+		if _, below, ok := bytes.Cut(stack, []byte(frame)); ok {
+			lines := bytes.SplitN(below, []byte("\n"), 3) // a frame has two
+			return lines[len(lines)-1]
+		}
+	}
+	return stack
+}

@@ -1,0 +1,111 @@
+package script
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/timer/timer/internal/backend"
+)
+
+// confirmWithin is how long a call waits for replicas.
+const confirmWithin = time.Second
+
+var (
+	// errUnconfirmed is the error of a call that has run, and has yet to be sent
+	// with a WAIT that is answered.
+	errUnconfirmed = errors.New("the write reached the master, but is not known to have reached a replica")
+
+	errTooFewReplicas = errors.New("the write may have taken effect, but too few replicas have confirmed it")
+)
+
+// exchangeConfirmed is exchange for calls that need replicas. A call that needs one
+// more round trip for that is left with errUnconfirmed.
+func (s *Sender) exchangeConfirmed(ctx context.Context, route backend.Route, calls []*Call) {
+	wait, survey := s.replicas.plan(route)
+	if wait > 0 {
+		s.exchangeAndWait(ctx, route, calls, wait)
+		return
+	}
+	s.exchangePlain(ctx, route, calls, survey)
+	if !survey {
+		return
+	}
+	if ran := succeeded(calls); len(ran) > 0 && s.replicas.noteSurvey(route, ran[0].Reply.replication) {
+		failAll(ran, errUnconfirmed)
+	}
+}
+
+// exchangeAndWait sends calls, and then WAIT for n replicas. That counts only the
+// writes of its own connection.
+func (s *Sender) exchangeAndWait(ctx context.Context, route backend.Route, calls []*Call, n int) {
+	for _, c := range calls {
+		c.expectCopy() // so that it writes
+	}
+	wait := redis.NewCmd(ctx, "wait", n, confirmWithin.Milliseconds())
+	cmds := append(commands(ctx, calls, true), noResend{wait})
+	began := time.Now()
+	if err := s.backend.SendInOrder(ctx, route, cmds, confirmWithin); refused(err) {
+		s.exchangePlain(ctx, route, calls, true)
+		wait.SetErr(err)
+	} else if err != nil {
+		failAll(calls, err)
+	} else {
+		s.receive(calls, cmds)
+	}
+	if ran := succeeded(calls); len(ran) > 0 {
+		failAll(ran, s.judgeWait(route, ran[0], wait, n, time.Since(began)))
+	}
+}
+
+// judgeWait returns the error, if any, for the calls that went before a WAIT, of
+// which c is one.
+func (s *Sender) judgeWait(route backend.Route, c *Call, wait *redis.Cmd, n int, took time.Duration) error {
+	confirmed, err := wait.Int()
+	var why string
+	switch {
+	case err == nil && confirmed >= n:
+		s.replicas.noteConfirmed(route)
+		return nil
+	case err == nil:
+		why = fmt.Sprintf("%d of %d answered within %v", confirmed, n, confirmWithin)
+	case refused(err):
+		why = "Redis refuses to wait: " + err.Error()
+	default:
+		// The master may have gone, and the write with it, so the call is sent again.
+		// A client whose time-out is shorter than the wait gets its second in parts.
+		if errors.Is(err, os.ErrDeadlineExceeded) && took < 2*confirmWithin {
+			c.waited += took
+		}
+		if c.waited < confirmWithin {
+			return fmt.Errorf("%w: %w", errUnconfirmed, err)
+		}
+		why = fmt.Sprintf("none answered within %v", confirmWithin)
+	}
+	if s.backend.Replicas != nil {
+		return fmt.Errorf("%w: %s", errTooFewReplicas, why)
+	}
+	s.replicas.stopWaiting(route, c.Reply.replication, why, refused(err))
+	if err != nil && !refused(err) {
+		return errUnconfirmed // one more send shows that the master is still there
+	}
+	return nil
+}
+
+// refused reports whether err says that Redis will not wait for this user at all,
+// rather than that the server has stopped being the master.
+func refused(err error) bool {
+	return backend.Answered(err) && !redis.IsReadOnlyError(err) &&
+		!hasPrefix(err, "UNBLOCKED", "LOADING", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MOVED", "ASK ") &&
+		!strings.Contains(err.Error(), "with replica instances")
+}
+
+func succeeded(calls []*Call) []*Call {
+	return slices.DeleteFunc(slices.Clone(calls), func(c *Call) bool { return c.Err != nil })
+}

@@ -1,0 +1,178 @@
+package script
+
+import (
+	"context"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/timer/timer/internal/backend"
+)
+
+const (
+	// surveyEvery is how often a call that does not wait asks about the replicas.
+	surveyEvery = time.Second
+
+	// guessEvery is how often a store that may not ask tries waiting instead.
+	guessEvery = 10 * time.Minute
+)
+
+// A WaitState says whether calls to one master wait for a replica.
+type WaitState string
+
+// The states.
+const (
+	NoReplicas WaitState = "no_replicas"
+	Waiting    WaitState = "waiting"
+	Stopped    WaitState = "stopped" // no replica keeps up, or Redis refuses to wait
+)
+
+// replicas knows, for each master, whether it has a replica that is worth waiting
+// for. It learns that from the calls themselves, so it never runs on its own.
+type replicas struct {
+	backend *backend.Backend
+
+	mu      sync.Mutex
+	masters map[backend.Route]*master
+}
+
+type master struct {
+	state      WaitState // empty until the first survey
+	logged     WaitState
+	nextSurvey time.Time
+	offset     int64 // of its replication stream, at the last survey
+}
+
+// WaitStates returns the state of each master that has had a confirmed call.
+func (s *Sender) WaitStates() []WaitState {
+	r := &s.replicas
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var states []WaitState
+	seen := make(map[backend.Route]bool)
+	for shard := range backend.Shard(backend.Shards) {
+		route := r.backend.Route(r.backend.Group(shard))
+		if m := r.masters[route]; m != nil && m.state != "" && !seen[route] {
+			states = append(states, m.state)
+		}
+		seen[route] = true
+	}
+	return states
+}
+
+// master is called with the lock held.
+func (r *replicas) master(route backend.Route) *master {
+	m := r.masters[route]
+	if m == nil {
+		m = new(master)
+		r.masters[route] = m
+	}
+	return m
+}
+
+// plan returns how many replicas a call waits for, or else whether it asks about them.
+func (r *replicas) plan(route backend.Route) (wait int, survey bool) {
+	if n := r.backend.Replicas; n != nil {
+		return *n, false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.master(route)
+	if m.state == Waiting {
+		return 1, false
+	}
+	return 0, time.Until(m.nextSurvey) <= 0
+}
+
+// noteSurvey takes the answer to INFO replication, and reports whether calls wait now.
+func (r *replicas) noteSurvey(route backend.Route, info string) (waiting bool) {
+	found := parseSurvey(info)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.master(route)
+	switch {
+	case !found.answered:
+		m.state = Waiting
+	case found.replicas == 0:
+		m.state = NoReplicas
+	case m.state != Stopped, found.acknowledged > m.offset:
+		// One that fell behind has since received the last surveyed call.
+		m.state = Waiting
+	}
+	m.offset, m.nextSurvey = found.offset, time.Now().Add(surveyEvery)
+	return m.state == Waiting
+}
+
+func (r *replicas) noteConfirmed(route backend.Route) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.master(route)
+	m.state = Waiting
+	r.logChange(m, slog.LevelInfo, "timer: a replica confirms each change of work before it is acknowledged")
+}
+
+// stopWaiting takes the survey that went with a wait that failed.
+func (r *replicas) stopWaiting(route backend.Route, info, why string, refused bool) {
+	found := parseSurvey(info)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.master(route)
+	m.state, m.offset, m.nextSurvey = Stopped, found.offset, time.Now().Add(surveyEvery)
+	if !found.answered {
+		why += ", and INFO does not say whether there are any: " + info
+	}
+	if !found.answered || refused {
+		m.nextSurvey = time.Now().Add(guessEvery)
+	}
+	r.logChange(m, slog.LevelWarn, "timer: no replica confirms changes of work, so a failover can lose them; waiting resumes when one keeps up", "reason", why)
+}
+
+// logChange logs a state that is news, on a goroutine that no call waits for.
+func (r *replicas) logChange(m *master, level slog.Level, message string, args ...any) {
+	if m.logged != m.state {
+		m.logged = m.state
+		r.backend.Go(func() { r.backend.Log().Log(context.Background(), level, message, args...) })
+	}
+}
+
+// A survey is what INFO replication says on a master.
+type survey struct {
+	answered     bool
+	offset       int64
+	replicas     int   // that have a copy of the data
+	acknowledged int64 // the highest offset among them
+}
+
+func parseSurvey(info string) (s survey) {
+	for line := range strings.FieldsSeq(info) {
+		name, value, _ := strings.Cut(line, ":")
+		switch {
+		case name == "role":
+			s.answered = true
+		case name == "master_repl_offset":
+			s.offset, _ = strconv.ParseInt(value, 10, 64)
+		case strings.HasPrefix(name, "slave") && strings.Contains(value, "port="):
+			s.addReplica(value)
+		}
+	}
+	return s
+}
+
+// addReplica reads "ip=10.0.0.2,port=6379,state=online,offset=42,lag=0".
+func (s *survey) addReplica(fields string) {
+	online, offset := true, int64(0)
+	for field := range strings.SplitSeq(fields, ",") {
+		switch name, value, _ := strings.Cut(field, "="); name {
+		case "state":
+			online = value == "online"
+		case "offset":
+			offset, _ = strconv.ParseInt(value, 10, 64)
+		}
+	}
+	if online {
+		s.replicas++
+		s.acknowledged = max(s.acknowledged, offset)
+	}
+}

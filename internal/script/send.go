@@ -1,0 +1,159 @@
+package script
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/timer/timer/internal/backend"
+)
+
+// A Sender sends the script calls of one store.
+type Sender struct {
+	backend   *backend.Backend
+	sequences sequences
+	replicas  replicas
+	denied    atomic.Bool // a refused PUBLISH has been reported
+}
+
+// NewSender returns the Sender of a store.
+func NewSender(b *backend.Backend) *Sender {
+	return &Sender{backend: b, replicas: replicas{backend: b, masters: make(map[backend.Route]*master)}}
+}
+
+// Backend returns the store's client, keys and settings.
+func (s *Sender) Backend() *backend.Backend { return s.backend }
+
+// Send leaves each call, all of one script, with a reply or an error. It resends
+// what is worth it until ctx ends, but a send that has begun blocks for as long as
+// the client lets it.
+func (s *Sender) Send(ctx context.Context, calls []*Call) {
+	began, sends, left := time.Now(), 0, calls
+	finished := resendPauses.Retry(ctx, func() bool {
+		s.sendOnce(ctx, left)
+		sends++
+		left = s.worthResending(left, sends, time.Since(began))
+		return len(left) == 0
+	})
+	if !finished {
+		for _, c := range left {
+			c.Err = ctx.Err() // not the socket's word for the same deadline
+		}
+	}
+	for _, c := range calls {
+		c.Err = explain(c.Err)
+		// The sequence of a call in doubt goes out of use, so that its record stays.
+		if c.script.once && c.how != sendSettle && !c.InDoubt {
+			s.sequences.release(c.Group, c.sequence)
+		}
+	}
+}
+
+// Try is Send for calls of any repeatable scripts on one route, whose caller does
+// its own resending. It always sends a pipeline, for which go-redis has connections
+// that single commands do not use.
+func (s *Sender) Try(ctx context.Context, calls []*Call) {
+	route, err := s.backend.Locate(ctx, calls[0].Group)
+	if err != nil {
+		failAll(calls, err)
+		return
+	}
+	for len(calls) > 0 {
+		cmds := commands(ctx, calls, false)
+		s.backend.SendAll(ctx, route, cmds)
+		s.receive(calls, cmds)
+		if slices.ContainsFunc(calls, func(c *Call) bool { return c.Err != nil }) {
+			s.backend.Reroute()
+		}
+		calls = needingSource(calls)
+	}
+}
+
+// sendOnce sends each call to its master. All have the same one, except just after
+// a Cluster has changed.
+func (s *Sender) sendOnce(ctx context.Context, calls []*Call) {
+	for len(calls) > 0 {
+		var route backend.Route
+		var together, others []*Call
+		for _, c := range calls {
+			located, err := s.backend.Locate(ctx, c.Group)
+			switch {
+			case err != nil:
+				c.Err = err
+			case together == nil || located == route:
+				route, together = located, append(together, c)
+			default:
+				others = append(others, c)
+			}
+		}
+		for len(together) > 0 {
+			s.exchange(ctx, route, together)
+			together = needingSource(together)
+		}
+		calls = others
+	}
+}
+
+// exchange sends calls on a route in one round trip.
+func (s *Sender) exchange(ctx context.Context, route backend.Route, calls []*Call) {
+	if calls[0].needsReplicas() {
+		s.exchangeConfirmed(ctx, route, calls)
+	} else {
+		s.exchangePlain(ctx, route, calls, false)
+	}
+}
+
+func (s *Sender) exchangePlain(ctx context.Context, route backend.Route, calls []*Call, survey bool) {
+	cmds := commands(ctx, calls, survey)
+	if len(cmds) == 1 {
+		s.backend.Send(ctx, route, cmds[0])
+	} else {
+		s.backend.SendAll(ctx, route, cmds)
+	}
+	s.receive(calls, cmds)
+}
+
+func commands(ctx context.Context, calls []*Call, survey bool) []redis.Cmder {
+	cmds := make([]redis.Cmder, len(calls), len(calls)+1)
+	for i, c := range calls {
+		cmds[i] = c.command(ctx, survey)
+	}
+	return cmds
+}
+
+// receive gives each call the result of its command.
+func (s *Sender) receive(calls []*Call, cmds []redis.Cmder) {
+	for i, c := range calls {
+		c.Reply, c.Err = parseReply(cmds[i].(noResend).Cmd, c.Made)
+		if c.Err == nil || errors.Is(c.Err, ErrNotRun) {
+			c.InDoubt = false
+			s.backend.Reached()
+		}
+		if why := c.Reply.denied; why != "" && !s.denied.Swap(true) {
+			s.backend.Go(func() {
+				s.backend.Log().Warn("timer: Redis denies PUBLISH, so other processes notice this one's changes late; allow it the channels "+s.backend.Channel("*"), "error", why)
+			})
+		}
+	}
+}
+
+// needingSource returns the calls whose script Redis does not have, changed to send it.
+func needingSource(calls []*Call) (again []*Call) {
+	for _, c := range calls {
+		if c.Err != nil && !c.withSource && redis.HasErrorPrefix(c.Err, "NOSCRIPT") {
+			c.withSource = true
+			again = append(again, c)
+		}
+	}
+	return again
+}
+
+func failAll(calls []*Call, err error) {
+	for _, c := range calls {
+		c.Err = err
+	}
+}

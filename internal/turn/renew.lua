@@ -1,0 +1,30 @@
+-- Extends leases, of any kind of name.
+--
+-- KEYS    the records
+-- ARGV    the lease TTL, then each one's token
+-- Reply   a byte for each: k kept, - lost
+
+local lease = tonumber(ARGV[FIRST_ARG])
+
+local function renew(key, mine)
+  local revision, token, held, body = match(read(key), HEADER .. '(.*)')
+  if token ~= mine or held == '0' then
+    return '-'
+  end
+  -- The record must outlast its lease. This comes first, because a full Redis
+  -- checks only the first write of a script, and lets these two pass.
+  local left = call('PTTL', key)
+  if left < 0 then
+    call('PERSIST', key)
+  else
+    call('PEXPIRE', key, int(max(left, math.ceil(2 * lease / 1000))))
+  end
+  call('SET', key, '1 ' .. revision .. ' ' .. token .. ' ' .. int(now + lease) .. ' ' .. body, 'KEEPTTL')
+  return 'k'
+end
+
+local answers = {}
+for i = 1, #KEYS - FIRST_KEY + 1 do
+  answers[i] = renew(KEYS[FIRST_KEY + i - 1], ARGV[FIRST_ARG + i])
+end
+return answer(table.concat(answers))
