@@ -26,6 +26,9 @@ type Run struct {
 	// database that remembers the highest one can turn away a former holder.
 	// It is 0 for an in-process timer.
 	Token int64
+
+	// TaskID is the id of the task, in a task's handler. Name is then its queue's.
+	TaskID string
 }
 
 // RunFrom returns the run that ctx was made for, in timers, helpers and task

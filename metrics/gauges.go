@@ -1,40 +1,37 @@
 package metrics
 
 import (
-	"context"
-	"time"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/timer/timer"
-	"github.com/timer/timer/internal/display"
-	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/internal/script"
+	"github.com/timer/timer/internal/store"
 )
 
 // gauges describes the metrics that are read from a store.
 type gauges struct {
-	up, depth, due, parked, oldest, paused, health, lag, success *prometheus.Desc
+	up, waits *prometheus.Desc
+	queues    queueGauges
+	jobs      jobGauges
 }
 
 func newGauges() gauges {
-	desc := func(name, help string, labels ...string) *prometheus.Desc {
-		return prometheus.NewDesc(name, help, labels, nil)
-	}
 	return gauges{
-		up:      desc("timer_store_up", "1 if this scrape read that part of the store in full.", "part"),
-		depth:   desc("timer_queue_depth", "Tasks in a queue, by state.", "space", "name", "state"),
-		due:     desc("timer_queue_due", "Waiting tasks whose time has come.", "space", "name"),
-		parked:  desc("timer_queue_parked", "Waiting tasks that the server holds back, for a missing handler or a busy host.", "space", "name"),
-		oldest:  desc("timer_queue_oldest_due_seconds", "How long the oldest due task has waited for a worker.", "space", "name"),
-		paused:  desc("timer_queue_paused", "1 if the queue is paused.", "space", "name"),
-		health:  desc("timer_jobs", "Node-wide timers, schedules and windows, by health.", "health"),
-		lag:     desc("timer_job_lag_seconds", "How long a job's next run has been due; 0 while it is paused.", "kind", "name"),
-		success: desc("timer_job_last_success_timestamp_seconds", "When a job's last successful run ended.", "kind", "name"),
+		up:     desc("timer_store_up", "1 if this scrape read that part of the store in full.", "part"),
+		waits:  desc("timer_store_replica_wait", "Masters, by whether this process's changes of work wait for a replica.", "state"),
+		queues: newQueueGauges(),
+		jobs:   newJobGauges(),
 	}
 }
 
+func desc(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, nil)
+}
+
 func (g gauges) describe(ch chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{g.up, g.depth, g.due, g.parked, g.oldest, g.paused, g.health, g.lag, g.success} {
+	for _, d := range slices.Concat([]*prometheus.Desc{g.up, g.waits}, g.queues.all(), g.jobs.all()) {
 		ch <- d
 	}
 }
@@ -53,73 +50,18 @@ func truth(b bool) int {
 // A survey reads a store's gauges. Names that share a label are merged: counts
 // add up, and of ages the greatest stands.
 type survey struct {
-	gauges
 	store  *timer.Store
 	labels *labels
 }
 
-func (s survey) queues(ctx context.Context) (metrics []prometheus.Metric, whole bool) {
-	merged, whole := map[[2]string]queue.Stats{}, true
-	for q, err := range display.Queues(ctx, s.store) {
-		if err != nil {
-			return nil, false
-		}
-		if q.Problem != "" {
-			whole = false
-			continue
-		}
-		// Each space has its own limit, so that names from HTTP clients cannot
-		// crowd out those of programs.
-		key := [2]string{display.Text(string(q.Space)), s.labels.of(timer.Kind(q.Space), q.Name)}
-		m := merged[key]
-		merged[key] = queue.Stats{
-			Waiting: m.Waiting + q.Waiting, Due: m.Due + q.Due, Running: m.Running + q.Running, Dead: m.Dead + q.Dead,
-			Parked: m.Parked + q.Parked, OldestDue: max(m.OldestDue, q.OldestDue), Paused: m.Paused || q.Paused,
-		}
+// replicaWaits counts the masters by whether this process waits for their replicas.
+func (g gauges) replicaWaits(on *timer.Store) (metrics []prometheus.Metric) {
+	counts := make(map[script.WaitState]int)
+	for _, state := range (*store.Store)(on).Sender().WaitStates() {
+		counts[state]++
 	}
-	for key, q := range merged {
-		space, name := key[0], key[1]
-		metrics = append(metrics,
-			gauge(s.depth, q.Waiting, space, name, string(queue.Waiting)),
-			gauge(s.depth, q.Running, space, name, string(queue.Running)),
-			gauge(s.depth, q.Dead, space, name, string(queue.Dead)),
-			gauge(s.due, q.Due, space, name),
-			gauge(s.parked, q.Parked, space, name),
-			gauge(s.oldest, q.OldestDue.Seconds(), space, name),
-			gauge(s.paused, truth(q.Paused), space, name))
+	for _, state := range []script.WaitState{script.Waiting, script.Stopped, script.NoReplicas} {
+		metrics = append(metrics, gauge(g.waits, counts[state], string(state)))
 	}
-	return metrics, whole
-}
-
-func (s survey) jobs(ctx context.Context) (metrics []prometheus.Metric, whole bool) {
-	jobs, err := display.Jobs(ctx, s.store)
-	if err != nil {
-		return nil, false
-	}
-	counts, lags, successes := map[display.Health]int{}, map[subject]time.Duration{}, map[subject]time.Time{}
-	for _, j := range jobs {
-		if counts[j.Health]++; j.Health == display.Unreadable {
-			continue
-		}
-		if j.Paused {
-			j.Lag = 0
-		}
-		of := subject{timer.Kind(display.Text(string(j.Kind))), s.labels.of(j.Kind, j.Name)}
-		lags[of] = max(lags[of], j.Lag)
-		if oldest, ok := successes[of]; !j.LastSuccess.IsZero() && (!ok || j.LastSuccess.Before(oldest)) {
-			successes[of] = j.LastSuccess
-		}
-	}
-	for _, h := range []display.Health{
-		display.Unreadable, display.Failing, display.Late, display.Paused, display.Running, display.OK, display.New, display.Ended,
-	} {
-		metrics = append(metrics, gauge(s.health, counts[h], string(h)))
-	}
-	for of, lag := range lags {
-		metrics = append(metrics, gauge(s.lag, lag.Seconds(), string(of.kind), of.name))
-	}
-	for of, at := range successes {
-		metrics = append(metrics, gauge(s.success, float64(at.UnixMilli())/1000, string(of.kind), of.name))
-	}
-	return metrics, true
+	return metrics
 }

@@ -26,27 +26,32 @@ func (c *Collector) Watch(store *timer.Store) {
 		return
 	}
 	// The store's names do not take the places of those that run here.
-	s := survey{c.gauges, store, newLabels(c.maxNames)}
-	c.watched.Store(&watch{up: c.gauges.up, parts: []*part{{name: "queues", read: s.queues}, {name: "jobs", read: s.jobs}}})
+	s := survey{store, newLabels(c.maxNames)}
+	parts := []*part{{name: "queues", read: c.gauges.queues.read}, {name: "jobs", read: c.gauges.jobs.read}}
+	c.watched.Store(&watch{c.gauges, s, parts})
 }
 
 // A watch reads the parts of a store side by side, so that each can fail alone.
 type watch struct {
-	up    *prometheus.Desc
-	parts []*part
+	gauges gauges
+	survey survey
+	parts  []*part
 }
 
 func (w *watch) collect(ch chan<- prometheus.Metric) {
 	readings := make([]*reading, len(w.parts))
 	for i, p := range w.parts {
-		readings[i] = p.start()
+		readings[i] = p.start(w.survey)
 	}
 	for i, r := range readings {
 		metrics, ok := r.wait()
 		for _, m := range metrics {
 			ch <- m
 		}
-		ch <- gauge(w.up, truth(ok), w.parts[i].name)
+		ch <- gauge(w.gauges.up, truth(ok), w.parts[i].name)
+	}
+	for _, m := range w.gauges.replicaWaits(w.survey.store) {
+		ch <- m
 	}
 }
 
@@ -54,7 +59,7 @@ func (w *watch) collect(ch chan<- prometheus.Metric) {
 // server that is silent.
 type part struct {
 	name string
-	read func(context.Context) (metrics []prometheus.Metric, whole bool)
+	read func(context.Context, survey) (metrics []prometheus.Metric, whole bool)
 
 	mu      sync.Mutex
 	current *reading
@@ -67,7 +72,7 @@ type reading struct {
 	whole    bool
 }
 
-func (p *part) start() *reading {
+func (p *part) start(s survey) *reading {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.current != nil {
@@ -78,7 +83,7 @@ func (p *part) start() *reading {
 	p.current = r
 	go func() {
 		defer cancel()
-		r.metrics, r.whole = p.read(ctx)
+		r.metrics, r.whole = p.read(ctx, s)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.current = nil

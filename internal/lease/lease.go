@@ -32,12 +32,13 @@ type Claim struct {
 //
 //	k  kept
 //	c  kept, but its run is to be cancelled
+//	r  revoked: its run is to be cancelled, and it lapses unless that returns in time
 //	-  no longer this claim's
 type Renewer struct {
 	Script script.Script
 	Encode func(r *script.Request, claims []Claim)
 
-	// Cancelled is the cause for a run whose answer is c.
+	// Cancelled is the cause for a run whose answer is c or r.
 	Cancelled error
 }
 
@@ -45,6 +46,7 @@ type Renewer struct {
 const (
 	kept      = 'k'
 	cancelled = 'c'
+	revoked   = 'r'
 )
 
 // A Holder is the run that a lease is for, such as a run.Context. Cancel must not

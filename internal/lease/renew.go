@@ -83,6 +83,10 @@ func (k *Keeper) noteAnswer(l *Lease, call *script.Call, n int, cs cancellations
 	case answers[n] == cancelled:
 		k.extend(l, call.Made)
 		return cs.add(l, l.claim.Renewer.Cancelled)
+	case answers[n] == revoked:
+		k.remove(l)
+		l.endProof()
+		return cs.add(l, l.claim.Renewer.Cancelled)
 	default:
 		return k.lose(l, cs)
 	}

@@ -22,7 +22,7 @@ type attempt struct {
 // the claim and this.
 func (w *worker) adopt(c *Claim) *attempt {
 	a := &attempt{worker: w, claim: c}
-	a.ctx = run.New(w.running, run.Info{Name: w.Name, Planned: c.Due, Attempt: c.Attempt, Token: c.Token})
+	a.ctx = run.New(w.running, run.Info{Name: w.Name, Planned: c.Due, Attempt: c.Attempt, Token: c.Token, TaskID: c.ID})
 	a.lease = w.store.Keeper().Keep(lease.Claim{Renewer: w.renewer, Shard: w.shard, ID: c.ID, Token: c.Token}, c.stamp.Sent, a.ctx)
 	w.state.Lock()
 	w.attempts[c.Token] = a

@@ -15,6 +15,7 @@ type Info struct {
 	Planned, Previous time.Time
 	Attempt           int
 	Token             int64
+	TaskID            string
 }
 
 type infoKey struct{}
