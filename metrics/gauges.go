@@ -60,8 +60,8 @@ func (g gauges) replicaWaits(on *timer.Store) (metrics []prometheus.Metric) {
 	for _, state := range (*store.Store)(on).Sender().WaitStates() {
 		counts[state]++
 	}
-	for _, state := range []script.WaitState{script.Waiting, script.Stopped, script.NoReplicas} {
-		metrics = append(metrics, gauge(g.waits, counts[state], string(state)))
+	for state, n := range counts {
+		metrics = append(metrics, gauge(g.waits, n, string(state)))
 	}
 	return metrics
 }

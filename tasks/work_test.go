@@ -32,7 +32,7 @@ func TestATaskRunsOnceWhenDueAndIsDeleted(t *testing.T) {
 		assert.Less(f, got.at.Sub(began), 10*time.Second, "woken, not polled")
 		assert.Equal(f, task{ID: "a", Payload: "payload", Due: due, State: tasks.Running, Attempt: 1}, got.task)
 		run := timer.RunFrom(got.ctx)
-		assert.Equal(f, timer.Run{Name: queueName, Planned: due, Attempt: 1, Token: run.Token}, run)
+		assert.Equal(f, timer.Run{Name: queueName, Planned: due, Attempt: 1, TaskID: "a", Token: run.Token}, run)
 		assert.Positive(f, run.Token)
 
 		f.untilEmpty()
