@@ -24,6 +24,7 @@ type Spec struct {
 	Late     time.Duration // only the observer reads it
 	Timeout  time.Duration // 0 is none
 	Observer Observer      // nil is none
+	Watch    *Watch        // nil is none
 }
 
 // Call calls fn, cancels the context, and calls done, all on this goroutine.
@@ -37,7 +38,11 @@ func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outc
 		outcome  Outcome
 		err      error
 	)
+	if spec.Watch != nil {
+		c.Watch(spec.Watch)
+	}
 	if spec.Timeout > 0 {
+		c.countDown(spec.Timeout)
 		var cancel context.CancelFunc
 		limited, cancel = context.WithTimeout(c, spec.Timeout)
 		defer cancel()

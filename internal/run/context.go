@@ -32,7 +32,8 @@ func From(ctx context.Context) Info {
 // their context, so it links itself to its parent only when one asks.
 type Context struct {
 	parent context.Context
-	state  atomic.Pointer[state] // nil until it is cancelled or linked
+	state  atomic.Pointer[state] // nil until it is cancelled, linked or counted down
+	watch  atomic.Pointer[Watch]
 	info   Info
 }
 
@@ -41,10 +42,13 @@ type state struct {
 	cause  error
 	linked context.Context
 	cancel context.CancelCauseFunc
+
+	countdown *countdown
+	returned  bool // the callback has
 }
 
 // over is the state of a run that returned without being cancelled or linked.
-var over = state{cause: context.Canceled}
+var over = state{cause: context.Canceled, returned: true}
 
 // New returns the context for one call of [Context.Call].
 func New(parent context.Context, info Info) *Context {
@@ -67,13 +71,23 @@ func (c *Context) load() (current *state, value state) {
 
 // Cancel ends the context. The first cause stands; it must not be nil.
 func (c *Context) Cancel(cause error) {
+	c.cancel(cause, false)
+	c.countDown(0)
+}
+
+// cancel ends the context, notes if the callback has returned, and gives the
+// countdown if there is one.
+func (c *Context) cancel(cause error, returned bool) *countdown {
 	if c.parent.Err() != nil {
 		c.link() // the parent's cause was first
 	}
 	for {
 		current, s := c.load()
-		if s.cause == nil {
-			s.cause = cause
+		if s.cause == nil || returned {
+			if s.cause == nil {
+				s.cause = cause
+			}
+			s.returned = returned
 			if !c.state.CompareAndSwap(current, new(s)) {
 				continue
 			}
@@ -81,14 +95,17 @@ func (c *Context) Cancel(cause error) {
 		if s.linked != nil {
 			s.cancel(s.cause)
 		}
-		return
+		return s.countdown
 	}
 }
 
 // end is Cancel for a run that has returned. It usually allocates nothing.
 func (c *Context) end() {
-	if !c.state.CompareAndSwap(nil, &over) {
-		c.Cancel(context.Canceled)
+	if c.state.CompareAndSwap(nil, &over) {
+		return
+	}
+	if d := c.cancel(context.Canceled, true); d != nil {
+		d.stop()
 	}
 }
 
