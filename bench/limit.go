@@ -39,6 +39,7 @@ func limitLone() scenario {
 	return scenario{name: "limit/lone", about: "rate limits with one caller, whom batching cannot help", run: func(b *bench) error {
 		return b.races(
 			race{work: "Allow, new names", ours: allow(b, true), peer: redisRate(b, true), goroutines: 1, target: times(0.9)},
+			race{work: "Allow, new names, with a deadline", ours: allowByDeadline(b), peer: redisRateByDeadline(b), goroutines: 1, target: times(0.9)},
 			race{work: "Allow, one name, refused", ours: allow(b, false), peer: redisRate(b, false), goroutines: 1, names: 1, target: times(0.9)},
 			race{work: "OnceEvery that runs", ours: onceEvery(b, true), peer: lockAround(b, nil), goroutines: 1, target: times(0.9)},
 		)
@@ -66,10 +67,19 @@ func limitVaried() scenario {
 }
 
 func allow(b *bench, want bool) racer {
+	return onStore(func(store *timer.Store, name string) error { return askUs(b.ctx, store, name, want) })
+}
+
+// allowByDeadline gives each call a context of its own, as a request handler does.
+func allowByDeadline(b *bench) racer {
 	return onStore(func(store *timer.Store, name string) error {
-		ok, _, err := store.RateLimit(name).Allow(b.ctx, limitPeriod)
-		return expect(want, ok, err)
+		return byDeadline(b.ctx, func(ctx context.Context) error { return askUs(ctx, store, name, true) })
 	})
+}
+
+func askUs(ctx context.Context, store *timer.Store, name string, want bool) error {
+	ok, _, err := store.RateLimit(name).Allow(ctx, limitPeriod)
+	return expect(want, ok, err)
 }
 
 func onceEvery(b *bench, want bool) racer {
@@ -84,11 +94,22 @@ func noWork(context.Context) error { return nil }
 func redisRate(b *bench, want bool) racer {
 	return racer{"redis_rate", func(client redis.UniversalClient) (call, error) {
 		limiter := redis_rate.NewLimiter(client)
+		return func(name string) error { return askRedisRate(b.ctx, limiter, name, want) }, nil
+	}}
+}
+
+func redisRateByDeadline(b *bench) racer {
+	return racer{"redis_rate", func(client redis.UniversalClient) (call, error) {
+		limiter := redis_rate.NewLimiter(client)
 		return func(name string) error {
-			result, err := limiter.Allow(b.ctx, name, redis_rate.Limit{Rate: 1, Burst: 1, Period: limitPeriod})
-			return expect(want, err == nil && result.Allowed == 1, err)
+			return byDeadline(b.ctx, func(ctx context.Context) error { return askRedisRate(ctx, limiter, name, true) })
 		}, nil
 	}}
+}
+
+func askRedisRate(ctx context.Context, limiter *redis_rate.Limiter, name string, want bool) error {
+	result, err := limiter.Allow(ctx, name, redis_rate.Limit{Rate: 1, Burst: 1, Period: limitPeriod})
+	return expect(want, err == nil && result.Allowed == 1, err)
 }
 
 // lockAround takes a redsync lock with one try, does the work, if there is any,

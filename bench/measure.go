@@ -74,3 +74,10 @@ func liveBytes() float64 {
 	runtime.ReadMemStats(&m)
 	return float64(m.HeapAlloc + m.StackInuse)
 }
+
+// byDeadline calls op with a context that has a deadline, which it never reaches.
+func byDeadline(ctx context.Context, op func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return op(ctx)
+}

@@ -20,6 +20,14 @@ var (
 		return figures{"rate": rate}, err
 	}}
 
+	// As from a request handler, each put has a context of its own.
+	schedulingByDeadline = trial{"schedule", func(ctx context.Context, q goQueue, l load) (figures, error) {
+		rate, err := throughput(ctx, l.Concurrency, l.Tasks, func(i int) error {
+			return byDeadline(ctx, func(ctx context.Context) error { return q.put(ctx, i, inAnHour(i)) })
+		})
+		return figures{"rate": rate}, err
+	}}
+
 	bulkScheduling = trial{"bulk", func(ctx context.Context, q goQueue, l load) (figures, error) {
 		began := time.Now()
 		err := q.putAll(ctx, inAnHour)
@@ -161,7 +169,12 @@ func tasksSchedule() scenario {
 			return err
 		}
 		b.reportPeers("1 goroutine", perSecond, got, "rate", map[string]target{peerAsynq: times(0.9), peerBullMQ: times(0.9)})
-		return nil
+
+		if got, err = b.try(schedulingByDeadline, l, []string{us, peerAsynq}); err != nil {
+			return err
+		}
+		b.reportPeers("1 goroutine, with a deadline", perSecond, got, "rate", map[string]target{peerAsynq: times(0.9)})
+		return b.scheduleWithReplica(usualLoad(size(b, 100_000, 20_000)))
 	}}
 }
 

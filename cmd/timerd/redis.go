@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"os"
 	"regexp"
@@ -26,6 +27,7 @@ type redisFlags struct {
 	Key      string        `group:"Redis" env:"REDIS_KEY" name:"redis-key" placeholder:"FILE" help:"Its private key, if that is in another file."`
 	Prefix   string        `group:"Redis" env:"TIMERD_PREFIX" default:"timer" help:"The prefix of the store's keys."`
 	LeaseTTL time.Duration `group:"Redis" env:"TIMERD_LEASE_TTL" default:"15s" name:"lease-ttl" help:"How long the work of a crashed process waits for another."`
+	Replicas *int          `group:"Redis" env:"TIMERD_WAIT_FOR_REPLICAS" name:"wait-for-replicas" placeholder:"N" help:"Fail a change unless N replicas confirm it within a second; 0 never waits. By default one confirms it, if the master has one that keeps up."`
 }
 
 // open returns the store and its client, which the caller closes. It does not
@@ -38,7 +40,13 @@ func (f *redisFlags) open(opts ...timer.StoreOption) (*timer.Store, redis.Univer
 	if err != nil {
 		return nil, nil, usageErrorf("--redis: %w", err)
 	}
-	store, err := timer.NewStore(client, append(opts, timer.Prefix(f.Prefix), timer.LeaseTTL(f.LeaseTTL))...)
+	// A command has no use for the store's news, only for its warnings.
+	warnings := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	settings := []timer.StoreOption{timer.Prefix(f.Prefix), timer.LeaseTTL(f.LeaseTTL), timer.Logger(warnings)}
+	if f.Replicas != nil {
+		settings = append(settings, timer.WaitForReplicas(*f.Replicas))
+	}
+	store, err := timer.NewStore(client, append(settings, opts...)...)
 	if err != nil {
 		_ = client.Close()
 		return nil, nil, usageErrorf("%w", err)

@@ -54,8 +54,8 @@ func (c *serveCommand) Run(ctx context.Context, con *console, conn *redisFlags) 
 		log:        log,
 		redisAddrs: conn.addrs(),
 		open:       conn.open,
-		ready: func(ctx context.Context, _ *timer.Store, client redis.UniversalClient, _ string) error {
-			greet(ctx, client, log)
+		ready: func(ctx context.Context, store *timer.Store, _ redis.UniversalClient, _ string) error {
+			greet(ctx, store, log)
 			return nil
 		},
 	})
@@ -63,13 +63,13 @@ func (c *serveCommand) Run(ctx context.Context, con *console, conn *redisFlags) 
 
 // greet says at once what would make every request fail. The server runs on,
 // since Redis may only be late.
-func greet(ctx context.Context, client redis.UniversalClient, log *slog.Logger) {
-	_, cluster := client.(*redis.ClusterClient)
-	switch err := client.Ping(ctx).Err(); {
-	case err != nil && ctx.Err() == nil:
-		log.Warn("Redis does not answer; requests get 503 until it does", "error", err)
-	case !cluster && strings.Contains(client.Info(ctx, "cluster").Val(), "cluster_enabled:1"):
+func greet(ctx context.Context, store *timer.Store, log *slog.Logger) {
+	switch err := store.Ping(ctx); {
+	case err == nil, ctx.Err() != nil:
+	case redis.HasErrorPrefix(err, "MOVED"):
 		log.Error("this Redis is a node of a Cluster; start again with --redis-cluster")
+	default:
+		log.Warn("Redis does not answer, or takes no writes; requests get 503 until it does", "error", err)
 	}
 }
 

@@ -1,8 +1,8 @@
 // Package batch lets the calls that wait at the same moment share one call of a
 // script. A lone call goes out at once.
 //
-// Only the batcher's own goroutines touch the client, which may ignore contexts
-// and have no time-outs. So a caller leaves as soon as its context ends, and never
+// The client may ignore contexts and have no time-outs, so it is the batcher's own
+// goroutines that wait for it. A caller leaves as soon as its context ends, and never
 // waits for a silent Redis longer than [backend.MaxWait].
 package batch
 
@@ -90,7 +90,11 @@ func (p *pendingCall[C]) answer(err error) bool {
 // If its script is confirmed, it will not do so after a later call.
 func (b *Batcher[C]) Do(ctx context.Context, shard backend.Shard, call C) error {
 	for ctx.Err() == nil {
-		if err := b.await(b.submit(ctx, shard, call)); !errors.Is(err, script.ErrNotRun) {
+		p := b.newPending(ctx, shard, call)
+		if l, queued := b.submit(p, true); !queued {
+			b.sendDirect(l, p)
+		}
+		if err := b.await(p); !errors.Is(err, script.ErrNotRun) {
 			return err
 		}
 	}
@@ -105,7 +109,8 @@ func (b *Batcher[C]) DoAll(ctx context.Context, calls []C, shardOf func(C) backe
 		}
 		pending := make([]*pendingCall[C], len(calls))
 		for i, call := range calls {
-			pending[i] = b.submit(ctx, shardOf(call), call)
+			pending[i] = b.newPending(ctx, shardOf(call), call)
+			b.submit(pending[i], false)
 		}
 		var failure error
 		calls = nil
@@ -123,8 +128,12 @@ func (b *Batcher[C]) DoAll(ctx context.Context, calls []C, shardOf func(C) backe
 	return nil
 }
 
-func (b *Batcher[C]) submit(ctx context.Context, shard backend.Shard, call C) *pendingCall[C] {
-	p := &pendingCall[C]{ctx: ctx, call: call, group: b.backend.Group(shard), done: make(chan struct{})}
+func (b *Batcher[C]) newPending(ctx context.Context, shard backend.Shard, call C) *pendingCall[C] {
+	return &pendingCall[C]{ctx: ctx, call: call, group: b.backend.Group(shard), done: make(chan struct{})}
+}
+
+// submit puts a call in its line, unless it comes alone and may be sent directly.
+func (b *Batcher[C]) submit(p *pendingCall[C], alone bool) (_ *line[C], queued bool) {
 	route := b.backend.Route(p.group)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -133,9 +142,13 @@ func (b *Batcher[C]) submit(ctx context.Context, shard backend.Shard, call C) *p
 		l = new(line[C])
 		b.lines[route] = l
 	}
+	if alone && b.maySendDirect(l) {
+		l.senders++
+		return l, false
+	}
 	l.waiting = append(l.waiting, p)
 	b.staff(l)
-	return p
+	return l, true
 }
 
 func (b *Batcher[C]) await(p *pendingCall[C]) error {

@@ -17,6 +17,7 @@ type flight[C any] struct {
 	began     time.Time
 	unsettled []*scriptCall[C] // to settle first
 
+	sent        []*scriptCall[C]
 	unreachable error // why the server could not be reached, if so
 
 	// The batcher's lock guards these.
@@ -42,8 +43,8 @@ type scriptCall[C any] struct {
 	decoded atomic.Bool
 }
 
-// send returns the flight's script calls, each with a reply or an error.
-func (b *Batcher[C]) send(f *flight[C]) []*scriptCall[C] {
+// send leaves each of the flight's script calls with a reply or an error.
+func (b *Batcher[C]) send(f *flight[C]) {
 	// The client's hooks see the context of a lone call, and resends end with it.
 	ctx := context.Background()
 	if len(f.calls) == 1 {
@@ -54,23 +55,24 @@ func (b *Batcher[C]) send(f *flight[C]) []*scriptCall[C] {
 			p.answer(err)
 		}
 		f.noteError(ctx, err)
-		return nil
+		return
 	}
-	sent := b.prepare(f)
-	if len(sent) == 0 {
-		return nil
+	if f.sent == nil {
+		f.sent = b.prepare(f)
 	}
-	calls := make([]*script.Call, len(sent))
-	for i, s := range sent {
+	if len(f.sent) == 0 {
+		return
+	}
+	calls := make([]*script.Call, len(f.sent))
+	for i, s := range f.sent {
 		calls[i] = s.Call
 	}
 	b.sender.Send(ctx, calls)
 	f.noteError(ctx, calls[0].Err)
 	if b.protocol.Abandoned != nil && expired(ctx) && calls[0].InDoubt {
 		// Redis may well be there, and this process may not call it again.
-		b.backend.Go(func() { _ = b.settle(context.Background(), sent) })
+		b.backend.Go(func() { _ = b.settle(context.Background(), f.sent) })
 	}
-	return sent
 }
 
 func (f *flight[C]) noteError(ctx context.Context, err error) {

@@ -23,33 +23,42 @@ const (
 // the methods in this file that take none expect it to be held.
 type line[C any] struct {
 	waiting []*pendingCall[C]
-	senders int // goroutines in serve, but for those whose flight is overdue
+	senders int // goroutines that send, but for those whose flight is overdue
 	ready   int // senders that are about to take what waits
 	overdue int // flights
+
+	// See direct.go.
+	nearUntil, waryUntil time.Time
 }
+
+// hasPlace reports whether a call would have to start a flight, and may.
+func (l *line[C]) hasPlace() bool { return l.ready == 0 && l.senders < maxFlights }
 
 // staff starts a sender, if calls wait and there is a place for one.
 func (b *Batcher[C]) staff(l *line[C]) {
-	if len(l.waiting) > 0 && l.ready == 0 && l.senders < maxFlights {
+	if len(l.waiting) > 0 && l.hasPlace() {
 		l.senders++
 		l.ready++
-		b.backend.Go(func() { b.serve(l) })
+		b.backend.Go(func() { b.serve(l, b.nextFlight(l)) })
 	}
 }
 
-// serve sends flights until no call waits, or one of them is overdue. It takes the lock.
-func (b *Batcher[C]) serve(l *line[C]) {
-	for f := b.nextFlight(l); f != nil; f = b.nextFlight(l) {
-		sent := b.send(f)
-		goOn := b.land(f, sent)
-		for _, s := range sent {
+// serve sends f, and further flights until no call waits or one of them is overdue.
+// It takes the lock.
+func (b *Batcher[C]) serve(l *line[C], f *flight[C]) {
+	for ; f != nil; f = b.nextFlight(l) {
+		b.send(f)
+		goOn := b.land(f)
+		for _, s := range f.sent {
 			b.deliver(s, s.Call)
 		}
 		if !goOn {
 			return
 		}
 		// Busy callers come straight back. Letting them makes flights full.
-		runtime.Gosched()
+		if len(f.calls) > 1 {
+			runtime.Gosched()
+		}
 	}
 }
 
@@ -64,7 +73,13 @@ func (b *Batcher[C]) nextFlight(l *line[C]) *flight[C] {
 		return nil
 	}
 	b.staff(l)
-	f := &flight[C]{line: l, calls: calls, began: time.Now(), unsettled: b.unsettledBefore(calls)}
+	f := b.beginFlight(l, calls)
+	f.unsettled = b.unsettledBefore(calls)
+	return f
+}
+
+func (b *Batcher[C]) beginFlight(l *line[C], calls []*pendingCall[C]) *flight[C] {
+	f := &flight[C]{line: l, calls: calls, began: time.Now()}
 	patience := min(backoff.Doubled(overdueAfter, l.overdue), backend.MaxWait)
 	f.alarm = time.AfterFunc(patience, func() { b.noteOverdue(f) })
 	return f
@@ -137,7 +152,7 @@ func (b *Batcher[C]) giveUp(f *flight[C]) {
 
 // land ends a flight whose script calls have their results, and reports whether its
 // sender still has a place. It takes the lock.
-func (b *Batcher[C]) land(f *flight[C], sent []*scriptCall[C]) (goOn bool) {
+func (b *Batcher[C]) land(f *flight[C]) (goOn bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	f.alarm.Stop()
@@ -152,7 +167,8 @@ func (b *Batcher[C]) land(f *flight[C], sent []*scriptCall[C]) (goOn bool) {
 		f.line.failWaiting(f.unreachable)
 	}
 	f.state = over
-	for _, s := range sent {
+	f.line.noteRoundTrip(f.began)
+	for _, s := range f.sent {
 		b.noteResult(s)
 	}
 	return goOn

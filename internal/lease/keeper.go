@@ -113,8 +113,9 @@ func (k *Keeper) wake() {
 }
 
 func (k *Keeper) expire(now time.Time) (cs cancellations) {
-	for i := len(k.leases) - 1; i >= 0; i-- {
-		if l := k.leases[i]; k.timeLeft(l.proven, now) <= 0 {
+	// Backwards, since losing a lease moves the last one into its place.
+	for _, l := range slices.Backward(k.leases) {
+		if k.timeLeft(l.proven, now) <= 0 {
 			cs = k.lose(l, cs)
 		}
 	}

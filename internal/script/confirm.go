@@ -57,10 +57,21 @@ func (s *Sender) exchangeAndWait(ctx context.Context, route backend.Route, calls
 	} else if err != nil {
 		failAll(calls, err)
 	} else {
+		keepReplies(cmds[:len(calls)])
 		s.receive(calls, cmds)
 	}
 	if ran := succeeded(calls); len(ran) > 0 {
 		failAll(ran, s.judgeWait(route, ran[0], wait, n, time.Since(began)))
+	}
+}
+
+// keepReplies undoes go-redis's giving the error of a pipeline's last command to those
+// that were answered before it.
+func keepReplies(cmds []redis.Cmder) {
+	for _, cmd := range cmds {
+		if result, _ := cmd.(noResend).Val().([]any); len(result) > 0 {
+			cmd.SetErr(nil)
+		}
 	}
 }
 

@@ -1,8 +1,6 @@
 package script
 
 import (
-	"context"
-	"log/slog"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,7 +13,7 @@ const (
 	// surveyEvery is how often a call that does not wait asks about the replicas.
 	surveyEvery = time.Second
 
-	// guessEvery is how often a store that may not ask tries waiting instead.
+	// guessEvery is how often a store that may not ask, or may not wait, tries waiting.
 	guessEvery = 10 * time.Minute
 )
 
@@ -107,34 +105,37 @@ func (r *replicas) noteSurvey(route backend.Route, info string) (waiting bool) {
 
 func (r *replicas) noteConfirmed(route backend.Route) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	m := r.master(route)
-	m.state = Waiting
-	r.logChange(m, slog.LevelInfo, "timer: a replica confirms each change of work before it is acknowledged")
+	news := r.master(route).become(Waiting)
+	r.mu.Unlock()
+	if news {
+		r.backend.Log().Info("timer: a replica confirms each change of work before it is acknowledged")
+	}
 }
 
 // stopWaiting takes the survey that went with a wait that failed.
 func (r *replicas) stopWaiting(route backend.Route, info, why string, refused bool) {
-	found := parseSurvey(info)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	m := r.master(route)
-	m.state, m.offset, m.nextSurvey = Stopped, found.offset, time.Now().Add(surveyEvery)
+	found, pause := parseSurvey(info), surveyEvery
+	if !found.answered || refused {
+		pause = guessEvery
+	}
 	if !found.answered {
 		why += ", and INFO does not say whether there are any: " + info
 	}
-	if !found.answered || refused {
-		m.nextSurvey = time.Now().Add(guessEvery)
+	r.mu.Lock()
+	m := r.master(route)
+	m.offset, m.nextSurvey = found.offset, time.Now().Add(pause)
+	news := m.become(Stopped)
+	r.mu.Unlock()
+	if news {
+		r.backend.Log().Warn("timer: no replica confirms changes of work, so a failover can lose them; waiting resumes when one keeps up", "reason", why)
 	}
-	r.logChange(m, slog.LevelWarn, "timer: no replica confirms changes of work, so a failover can lose them; waiting resumes when one keeps up", "reason", why)
 }
 
-// logChange logs a state that is news, on a goroutine that no call waits for.
-func (r *replicas) logChange(m *master, level slog.Level, message string, args ...any) {
-	if m.logged != m.state {
-		m.logged = m.state
-		r.backend.Go(func() { r.backend.Log().Log(context.Background(), level, message, args...) })
-	}
+// become changes the state, and reports whether the log has yet to hear of it.
+func (m *master) become(state WaitState) (news bool) {
+	news = m.logged != state
+	m.state, m.logged = state, state
+	return news
 }
 
 // A survey is what INFO replication says on a master.

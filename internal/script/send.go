@@ -45,11 +45,38 @@ func (s *Sender) Send(ctx context.Context, calls []*Call) {
 		}
 	}
 	for _, c := range calls {
-		c.Err = explain(c.Err)
-		// The sequence of a call in doubt goes out of use, so that its record stays.
-		if c.script.once && c.how != sendSettle && !c.InDoubt {
-			s.sequences.release(c.Group, c.sequence)
-		}
+		s.finish(c)
+	}
+}
+
+// SendDirect sends a call once, on the backend's impatient client, and reports
+// whether that has finished it. If not, pass it to Send.
+func (s *Sender) SendDirect(ctx context.Context, c *Call) (finished bool) {
+	var route backend.Route
+	var wait int
+	var survey bool
+	if c.needsReplicas() {
+		wait, survey = s.replicas.plan(route)
+	}
+	client := s.backend.Impatient()
+	if client == nil || wait > 0 || survey {
+		return false
+	}
+	alone, cmd := []*Call{c}, c.command(ctx, false)
+	_ = client.Process(ctx, cmd) // it keeps its own error
+	s.receive(alone, []redis.Cmder{cmd})
+	if needingSource(alone) != nil || s.worthResending(alone, 1, 0) != nil {
+		return false
+	}
+	s.finish(c)
+	return true
+}
+
+func (s *Sender) finish(c *Call) {
+	c.Err = explain(c.Err)
+	// The sequence of a call in doubt goes out of use, so that its record stays.
+	if c.script.once && c.how != sendSettle && !c.InDoubt {
+		s.sequences.release(c.Group, c.sequence)
 	}
 }
 

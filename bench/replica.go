@@ -1,0 +1,53 @@
+package main
+
+import (
+	"errors"
+	"net"
+	"path/filepath"
+	"time"
+
+	"github.com/timer/timer/internal/redistest"
+)
+
+// scheduleWithReplica gives the scenario's server a replica, which confirms our puts.
+// asynq does not wait for it.
+func (b *bench) scheduleWithReplica(l load) error {
+	if err := b.attachReplica(); err != nil {
+		return err
+	}
+	if err := b.admin.ConfigResetStat(b.ctx).Err(); err != nil {
+		return err
+	}
+	got, err := b.try(scheduling, l, []string{us, peerAsynq})
+	if err != nil {
+		return err
+	}
+	if b.admin.InfoMap(b.ctx, "commandstats").Item("Commandstats", "cmdstat_wait") == "" {
+		return errors.New("the puts did not wait for the replica")
+	}
+	b.reportPeers("64 goroutines, a replica confirming (asynq: not waiting)", perSecond, got, "rate", map[string]target{peerAsynq: times(2)})
+	return nil
+}
+
+// attachReplica returns once the replica confirms writes. It lasts until clean-up.
+func (b *bench) attachReplica() error {
+	if err := errors.Join(b.flush(), b.admin.ConfigSet(b.ctx, "repl-diskless-sync", "no").Err()); err != nil {
+		return err
+	}
+	host, port, _ := net.SplitHostPort(b.server.Addr())
+	replica, err := redistest.Launch(filepath.Join(b.dir, "replica"), "--replicaof", host, port)
+	if err != nil {
+		return err
+	}
+	b.cleanup(replica.Close)
+	conn := b.admin.Conn()
+	defer conn.Close()
+	if err := conn.Set(b.ctx, "probe", 1, 0).Err(); err != nil {
+		return err
+	}
+	confirmed, err := conn.Wait(b.ctx, 1, time.Minute).Result()
+	if err == nil && confirmed == 0 {
+		return errors.New("the replica did not catch up")
+	}
+	return err
+}
