@@ -18,7 +18,7 @@ func files(t *testing.T, suffix string) map[string]string {
 	t.Helper()
 	root, texts := os.DirFS(".."), make(map[string]string)
 	require.NoError(t, fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && (entry.Name() == ".git" || entry.Name() == "node_modules") {
+		if err == nil && entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules") {
 			return fs.SkipDir
 		}
 		if err != nil || !strings.HasSuffix(name, suffix) {

@@ -19,7 +19,7 @@ const (
 	socketTimeout = 5 * time.Second
 )
 
-// The methods in this file that send commands block for as long as the client
+// Send, SendAll and SendInOrder block for as long as the client
 // lets them, which may be for ever. Call them on a goroutine that nobody waits
 // for without a bound. Each command keeps its own result.
 
@@ -78,23 +78,35 @@ func pipeline(ctx context.Context, client redis.Cmdable, cmds []redis.Cmder) err
 	return err
 }
 
+// Await calls use, which uses the client, on another goroutine. It waits for that
+// until ctx ends, and for MaxWait at most, and then returns why it gave up.
+func (b *Backend) Await(ctx context.Context, use func(context.Context, redis.UniversalClient)) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, MaxWait, ErrSilent)
+	defer cancel()
+	returned := make(chan struct{})
+	b.Go(func() {
+		defer close(returned)
+		use(ctx, b.ClientFor(Route{}))
+	})
+	select {
+	case <-returned:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
 // A Command is what a go-redis client's methods return.
 type Command[T any] interface{ Result() (T, error) }
 
-// Ask runs a plain command, and waits for its result until ctx ends, and for
-// MaxWait at most. A replica may answer it.
+// Ask is [Backend.Await] for the result of one plain command. A replica may answer it.
 func Ask[T any](ctx context.Context, b *Backend, command func(context.Context, redis.Cmdable) Command[T]) (T, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, MaxWait, ErrSilent)
-	defer cancel()
-	answered := make(chan Command[T], 1)
-	b.Go(func() { answered <- command(ctx, b.ClientFor(Route{})) })
-	select {
-	case cmd := <-answered:
-		return cmd.Result()
-	case <-ctx.Done():
+	var cmd Command[T]
+	if err := b.Await(ctx, func(ctx context.Context, client redis.UniversalClient) { cmd = command(ctx, client) }); err != nil {
 		var none T
-		return none, context.Cause(ctx)
+		return none, err
 	}
+	return cmd.Result()
 }
 
 // Linger returns a context for the calls that wind work up. It ends ShutdownWait

@@ -80,19 +80,21 @@ func (n *Nodes) survey() {
 	ctx, cancel := context.WithTimeout(context.Background(), surveyTimeout)
 	defer cancel()
 	n.add(ctx, n.named...)
-	switch client := n.backend.Client.(type) {
-	case interface{ Options() *redis.Options }:
-		n.surveyServer(ctx, client.Options())
-	case interface{ Options() *redis.ClusterOptions }:
-		n.add(ctx, client.Options().Addrs...)
-		n.surveyCluster(ctx)
-	}
+	_ = n.backend.Await(ctx, func(ctx context.Context, client redis.UniversalClient) {
+		switch shown := client.(type) {
+		case interface{ Options() *redis.Options }:
+			n.surveyServer(ctx, client, shown.Options())
+		case interface{ Options() *redis.ClusterOptions }:
+			n.add(ctx, shown.Options().Addrs...)
+			n.surveyCluster(ctx)
+		}
+	})
 }
 
-func (n *Nodes) surveyServer(ctx context.Context, options *redis.Options) {
+func (n *Nodes) surveyServer(ctx context.Context, client redis.UniversalClient, options *redis.Options) {
 	if options.Network == "unix" { // it may have a port on this machine too
 		info := redis.NewInfoCmd(ctx, "info", "server")
-		_ = n.backend.Client.Process(ctx, info)
+		_ = client.Process(ctx, info)
 		n.add(ctx, ":"+info.Item("Server", "tcp_port"))
 	} else if options.Addr != sentinelAddr {
 		n.add(ctx, options.Addr)
@@ -101,7 +103,7 @@ func (n *Nodes) surveyServer(ctx context.Context, options *redis.Options) {
 		_ = conn.Close()
 		n.add(ctx, master)
 	}
-	info := n.backend.Client.Info(ctx, "replication").Val()
+	info := client.Info(ctx, "replication").Val()
 	for _, replica := range regexp.MustCompile(`ip=([^,]+),port=(\d+)`).FindAllStringSubmatch(info, -1) {
 		n.add(ctx, net.JoinHostPort(replica[1], replica[2]))
 	}
@@ -125,7 +127,12 @@ func (n *Nodes) Watch(ctx context.Context) {
 		return
 	}
 	n.first.Do(n.survey)
-	hellos := n.backend.Client.Subscribe(ctx, "__sentinel__:hello")
+	n.backend.Go(func() { n.listen(ctx) }) // subscribing can block, whatever ctx does
+	<-ctx.Done()
+}
+
+func (n *Nodes) listen(ctx context.Context) {
+	hellos := n.backend.ClientFor(backend.Route{}).Subscribe(ctx, "__sentinel__:hello")
 	defer context.AfterFunc(ctx, func() { _ = hellos.Close() })()
 	for hello := range hellos.Channel() {
 		// Its address, id and epoch, then the master's name, address and epoch.
