@@ -3,7 +3,6 @@
 package faults
 
 import (
-	"context"
 	"errors"
 	"math/rand/v2"
 	"os"
@@ -38,14 +37,14 @@ func catalogue() []fault {
 		{"drop-replies", network, nil, (*blow).dropReplies},
 		{"freeze-holder", processes, nil, func(b *blow) error { return b.freeze(b.holder()) }},
 		{"restart-with-aof", store, alone, (*blow).restartWithAOF},
-		{"lossy-failover", store, replicated, failover(loseWrites)},
+		{"lossy-failover", store, replicated, (*blow).cutOffReplicaAndKillMaster},
 		{"move-slots", store, []topology{cluster}, (*blow).moveSlots},
 		{"kill-holder", processes, nil, func(b *blow) error { return b.crash(b.holder()) }},
 		{"silence-replies", network, nil, disturb(workload.SilenceReplies)},
 		{"maxmemory", store, nil, (*blow).fillMemory},
 		{"rolling-restart", processes, nil, (*blow).rollingRestart},
 		{"restart-empty", store, alone, (*blow).restartEmpty},
-		{"failover", store, replicated, failover(killMaster)},
+		{"failover", store, replicated, (*blow).killMaster},
 		{"delay-replies", network, nil, disturb(workload.DelayReplies)},
 		{"kill-timerd", processes, nil, func(b *blow) error { return b.crash(pick(b.rng, b.daemons)) }},
 		{"script-flush", store, nil, (*blow).flushScripts},
@@ -54,8 +53,9 @@ func catalogue() []fault {
 		{"cut", network, nil, disturb(workload.Cut)},
 		{"freeze-timerd", processes, nil, func(b *blow) error { return b.freeze(pick(b.rng, b.daemons)) }},
 		{"freeze-redis", store, alone, (*blow).freezeRedis},
-		{"frozen-master-failover", store, replicated, failover(freezeMaster)},
+		{"frozen-master-failover", store, replicated, (*blow).freezeMaster},
 		{"strand-connections", network, nil, (*blow).strand},
+		{"lagging-failover", store, replicated, (*blow).killMasterAheadOfReplica},
 	}
 }
 
@@ -71,11 +71,6 @@ func pick[T any](rng *rand.Rand, from []T) T { return from[rng.IntN(len(from))] 
 // record notes a fault that has lasted since the given time. An empty process means all.
 func (b *blow) record(effect history.Effect, process string, since time.Time) {
 	b.log.Add(history.Event{Op: history.Fault, Name: b.name, Effect: effect, Process: process, Since: since})
-}
-
-// recordLoss notes a fault in which Redis may have lost the writes from a time on.
-func (b *blow) recordLoss(from, since time.Time) {
-	b.log.Add(history.Event{Op: history.Fault, Name: b.name, Effect: history.Forgets, Start: from, Since: since})
 }
 
 // linger waits for between half a lease and two, so that some faults cost a lease and some do not.
@@ -203,7 +198,7 @@ func (b *blow) restartWithAOF() error {
 }
 
 func (b *blow) restartEmpty() error {
-	defer b.recordLoss(time.Time{}, history.Now())
+	defer b.record(history.Forgets, "", history.Now()) // with no Start: all is lost
 	b.redis.servers[0].Kill()
 	b.linger()
 	files, err := filepath.Glob(filepath.Join(b.redis.dir, "appendonly*"))
@@ -211,49 +206,6 @@ func (b *blow) restartEmpty() error {
 		err = errors.Join(err, os.RemoveAll(file))
 	}
 	return errors.Join(err, b.redis.servers[0].Restart())
-}
-
-// failover puts a master out of action and waits for its replica to take over. The old master
-// stays away until work has resumed, so clients must find the new one by themselves.
-func failover(harm func(s *servers, master, replica *redistest.Server) error) func(*blow) error {
-	return func(b *blow) error {
-		master := b.redis.masterOf(b.someJob())
-		replica := b.redis.replicaOf(master)
-		if replica == nil {
-			return errors.New("there is no master with a replica")
-		}
-		// Whatever was written before now is on the replica, and must survive.
-		now, written := history.Now(), b.redis.offset(master)
-		b.await("the replica", func() []string {
-			if b.redis.offset(replica) < written {
-				return []string{replica.Addr()}
-			}
-			return nil
-		})
-		defer b.recordLoss(now, now)
-		b.redis.deposed.Store(master)
-		return errors.Join(harm(b.redis, master, replica), b.redis.replicated.AwaitSuccessor(master))
-	}
-}
-
-func killMaster(_ *servers, master, _ *redistest.Server) error {
-	master.Kill()
-	return nil
-}
-
-func freezeMaster(_ *servers, master, _ *redistest.Server) error {
-	master.Freeze()
-	return nil
-}
-
-// loseWrites cuts the replica off first, so that the master takes half a second of writes with it.
-func loseWrites(s *servers, master, replica *redistest.Server) error {
-	replica.Freeze()
-	err := s.clients[master].ClientKillByFilter(context.Background(), "TYPE", "replica").Err()
-	time.Sleep(500 * time.Millisecond)
-	master.Kill()
-	replica.Thaw()
-	return err
 }
 
 // someJob is the queue half the time, since it has the most to lose.

@@ -55,22 +55,30 @@ func runSeed(t *testing.T, topology topology, seed int) {
 		if second := deck[rng.IntN(len(deck))]; second.target != episode[0].target && rng.IntN(4) > 0 {
 			episode = append(episode, second)
 		}
-		var faults sync.WaitGroup
-		for _, f := range episode {
-			own := rand.New(rand.NewPCG(rng.Uint64(), 0))
-			faults.Go(func() { assert.NoError(t, f.cause(&blow{r, f.name, own}), f.name) })
-		}
-		faults.Wait()
-		require.False(t, t.Failed(), "the harness could not cause a fault")
-		r.log.Add(history.Event{Op: history.Healed})
-		if !r.awaitResumption() {
+		if !r.play(rng, episode...) {
 			break
 		}
-		require.NoError(t, r.redis.rejoin())
-		r.await("the harness to reconnect", r.redis.unreachable)
 		time.Sleep(time.Duration(rng.IntN(1000)) * time.Millisecond)
 	}
 	r.finish()
+}
+
+// play causes faults at once, and reports whether work has resumed after them.
+func (r *rig) play(rng *rand.Rand, episode ...fault) (resumed bool) {
+	var faults sync.WaitGroup
+	for _, f := range episode {
+		own := rand.New(rand.NewPCG(rng.Uint64(), 0))
+		faults.Go(func() { assert.NoError(r.t, f.cause(&blow{r, f.name, own}), f.name) })
+	}
+	faults.Wait()
+	require.False(r.t, r.t.Failed(), "the harness could not cause a fault")
+	r.log.Add(history.Event{Op: history.Healed})
+	if !r.awaitResumption() {
+		return false
+	}
+	require.NoError(r.t, r.redis.rejoin())
+	r.await("the harness to reconnect", r.redis.unreachable)
+	return true
 }
 
 // finish lets the work run out, looks for what is left behind, and judges the history.
@@ -106,6 +114,20 @@ func TestTheManualGivesTheACLThatIsTested(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/redis.md")
 	require.NoError(t, err)
 	assert.Contains(t, string(manual), " "+workload.ACL+"\n")
+}
+
+func TestAMasterThatDiesAheadOfItsReplicaCostsNoPutOrCancel(t *testing.T) {
+	t.Parallel()
+	for _, topology := range []topology{sentinel, cluster} {
+		t.Run(string(topology), func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, topology, *firstSeed)
+			r.play(rand.New(rand.NewPCG(uint64(*firstSeed), 0)), fault{name: "lagging-failover", cause: (*blow).killMasterAheadOfReplica})
+			r.finish()
+			assert.True(t, slices.ContainsFunc(r.events(), func(e history.Event) bool { return e.Op == history.Fault && e.Count > 0 }),
+				"the replica was not behind")
+		})
+	}
 }
 
 // No fault excuses anything here: each slot has exactly one run, unless a kill was mistimed.

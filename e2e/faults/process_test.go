@@ -3,11 +3,15 @@
 package faults
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,6 +29,7 @@ type process struct {
 	output  string // the file
 	skew    time.Duration
 	command func() *exec.Cmd
+	reading sync.WaitGroup // its output
 
 	mu      sync.Mutex
 	running *child.Process
@@ -38,11 +43,18 @@ func (p *process) start() error {
 	if err != nil {
 		return err
 	}
-	defer output.Close()
+	instance := filepath.Base(p.output)
+	p.log.Add(history.Event{Op: history.Waits, Process: p.name, ID: instance})
+	said, stderr, err := os.Pipe()
+	if err != nil {
+		return errors.Join(err, output.Close())
+	}
+	defer stderr.Close()
+	p.reading.Go(func() { p.copyOutput(output, said, instance) })
 	cmd := p.command()
 	// With one thread, whatever holds up a run also holds up the goroutine that records stalls.
 	cmd.Env = []string{"GOMAXPROCS=1", fmt.Sprintf("%s=%d", skewVariable, p.skew/time.Second)}
-	cmd.Stdout, cmd.Stderr = output, output
+	cmd.Stdout, cmd.Stderr = stderr, stderr
 	orders, err := cmd.StdinPipe()
 	if err != nil {
 		return err
@@ -59,6 +71,24 @@ func (p *process) start() error {
 		return p.awaitAddress()
 	}
 	return nil
+}
+
+// copyOutput keeps what the process says until it ends, and records what its store says about replicas.
+func (p *process) copyOutput(file, said *os.File, instance string) {
+	defer file.Close()
+	defer said.Close()
+	for lines := bufio.NewReader(said); ; {
+		line, err := lines.ReadString('\n')
+		_, _ = file.WriteString(line) // awaitAddress notices a file that cannot be written
+		switch {
+		case err != nil:
+			return
+		case strings.Contains(line, "no replica confirms"):
+			p.log.Add(history.Event{Op: history.StopsWaiting, Process: p.name, ID: instance})
+		case strings.Contains(line, "a replica confirms"):
+			p.log.Add(history.Event{Op: history.Waits, Process: p.name, ID: instance})
+		}
+	}
 }
 
 func (p *process) awaitAddress() error {
@@ -104,7 +134,10 @@ func (p *process) retire() *child.Process {
 	return p.running
 }
 
-func (p *process) kill() { p.retire().Kill() }
+func (p *process) kill() {
+	p.retire().Kill()
+	p.reading.Wait()
+}
 
 // terminate sends SIGTERM, and records a Flaw unless the process then exits with status 0.
 func (p *process) terminate() {
@@ -114,4 +147,5 @@ func (p *process) terminate() {
 	if err := running.Wait(); err != nil {
 		p.log.Add(history.Event{Op: history.Flaw, Process: p.name, Error: "after SIGTERM: " + err.Error()})
 	}
+	p.reading.Wait()
 }

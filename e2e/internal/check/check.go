@@ -149,6 +149,11 @@ func (c *checker) count(e history.Event) {
 		c.Counts["tasks cancelled"]++
 	case history.Fault:
 		c.Counts["faults: "+e.Name]++
+		if e.Count > 0 {
+			c.Counts["bytes that a lagging replica never got"] += e.Count
+		}
+	case history.StopsWaiting:
+		c.Counts["times that a store stopped waiting"]++
 	case history.Dropped:
 		c.Counts["replies dropped"] += e.Count
 	case history.Stall:

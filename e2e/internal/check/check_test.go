@@ -55,7 +55,12 @@ func stall(process string, from, to int) events {
 }
 
 func task(op history.Op, due int) events {
-	return events{{Op: op, Name: workload.Tasks.Name, ID: "x", Since: at(0), At: at(1), Slot: at(due)}}
+	return events{{Op: op, Process: "a", Name: workload.Tasks.Name, ID: "x", Since: at(0), At: at(1), Slot: at(due)}}
+}
+
+// says is what the store of one instance of a process says about waiting for a replica.
+func says(op history.Op, process, instance string, ms int) events {
+	return events{{Op: op, Process: process, ID: instance, At: at(ms)}}
 }
 
 func turns(times ...int) (h events) {
@@ -85,6 +90,10 @@ func TestVerdicts(t *testing.T) {
 		fallen     = runs(workload.Latest, run{process: "a", token: 9}, run{process: "b", begin: 3000, token: 5, fails: true})
 		secondTry  = runs(workload.Latest, run{begin: 2000, attempt: 2})
 		skipped    = runs(workload.EverySlot, run{}, run{slot: 500, begin: 500})
+		accepted   = task(history.Accept, 50)
+		revived    = slices.Concat(task(history.Cancel, 50), runs(workload.Tasks, run{id: "x", begin: 50}))
+		crash      = fault(history.Deposes, "", 0, 99)
+		stopped    = says(history.StopsWaiting, "a", "a1", -900)
 		killedOnce = []run{{process: "a", killed: true}, {process: "b", begin: 2500, attempt: 2}}
 	)
 	for name, c := range map[string]struct {
@@ -106,39 +115,50 @@ func TestVerdicts(t *testing.T) {
 		"a takeover":                       {[]events{runs(workload.Latest, killedOnce...), fault(history.Kills, "a", 5, 9)}, ""},
 		"a takeover in spite of AtMostOnce": {
 			[]events{runs(workload.Careful, killedOnce...), fault(history.Kills, "a", 5, 9)}, check.Repeat},
-		"a one-shot again":             {[]events{runs(workload.OneShot, run{}, run{slot: 4000, begin: 4000})}, check.Repeat},
-		"a run that never returns":     {[]events{runs(workload.Latest, run{killed: true})}, check.Clean},
-		"two holders":                  {[]events{overlap}, check.Overlap},
-		"two holders, Redis away":      {[]events{overlap, fault(history.Interrupts, "", 0, 3000), stall("", 0, 3000)}, check.Overlap},
-		"two holders, one frozen":      {[]events{overlap, stall("a", 100, 3000)}, ""},
-		"a token that falls":           {[]events{fallen, fault(history.Forgets, "", 0, 2000)}, check.Tokens},
-		"a token twice":                {[]events{runs(workload.Latest, run{token: 4}, run{slot: 300, begin: 300, token: 4})}, check.Tokens},
-		"an attempt that nobody made":  {[]events{secondTry, fault(history.Harmless, "", 0, 2000)}, check.Attempts},
-		"an attempt lost in a kill":    {[]events{secondTry, fault(history.Kills, "b", 0, 9)}, ""},
-		"a skipped slot":               {[]events{skipped, fault(history.Interrupts, "", 0, 500)}, check.Lost},
-		"a slot left unfinished":       {[]events{runs(workload.EverySlot, run{fails: true}, run{slot: 250, begin: 250})}, check.Lost},
-		"a pause for no reason":        {[]events{runs(workload.EverySlot, run{}, run{slot: 250, begin: 2250})}, check.Progress},
-		"windows that tile":            {[]events{runs(workload.Window, run{start: -400}, run{slot: 600, begin: 600})}, ""},
-		"a gap between windows":        {[]events{runs(workload.Window, run{start: -400}, run{start: 400, slot: 800, begin: 800})}, check.Tiling},
-		"a failed window passed over":  {[]events{runs(workload.Window, run{start: -400, fails: true}, run{slot: 400, begin: 400})}, check.Tiling},
-		"a window twice":               {[]events{runs(workload.Window, run{start: -400}, run{start: -400, begin: 400})}, check.Repeat},
-		"two successes in a period":    {[]events{runs(workload.OnceEvery, run{end: 100}, run{begin: 399})}, check.Limit},
-		"a success after a failure":    {[]events{runs(workload.OnceEvery, run{fails: true}, run{begin: 20})}, ""},
-		"a burst, then the rate":       {[]events{turns(0, 0, 0, 200, 400, 600)}, ""},
-		"more than the burst and rate": {[]events{turns(0, 0, 0, 100, 150)}, check.Limit},
-		"a task that runs":             {[]events{task(history.Accept, 50), runs(workload.Tasks, run{id: "x", begin: 50})}, ""},
-		"a task before its time":       {[]events{task(history.Accept, 50), runs(workload.Tasks, run{id: "x", begin: 49})}, check.Early},
-		"a task that only fails":       {[]events{task(history.Accept, 0), runs(workload.Tasks, run{id: "x", fails: true})}, check.Lost},
-		"a task lost in an outage":     {[]events{task(history.Accept, 50), fault(history.Interrupts, "", 0, 99)}, check.Lost},
-		"a task lost with its write":   {[]events{task(history.Accept, 50), fault(history.Forgets, "", 0, 99)}, ""},
-		"a task twice":                 {[]events{runs(workload.Tasks, run{id: "x"}, run{id: "x", begin: 99})}, check.Repeat},
-		"a cancelled task that runs":   {[]events{task(history.Cancel, 50), runs(workload.Tasks, run{id: "x", begin: 50})}, check.Answer},
-		"a wrong answer":               {[]events{task(history.Wrong, 50)}, check.Answer},
-		"a leak":                       {[]events{{{Op: history.Flaw}}}, check.Clean},
-		"a prompt recovery":            {[]events{recovery(3000)}, ""},
-		"a slow recovery":              {[]events{recovery(9000)}, check.Progress},
-		"a slow machine":               {[]events{recovery(9000), stall("a", 0, 4000)}, ""},
-		"no recovery":                  {[]events{recovery(3000)[:5]}, check.Progress},
+		"a one-shot again":              {[]events{runs(workload.OneShot, run{}, run{slot: 4000, begin: 4000})}, check.Repeat},
+		"a run that never returns":      {[]events{runs(workload.Latest, run{killed: true})}, check.Clean},
+		"two holders":                   {[]events{overlap}, check.Overlap},
+		"two holders, Redis away":       {[]events{overlap, fault(history.Interrupts, "", 0, 3000), stall("", 0, 3000)}, check.Overlap},
+		"two holders, one frozen":       {[]events{overlap, stall("a", 100, 3000)}, ""},
+		"a token that falls":            {[]events{fallen, fault(history.Forgets, "", 0, 2000)}, check.Tokens},
+		"a token twice":                 {[]events{runs(workload.Latest, run{token: 4}, run{slot: 300, begin: 300, token: 4})}, check.Tokens},
+		"an attempt that nobody made":   {[]events{secondTry, fault(history.Harmless, "", 0, 2000)}, check.Attempts},
+		"an attempt lost in a kill":     {[]events{secondTry, fault(history.Kills, "b", 0, 9)}, ""},
+		"a skipped slot":                {[]events{skipped, fault(history.Interrupts, "", 0, 500)}, check.Lost},
+		"a slot left unfinished":        {[]events{runs(workload.EverySlot, run{fails: true}, run{slot: 250, begin: 250})}, check.Lost},
+		"a pause for no reason":         {[]events{runs(workload.EverySlot, run{}, run{slot: 250, begin: 2250})}, check.Progress},
+		"windows that tile":             {[]events{runs(workload.Window, run{start: -400}, run{slot: 600, begin: 600})}, ""},
+		"a gap between windows":         {[]events{runs(workload.Window, run{start: -400}, run{start: 400, slot: 800, begin: 800})}, check.Tiling},
+		"a failed window passed over":   {[]events{runs(workload.Window, run{start: -400, fails: true}, run{slot: 400, begin: 400})}, check.Tiling},
+		"a window twice":                {[]events{runs(workload.Window, run{start: -400}, run{start: -400, begin: 400})}, check.Repeat},
+		"two successes in a period":     {[]events{runs(workload.OnceEvery, run{end: 100}, run{begin: 399})}, check.Limit},
+		"a success after a failure":     {[]events{runs(workload.OnceEvery, run{fails: true}, run{begin: 20})}, ""},
+		"a burst, then the rate":        {[]events{turns(0, 0, 0, 200, 400, 600)}, ""},
+		"more than the burst and rate":  {[]events{turns(0, 0, 0, 100, 150)}, check.Limit},
+		"a task that runs":              {[]events{task(history.Accept, 50), runs(workload.Tasks, run{id: "x", begin: 50})}, ""},
+		"a task before its time":        {[]events{task(history.Accept, 50), runs(workload.Tasks, run{id: "x", begin: 49})}, check.Early},
+		"a task that only fails":        {[]events{task(history.Accept, 0), runs(workload.Tasks, run{id: "x", fails: true})}, check.Lost},
+		"a task lost in an outage":      {[]events{task(history.Accept, 50), fault(history.Interrupts, "", 0, 99)}, check.Lost},
+		"a task lost with its write":    {[]events{task(history.Accept, 50), fault(history.Forgets, "", 0, 99)}, ""},
+		"a task lost in a crash":        {[]events{accepted, crash}, check.Lost},
+		"a cancel lost in a crash":      {[]events{revived, crash}, check.Answer},
+		"a wrong answer after a crash":  {[]events{task(history.Wrong, 50), crash}, check.Answer},
+		"a result lost in a crash":      {[]events{confirmed, crash}, ""},
+		"a task lost, not waited for":   {[]events{accepted, crash, stopped}, ""},
+		"a cancel lost, not waited for": {[]events{revived, crash, stopped}, ""},
+		"not waited for, and no crash":  {[]events{accepted, stopped}, check.Lost},
+		"the store was waiting again":   {[]events{accepted, crash, stopped, says(history.Waits, "a", "a1", -5)}, check.Lost},
+		"its twin was waiting again":    {[]events{accepted, crash, stopped, says(history.Waits, "a", "a2", -5)}, ""},
+		"another store had stopped":     {[]events{accepted, crash, says(history.StopsWaiting, "b", "b1", -5)}, check.Lost},
+		"it stopped after the crash":    {[]events{accepted, crash, says(history.StopsWaiting, "a", "a1", 2000)}, check.Lost},
+		"a task twice":                  {[]events{runs(workload.Tasks, run{id: "x"}, run{id: "x", begin: 99})}, check.Repeat},
+		"a cancelled task that runs":    {[]events{task(history.Cancel, 50), runs(workload.Tasks, run{id: "x", begin: 50})}, check.Answer},
+		"a wrong answer":                {[]events{task(history.Wrong, 50)}, check.Answer},
+		"a leak":                        {[]events{{{Op: history.Flaw}}}, check.Clean},
+		"a prompt recovery":             {[]events{recovery(3000)}, ""},
+		"a slow recovery":               {[]events{recovery(9000)}, check.Progress},
+		"a slow machine":                {[]events{recovery(9000), stall("a", 0, 4000)}, ""},
+		"no recovery":                   {[]events{recovery(3000)[:5]}, check.Progress},
 	} {
 		t.Run(name, func(t *testing.T) {
 			violations := check.History(slices.Concat(c.history...)).Violations

@@ -10,6 +10,9 @@ import (
 // anyone stands for every process.
 const anyone = "*"
 
+// logDelay is how long a line of a process's log may take to reach the history.
+const logDelay = 250 * time.Millisecond
+
 // concerning returns the faults or stalls that touched a process at some time in [from, to].
 func (c *checker) concerning(op history.Op, process string, from, to time.Time) (found []history.Event) {
 	for _, e := range c.events[op] {
@@ -58,14 +61,43 @@ func (c *checker) frozen(process string, from, to time.Time) excuse {
 	return ""
 }
 
-// forgotten excuses what was seen at a time when Redis may have lost a write made in [from, to].
+// struck reports whether a fault with this effect, begun by the time seen, covers a write made in [from, to].
+func (c *checker) struck(effect history.Effect, from, to, seen time.Time) bool {
+	return slices.ContainsFunc(c.events[history.Fault], func(f history.Event) bool {
+		return f.Effect == effect && !f.Start.After(to) && !f.At.Before(from) && !f.Since.After(seen)
+	})
+}
+
+// forgotten excuses what was seen at a time when Redis may have lost a claim, a renewal, a result or
+// a turn that was written in [from, to]. Those wait for no replica.
 func (c *checker) forgotten(from, to, seen time.Time) excuse {
-	for _, f := range c.events[history.Fault] {
-		if f.Effect == history.Forgets && !f.Start.After(to) && !f.At.Before(from) && !f.Since.After(seen) {
-			return "after Redis lost writes"
-		}
+	if c.struck(history.Forgets, from, to, seen) || c.struck(history.Deposes, from, to, seen) {
+		return "after Redis lost writes"
 	}
 	return ""
+}
+
+// forgottenChange is forgotten for a put or a cancel, which outlives a master whose replica kept up.
+func (c *checker) forgottenChange(change history.Event, seen time.Time) excuse {
+	switch {
+	case c.struck(history.Forgets, change.Since, change.At, seen):
+		return "after a loss with no replica at hand"
+	case c.struck(history.Deposes, change.Since, change.At, seen) && c.stoppedWaiting(change):
+		return "after the store said that it had stopped waiting"
+	}
+	return ""
+}
+
+// stoppedWaiting reports whether, at some time during a change, the last word of its process's store
+// was that it waits for no replica.
+func (c *checker) stoppedWaiting(change history.Event) bool {
+	return slices.ContainsFunc(c.events[history.StopsWaiting], func(stop history.Event) bool {
+		saidInTime := stop.At.Sub(change.At) <= logDelay+c.stalled(change.Process, change.At, stop.At)
+		takenBack := slices.ContainsFunc(c.events[history.Waits], func(e history.Event) bool {
+			return e.ID == stop.ID && e.At.After(stop.At) && e.At.Before(change.Since)
+		})
+		return stop.Process == change.Process && saidInTime && !takenBack
+	})
 }
 
 // forgottenRun is forgotten for the writes of a run, from its claim to its result.

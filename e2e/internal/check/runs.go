@@ -103,19 +103,19 @@ func (c *checker) checkTasks() {
 				last = runs[len(runs)-1].end
 			}
 			// A loss long after the task should have run does not explain it.
-			c.unless([]excuse{c.forgotten(e.Since, e.At, last.Add(2*workload.Resume))}, Lost, "%s %s, due at %v", e.Name, e.ID, e.Slot)
+			c.unless([]excuse{c.forgottenChange(e, last.Add(2*workload.Resume))}, Lost, "%s %s, due at %v", e.Name, e.ID, e.Slot)
 		}
 	}
 	for _, e := range c.events[history.Cancel] {
 		// It may have failed once, and been waiting for its second attempt.
 		for _, r := range c.runs[subject{e.Name, e.ID}] {
 			if r.At.After(e.At) {
-				c.unless([]excuse{c.forgotten(e.Since, e.At, r.At), c.frozen(r.Process, e.Since, r.At)}, Answer, "%v had been cancelled", r)
+				c.unless([]excuse{c.forgottenChange(e, r.At), c.frozen(r.Process, e.Since, r.At)}, Answer, "%v had been cancelled", r)
 			}
 		}
 	}
 	for _, e := range c.events[history.Wrong] {
-		c.unless([]excuse{c.forgotten(e.Since, e.At, e.At)}, Answer, "%s on %s: %s", e.ID, e.Process, e.Error)
+		c.unless([]excuse{c.forgottenChange(e, e.At)}, Answer, "%s on %s: %s", e.ID, e.Process, e.Error)
 	}
 }
 

@@ -28,10 +28,13 @@ const (
 	Flaw    Op = "flaw"    // a leak or a crash, which nothing excuses: Error
 	Report  Op = "report"  // the library reported or returned Error
 	Idle    Op = "idle"    // the process has stopped its work and looked for leaks
-	Fault   Op = "fault"   // the harness kept up a fault from Since: Effect, Start
+	Fault   Op = "fault"   // the harness kept up a fault from Since: Effect, Start, Count
 	Dropped Op = "dropped" // the process's network has lost Count more replies
 	Stall   Op = "stall"   // the process did not get to run from Since
 	Healed  Op = "healed"  // every fault has ended
+
+	StopsWaiting Op = "stops-waiting" // the store of instance ID said that it no longer waits for a replica
+	Waits        Op = "waits"         // it said that it does, or its process was started
 )
 
 // Effect is the worst that a fault may do.
@@ -42,7 +45,8 @@ const (
 	Harmless   Effect = "harmless"   // it excuses nothing
 	Interrupts Effect = "interrupts" // it can cost a process its leases
 	Kills      Effect = "kills"      // it also ends the process's runs
-	Forgets    Effect = "forgets"    // it interrupts, and Redis may lose what was written from Start on
+	Deposes    Effect = "deposes"    // it interrupts, and Redis may lose the writes from Start on that do not wait for a replica
+	Forgets    Effect = "forgets"    // it interrupts, and Redis may lose any write from Start on
 )
 
 // An Event is one line of a history.

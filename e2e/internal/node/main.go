@@ -25,16 +25,19 @@ import (
 	"github.com/timer/timer/e2e/internal/history"
 	"github.com/timer/timer/e2e/internal/workload"
 	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/tasks"
 )
 
 type node struct {
 	workload.Node
-	log      *history.Log
-	network  *redistest.Faults
-	client   redis.UniversalClient
-	store    *timer.Store
-	working  sync.WaitGroup
-	draining atomic.Bool
+	log        *history.Log
+	network    *redistest.Faults
+	client     redis.UniversalClient
+	store      *timer.Store
+	working    sync.WaitGroup
+	draining   atomic.Bool
+	queue      *tasks.Queue[errand]
+	tasksAdded atomic.Int64
 }
 
 func main() {
@@ -76,7 +79,7 @@ func run() (err error) {
 	if err := n.startTasks(ctx); err != nil {
 		return err
 	}
-	go n.obey(stop)
+	go n.obey(ctx, stop)
 
 	<-terminated.Done()
 	n.working.Wait()
@@ -87,7 +90,7 @@ func (n *node) watchStalls() {
 	n.log.WatchStalls(nil, "", 25*time.Millisecond, func() bool { return true })
 }
 
-func (n *node) obey(stop func()) {
+func (n *node) obey(ctx context.Context, stop func()) {
 	counted := 0
 	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {
 		switch workload.Order(orders.Text()) {
@@ -107,6 +110,8 @@ func (n *node) obey(stop func()) {
 			n.network.Heal()
 			n.log.Add(history.Event{Op: history.Dropped, Count: n.network.Dropped() - counted})
 			counted = n.network.Dropped()
+		case workload.Rush:
+			go n.rush(ctx)
 		case workload.Drain:
 			n.draining.Store(true)
 		case workload.Stop:

@@ -3,15 +3,12 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
-	"os"
 	"time"
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/e2e/internal/history"
 	"github.com/timer/timer/e2e/internal/workload"
-	"github.com/timer/timer/tasks"
 )
 
 var errPlanned = errors.New("planned failure")
@@ -148,76 +145,4 @@ func (n *node) startHelpers(ctx context.Context) {
 		}
 		return err
 	})
-}
-
-// An errand is the payload of a task.
-type errand struct {
-	Work      time.Duration
-	FailFirst bool
-}
-
-func (n *node) startTasks(ctx context.Context) error {
-	job := workload.Tasks
-	queue, err := tasks.New[errand](n.store, job.Name)
-	if err != nil {
-		return err
-	}
-	n.working.Go(func() {
-		handle := func(ctx context.Context, task tasks.Task[errand]) (result error) {
-			if task.Payload.FailFirst && task.Attempt == 1 {
-				result = errPlanned
-			}
-			return n.perform(ctx, workload.Job{Name: job.Name, Work: task.Payload.Work}, history.Event{ID: task.ID}, result)
-		}
-		if err := queue.Work(ctx, handle, tasks.Grace(100*time.Millisecond),
-			tasks.Backoff(func(int) time.Duration { return 100 * time.Millisecond }),
-			tasks.OnError(func(err error) { n.report(job, err) })); err != nil {
-			n.log.Add(history.Event{Op: history.Flaw, Error: "Work returned " + err.Error()})
-		}
-	})
-	count := 0
-	n.repeat(ctx, job, job.Period, func(rng *rand.Rand) error {
-		if n.draining.Load() {
-			return nil
-		}
-		count++
-		return n.addTask(ctx, queue, fmt.Sprintf("%s-%d-%d", n.Name, os.Getpid(), count), rng)
-	})
-	return nil
-}
-
-// addTask adds a task with a new id, and cancels one in eight at once. Either call would give a
-// wrong answer if it took effect twice.
-func (n *node) addTask(ctx context.Context, queue *tasks.Queue[errand], id string, rng *rand.Rand) error {
-	spec := tasks.Spec[errand]{ID: id, After: time.Duration(rng.IntN(1500)) * time.Millisecond}
-	spec.Payload = errand{Work: workload.Tasks.Work, FailFirst: rng.IntN(6) == 0}
-	if rng.IntN(12) == 0 {
-		spec.Payload.Work = workload.Long.Work
-	}
-	e := history.Event{Op: history.Accept, Name: workload.Tasks.Name, ID: id, Since: history.Now()}
-	e.Slot = e.Since.Add(spec.After)
-	added, err := queue.Add(ctx, spec)
-	if err != nil {
-		return err
-	}
-	if !added {
-		e.Op, e.Error = history.Wrong, "Add refused a new id"
-	}
-	if rng.IntN(8) > 0 || !added {
-		n.log.Add(e)
-		return nil
-	}
-
-	// No Accept is recorded, since a Cancel that fails or is cut short may have taken effect.
-	was, err := queue.Cancel(ctx, id)
-	switch {
-	case err == nil && was == tasks.Waiting:
-		e.Op = history.Cancel
-	case (err == nil || errors.Is(err, tasks.ErrNotFound)) && history.Now().Before(e.Slot):
-		e.Op, e.Error = history.Wrong, fmt.Sprintf("Cancel of a waiting task returned %v, %v", was, err)
-	default:
-		return err
-	}
-	n.log.Add(e)
-	return nil
 }

@@ -11,6 +11,8 @@ const (
 	Timeout = time.Second
 	// Resume is how soon after a fault every job must have run again.
 	Resume = 8 * time.Second
+	// RushFor is how long a node obeys Rush.
+	RushFor = 400 * time.Millisecond
 	// Burst is the burst of Limit.
 	Burst = 3
 
@@ -19,7 +21,7 @@ const (
 	// Password is its password.
 	Password = "secret"
 	// ACL is all that it may do.
-	ACL = "~timer:* resetchannels &timer:* &__sentinel__:hello +@read +@write +@scripting +@connection +@pubsub +time +info +cluster|shards +cluster|slots +cluster|nodes"
+	ACL = "~timer:* resetchannels &timer:* &__sentinel__:hello +@read +@write +@scripting +@connection +@pubsub +time +info +wait +cluster|shards +cluster|slots +cluster|nodes"
 
 	// Timerd is the process name of all instances of timerd.
 	Timerd = "timerd"
@@ -86,6 +88,7 @@ const (
 	Strand         Order = "strand"
 	Cut            Order = "cut"
 	Heal           Order = "heal"
+	Rush           Order = "rush"  // add and cancel tasks at a high rate, for RushFor
 	Drain          Order = "drain" // add no more tasks
 	Stop           Order = "stop"  // end all work, look for leaks, and say Idle
 )
