@@ -43,6 +43,7 @@ func LaunchCluster(dir string, replicas int, args ...string) (*Cluster, error) {
 // StartCluster is to LaunchCluster as Start is to Launch.
 func StartCluster(t testing.TB, replicas int, args ...string) *Cluster {
 	t.Helper()
+	needRedisItself(t, "Cluster")
 	return start(t, func(dir string) (*Cluster, error) { return LaunchCluster(dir, replicas, args...) })
 }
 

@@ -23,9 +23,13 @@ type Redis struct {
 }
 
 // Each runs fn twice: as subtest "miniredis", in a synctest bubble, and as subtest "redis", on a real server.
+// If the environment chooses the real server, the first is skipped.
 func Each(t *testing.T, fn func(t *testing.T, r *Redis)) {
 	t.Helper()
 	t.Run("miniredis", func(t *testing.T) {
+		if serverIsChosen() {
+			t.Skip("only the chosen server is tested")
+		}
 		synctest.Test(t, func(t *testing.T) {
 			s := memredis.New()
 			t.Cleanup(s.Close)

@@ -13,7 +13,9 @@ import (
 	"github.com/timer/timer/internal/redistest"
 )
 
-var count = redis.NewScript(`return redis.call('INCR', 'n')`)
+var count = redis.NewScript(`return redis.call('INCR', KEYS[1])`)
+
+var counter = []string{"n"}
 
 func impatient(opt *redis.Options) { opt.ReadTimeout, opt.MaxRetries = time.Second, -1 }
 
@@ -23,12 +25,12 @@ func TestDroppedRepliesComeFromScriptsThatRan(t *testing.T) {
 		c, faults := r.Faulty()
 		faults.DropReplies(2)
 		require.NoError(t, c.Ping(t.Context()).Err())
-		assert.Equal(t, int64(3), count.Run(t.Context(), c, nil).Val(), "the client resends")
+		assert.Equal(t, int64(3), count.Run(t.Context(), c, counter).Val(), "the client resends")
 		assert.Equal(t, 2, faults.Dropped())
 
 		faults.DropEvery(rand.New(rand.NewPCG(1, 1)), 0.2)
 		for range 30 {
-			require.NoError(t, count.Run(t.Context(), c, nil).Err())
+			require.NoError(t, count.Run(t.Context(), c, counter).Err())
 		}
 		n, err := c.Get(t.Context(), "n").Int()
 		require.NoError(t, err)
@@ -89,7 +91,7 @@ func TestProxyDropsReplies(t *testing.T) {
 	c := redis.NewClient(&redis.Options{Addr: proxy.Addr()})
 	defer c.Close()
 	proxy.DropReplies(1)
-	assert.Equal(t, int64(2), count.Run(t.Context(), c, nil).Val())
+	assert.Equal(t, int64(2), count.Run(t.Context(), c, counter).Val())
 }
 
 func TestServerFreezesAndRestarts(t *testing.T) {

@@ -3,10 +3,8 @@ package redistest
 import (
 	"bufio"
 	"bytes"
-	"io"
 	"net"
 	"slices"
-	"strconv"
 	"time"
 )
 
@@ -125,34 +123,4 @@ func isScriptCall(request []byte) bool {
 func isRefusal(message []byte) bool {
 	return slices.ContainsFunc([]string{"-NOSCRIPT", "-MOVED", "-ASK", "-TRYAGAIN", "-LOADING", "-CLUSTERDOWN"},
 		func(prefix string) bool { return bytes.HasPrefix(message, []byte(prefix)) })
-}
-
-// readMessage appends one RESP2 or RESP3 value to buf. It returns nil with an error.
-func readMessage(r *bufio.Reader, buf []byte) ([]byte, error) {
-	line, err := r.ReadBytes('\n')
-	if err != nil {
-		return nil, err
-	}
-	buf = append(buf, line...)
-	n, _ := strconv.Atoi(string(bytes.TrimSpace(line[1:])))
-	switch line[0] {
-	case '$', '=', '!':
-		if n >= 0 {
-			start := len(buf)
-			buf = append(buf, make([]byte, n+len("\r\n"))...)
-			if _, err := io.ReadFull(r, buf[start:]); err != nil {
-				return nil, err
-			}
-		}
-	case '%':
-		n *= 2
-		fallthrough
-	case '*', '~', '>':
-		for range n {
-			if buf, err = readMessage(r, buf); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return buf, nil
 }

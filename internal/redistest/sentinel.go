@@ -33,6 +33,7 @@ func LaunchSentinel(dir string, args ...string) (*Sentinel, error) {
 // StartSentinel is to LaunchSentinel as Start is to Launch.
 func StartSentinel(t testing.TB, args ...string) *Sentinel {
 	t.Helper()
+	needRedisItself(t, "Sentinel")
 	return start(t, func(dir string) (*Sentinel, error) { return LaunchSentinel(dir, args...) })
 }
 

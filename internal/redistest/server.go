@@ -36,9 +36,10 @@ var errPortTaken = errors.New("the port is taken")
 
 // Server is a redis-server process on a loopback port. It saves nothing unless told to.
 type Server struct {
-	dir  string
-	port string
-	args []string
+	dir   string
+	port  string
+	args  []string
+	front *luaFront // or nil
 
 	mu      sync.Mutex
 	process *child.Process
@@ -48,7 +49,22 @@ type Server struct {
 // Launch starts the program named by $TIMER_REDIS_SERVER, or else redis-server, with its files in
 // dir, and waits until it serves. The args are its own, such as "--appendonly", "yes".
 func Launch(dir string, args ...string) (*Server, error) {
+	if isKvrocks() {
+		return launch(dir, append([]string{"--log-dir", "stdout", "--workers", "2"}, args...))
+	}
 	return launch(dir, append([]string{"--save", ""}, args...))
+}
+
+func program() string { return cmp.Or(os.Getenv("TIMER_REDIS_SERVER"), "redis-server") }
+
+func isKvrocks() bool { return strings.HasPrefix(filepath.Base(program()), "kvrocks") }
+
+// needRedisItself skips the test on Kvrocks, which is set up in its own way.
+func needRedisItself(t testing.TB, what string) {
+	t.Helper()
+	if isKvrocks() {
+		t.Skip("Kvrocks does not have Redis's", what)
+	}
 }
 
 func launch(dir string, args []string) (*Server, error) {
@@ -68,17 +84,24 @@ func launch(dir string, args []string) (*Server, error) {
 }
 
 // Start is Launch for a test, which closes the server when it ends. Without the program the test
-// is skipped, unless $CI or $TIMER_REDIS_SERVER is set.
+// is skipped, unless $CI or $TIMER_REDIS_SERVER is set. With $TIMER_LUA54 set it is StartOnLua54,
+// but for a server on a Unix socket.
 func Start(t testing.TB, args ...string) *Server {
 	t.Helper()
+	if len(args) > 0 {
+		needRedisItself(t, "settings")
+	}
+	if os.Getenv("TIMER_LUA54") != "" && !slices.Contains(args, "--unixsocket") {
+		return StartOnLua54(t, args...)
+	}
 	return start(t, func(dir string) (*Server, error) { return Launch(dir, args...) })
 }
 
 func start[T interface{ Close() }](t testing.TB, launch func(dir string) (T, error)) T {
 	t.Helper()
 	servers, err := launch(t.TempDir())
-	if errors.Is(err, exec.ErrNotFound) && os.Getenv("CI") == "" && os.Getenv("TIMER_REDIS_SERVER") == "" {
-		t.Skip("redis-server is not on PATH")
+	if errors.Is(err, exec.ErrNotFound) && os.Getenv("CI") == "" && !serverIsChosen() {
+		t.Skip(err)
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -87,8 +110,18 @@ func start[T interface{ Close() }](t testing.TB, launch func(dir string) (T, err
 	return servers
 }
 
+// serverIsChosen reports whether the environment asks for tests on a particular server.
+func serverIsChosen() bool {
+	return os.Getenv("TIMER_REDIS_SERVER") != "" || os.Getenv("TIMER_LUA54") != ""
+}
+
 // Addr returns the server's host and port.
-func (s *Server) Addr() string { return net.JoinHostPort("127.0.0.1", s.port) }
+func (s *Server) Addr() string {
+	if s.front != nil {
+		return s.front.listener.Addr().String()
+	}
+	return net.JoinHostPort("127.0.0.1", s.port)
+}
 
 func (s *Server) options() *redis.Options { return &redis.Options{Addr: s.Addr(), DialerRetries: 1} }
 
@@ -130,7 +163,7 @@ func (s *Server) restart(extra ...string) error {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.Command(cmp.Or(os.Getenv("TIMER_REDIS_SERVER"), "redis-server"), slices.Concat(s.args, extra)...)
+	cmd := exec.Command(program(), slices.Concat(s.args, extra)...)
 	cmd.Args = append(cmd.Args, "--bind", "127.0.0.1", "--port", s.port, "--dir", s.dir)
 	cmd.Stdout, cmd.Stderr = log, log
 	p, err := child.Start(cmd)
@@ -181,6 +214,9 @@ func (s *Server) Close() {
 	s.clients = nil
 	s.mu.Unlock()
 	s.Kill()
+	if s.front != nil {
+		s.front.close()
+	}
 }
 
 // dial returns a client that fails at once and that the caller closes.
