@@ -103,7 +103,9 @@ func (r *rig) finish() {
 	r.await("the subscriptions to end", r.redis.channels)
 	assert.Empty(r.t, r.redis.denials())
 
-	verdict := check.History(r.events())
+	verdict := check.History(slices.DeleteFunc(slices.Clone(r.events()), func(e history.Event) bool {
+		return slices.ContainsFunc(workload.Extras(), func(job workload.Job) bool { return job.Name == e.Name })
+	}))
 	r.t.Logf("\n%v", verdict)
 	for _, v := range verdict.Violations[:min(len(verdict.Violations), 20)] {
 		r.t.Errorf("%s: %s", v.Rule, v.Detail)

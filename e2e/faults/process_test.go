@@ -28,7 +28,8 @@ type process struct {
 	log     *history.Log
 	output  string // the file
 	skew    time.Duration
-	command func() *exec.Cmd
+	program string
+	args    func() []string
 	reading sync.WaitGroup // its output
 
 	mu      sync.Mutex
@@ -51,7 +52,7 @@ func (p *process) start() error {
 	}
 	defer stderr.Close()
 	p.reading.Go(func() { p.copyOutput(output, said, instance) })
-	cmd := p.command()
+	cmd := exec.Command(program(p.program), p.args()...)
 	// With one thread, whatever holds up a run also holds up the goroutine that records stalls.
 	cmd.Env = []string{"GOMAXPROCS=1", fmt.Sprintf("%s=%d", skewVariable, p.skew/time.Second)}
 	cmd.Stdout, cmd.Stderr = stderr, stderr

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -34,10 +33,11 @@ type rig struct {
 	daemons []*process
 	web     *web
 	deploys int
+	extras  bool // the nodes run workload.Extras too
 }
 
 // newRig starts everything, and waits until all the work is under way.
-func newRig(t *testing.T, topology topology, seed int) *rig {
+func newRig(t *testing.T, topology topology, seed int, edit ...func(*rig)) *rig {
 	dir, err := os.MkdirTemp("", "timer-faults-") // it outlives a test that fails
 	require.NoError(t, err)
 	t.Cleanup(func() {
@@ -65,6 +65,9 @@ func newRig(t *testing.T, topology topology, seed int) *rig {
 		r.nodes = append(r.nodes, r.newNode(name, uint64(seed*len(skews)+i), skews[i]))
 	}
 	r.daemons = []*process{r.newDaemon("timerd1", skews[1]), r.newDaemon("timerd2", skews[2])}
+	for _, e := range edit {
+		e(r)
+	}
 	for _, p := range r.everyProcess() {
 		require.NoError(t, p.start())
 		t.Cleanup(p.kill)
@@ -76,19 +79,19 @@ func newRig(t *testing.T, topology topology, seed int) *rig {
 }
 
 func (r *rig) newNode(name string, seed uint64, skew time.Duration) *process {
-	return &process{name: name, log: r.log, output: filepath.Join(r.dir, name+".log"), skew: skew, command: func() *exec.Cmd {
+	return &process{name: name, log: r.log, output: filepath.Join(r.dir, name+".log"), skew: skew, program: currentNode, args: func() []string {
 		n := r.redis.node
 		n.Name, n.History, n.Seed, n.Deploy, n.Skew = name, filepath.Join(r.dir, "history.jsonl"), seed, r.deploys, skew
+		n.Extras = r.extras
 		config, err := json.Marshal(n)
 		assert.NoError(r.t, err)
-		return exec.Command(program("node"), string(config))
+		return []string{string(config)}
 	}}
 }
 
 func (r *rig) newDaemon(name string, skew time.Duration) *process {
-	return &process{name: workload.Timerd, log: r.log, output: filepath.Join(r.dir, name+".log"), skew: skew, command: func() *exec.Cmd {
-		return exec.Command(program("timerd"), "serve", "--redis", r.redis.url(), "--listen", "127.0.0.1:0",
-			"--lease-ttl", fmt.Sprint(workload.Lease))
+	return &process{name: workload.Timerd, log: r.log, output: filepath.Join(r.dir, name+".log"), skew: skew, program: "timerd", args: func() []string {
+		return []string{"serve", "--redis", r.redis.url(), "--listen", "127.0.0.1:0", "--lease-ttl", fmt.Sprint(workload.Lease)}
 	}}
 }
 

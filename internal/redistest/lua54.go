@@ -30,6 +30,7 @@ var interpreterLua string
 // test is skipped, unless $CI or $TIMER_LUA54 is set.
 func StartOnLua54(t testing.TB, args ...string) *Server {
 	t.Helper()
+	needRedisItself(t, "error texts")
 	return start(t, func(dir string) (*Server, error) {
 		s, err := Launch(dir, args...)
 		if err != nil {

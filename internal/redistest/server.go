@@ -148,7 +148,17 @@ func (s *Server) Kill() {
 }
 
 // Freeze stops the server, with SIGSTOP: it takes connections and answers nothing.
-func (s *Server) Freeze() { s.current().Freeze() }
+func (s *Server) Freeze() {
+	s.current().Freeze()
+	// A server with several threads may answer for a moment longer.
+	opt := s.options()
+	opt.ReadTimeout, opt.MaxRetries = 20*time.Millisecond, -1
+	c := redis.NewClient(opt)
+	defer c.Close()
+	for c.Ping(context.Background()).Err() == nil {
+		time.Sleep(time.Millisecond)
+	}
+}
 
 // Thaw lets a frozen server go on.
 func (s *Server) Thaw() { s.current().Thaw() }

@@ -32,6 +32,8 @@ const (
 	Dropped Op = "dropped" // the process's network has lost Count more replies
 	Stall   Op = "stall"   // the process did not get to run from Since
 	Healed  Op = "healed"  // every fault has ended
+	Obeyed  Op = "obeyed"  // the process has carried out the order Name
+	Called  Op = "called"  // the call ID on the queue Name gave Error
 
 	StopsWaiting Op = "stops-waiting" // the store of instance ID said that it no longer waits for a replica
 	Waits        Op = "waits"         // it said that it does, or its process was started

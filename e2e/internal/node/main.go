@@ -1,5 +1,7 @@
 // Node is one process of the fault harness. It runs every kind of work on a shared store, writes
 // what it does to the history, and takes orders on its standard input.
+//
+// It is also built on the released library, so it uses nothing newer.
 package main
 
 import (
@@ -75,6 +77,11 @@ func run() (err error) {
 	if err := n.startTimers(ctx); err != nil {
 		return err
 	}
+	if n.Extras {
+		if err := n.startExtras(ctx); err != nil {
+			return err
+		}
+	}
 	n.startHelpers(ctx)
 	if err := n.startTasks(ctx); err != nil {
 		return err
@@ -93,7 +100,7 @@ func (n *node) watchStalls() {
 func (n *node) obey(ctx context.Context, stop func()) {
 	counted := 0
 	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {
-		switch workload.Order(orders.Text()) {
+		switch order := workload.Order(orders.Text()); order {
 		case workload.DropReplies:
 			n.network.DropEvery(n.random("drops"), 0.2)
 		case workload.DelayReplies:
@@ -119,6 +126,8 @@ func (n *node) obey(ctx context.Context, stop func()) {
 			n.working.Wait()
 			n.lookForLeaks()
 			n.log.Add(history.Event{Op: history.Idle})
+		default:
+			n.operate(ctx, order)
 		}
 	}
 }

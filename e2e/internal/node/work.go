@@ -59,23 +59,32 @@ func (n *node) startTimers(ctx context.Context) error {
 		workload.Edited:    nil,
 		workload.OneShot:   nil,
 	} {
-		opts = append(opts, timer.NodeWide(n.store, job.Name), timer.OnError(func(err error) { n.report(job, err) }))
-		fn := func(ctx context.Context) error { return n.perform(ctx, job, history.Event{}, nil) }
-		var (
-			t   *timer.Timer
-			err error
-		)
-		if job == workload.Edited {
-			t, err = timer.At(ctx, grid(n.deployed(job)), fn, opts...)
-		} else {
-			t, err = timer.New(ctx, job.Period, fn, opts...)
-		}
-		if err != nil {
+		if err := n.startTimer(ctx, job, 0, opts...); err != nil {
 			return err
 		}
-		n.working.Go(func() { <-t.Done() })
 	}
 	return nil
+}
+
+// startTimer starts a node-wide timer, so many of whose attempts at each slot fail.
+func (n *node) startTimer(ctx context.Context, job workload.Job, failures int, opts ...timer.Option) (err error) {
+	opts = append(opts, timer.NodeWide(n.store, job.Name), timer.OnError(func(err error) { n.report(job, err) }))
+	fn := func(ctx context.Context) error {
+		if timer.RunFrom(ctx).Attempt <= failures {
+			return n.perform(ctx, job, history.Event{}, errPlanned)
+		}
+		return n.perform(ctx, job, history.Event{}, nil)
+	}
+	var t *timer.Timer
+	if job == workload.Edited {
+		t, err = timer.At(ctx, grid(n.deployed(job)), fn, opts...)
+	} else {
+		t, err = timer.New(ctx, job.Period, fn, opts...)
+	}
+	if err == nil {
+		n.working.Go(func() { <-t.Done() })
+	}
+	return err
 }
 
 // repeat makes a call about every pause until ctx ends.

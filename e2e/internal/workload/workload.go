@@ -55,6 +55,25 @@ var (
 	Polls    = Job{"polls", 250 * ms, 0}       // through timerd
 )
 
+// The timers that only a node with Extras runs. The checker knows no rules for them.
+var (
+	Retried  = Job{"retried", 600 * ms, 20 * ms}  // its first attempts fail
+	Doomed   = Job{"doomed", 900 * ms, 20 * ms}   // all its attempts fail
+	Operated = Job{"operated", 200 * ms, 20 * ms} // orders pause it and run it
+)
+
+// Attempts is what Retried and Doomed give to Retry.
+const Attempts = 3
+
+// Extras returns those timers.
+func Extras() []Job { return []Job{Retried, Doomed, Operated} }
+
+// The order Probe is for a queue and a task in it.
+const (
+	Probed     = "probed"
+	ProbedTask = "plain"
+)
+
 // Recurring returns the jobs that never run out of work.
 func Recurring() []Job {
 	return []Job{EverySlot, Latest, Long, Careful, Edited, OnceEvery, Limit, Scheduled, Window, Tasks, Webhooks, Polls}
@@ -70,6 +89,7 @@ type Node struct {
 	Seed    uint64
 	Deploy  int           // how many rolling restarts there have been
 	Skew    time.Duration // of its time.Now
+	Extras  bool
 
 	Addrs      []string
 	MasterName string // for Sentinel
@@ -91,4 +111,11 @@ const (
 	Rush           Order = "rush"  // add and cancel tasks at a high rate, for RushFor
 	Drain          Order = "drain" // add no more tasks
 	Stop           Order = "stop"  // end all work, look for leaks, and say Idle
+
+	// A node says when it has obeyed one of these.
+	PauseJob  Order = "pause"   // the job Operated
+	ResumeJob Order = "resume"  // the same
+	RunJob    Order = "run-now" // the same
+	Survey    Order = "survey"  // read all that an operator can
+	Probe     Order = "probe"   // make every call on the queue Probed
 )
