@@ -32,10 +32,10 @@ type Backend struct {
 	Client  redis.UniversalClient
 	Cluster Cluster // nil unless Client shows that it is a Cluster client
 
-	endpoint  endpoint // nil unless Client shows that it talks to one address
-	impatient impatient
-	slotted   atomic.Bool
-	masters   [Shards]atomic.Pointer[redis.Client] // on Cluster, as last located
+	endpoint endpoint // nil unless Client shows that it talks to one address
+	direct   *directClient
+	slotted  atomic.Bool
+	masters  [Shards]atomic.Pointer[redis.Client] // on Cluster, as last located
 
 	stems   [len(tags)]string
 	life    life
@@ -50,7 +50,7 @@ func New(client redis.UniversalClient, config Config) *Backend {
 	b := &Backend{Config: config, Client: client}
 	b.Cluster, _ = client.(Cluster)
 	b.endpoint, _ = client.(endpoint)
-	b.impatient = newImpatient(client)
+	b.direct = newDirectClient(client)
 	b.slotted.Store(b.Cluster != nil)
 	for i, tag := range tags {
 		b.stems[i] = fmt.Sprintf("%s:{%s}:", config.Prefix, tag)

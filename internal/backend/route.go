@@ -37,35 +37,36 @@ func (b *Backend) Slotted() bool { return b.slotted.Load() }
 // NoteSlots records that Redis has refused keys of different shards in one call.
 func (b *Backend) NoteSlots() { b.slotted.Store(true) }
 
-// Group returns the same shard for all shards whose keys can meet in a script call.
-func (b *Backend) Group(shard Shard) Shard {
+// CallShard returns the shard of a script call that has keys of the given one: the same,
+// or AllShards. Keys can meet in a call if theirs are equal.
+func (b *Backend) CallShard(shard Shard) Shard {
 	if b.Slotted() {
 		return shard
 	}
 	return AllShards
 }
 
-// Route returns where the calls for a group last went. It never waits.
-func (b *Backend) Route(group Shard) Route {
-	if group == AllShards || b.endpoint != nil {
+// Route returns where the calls for a [Backend.CallShard] last went. It never waits.
+func (b *Backend) Route(shard Shard) Route {
+	if shard == AllShards || b.endpoint != nil {
 		return Route{}
 	}
-	if master := b.masters[group].Load(); master != nil {
+	if master := b.masters[shard].Load(); master != nil {
 		return Route{master: master}
 	}
-	return Route{byShard: true, shard: group}
+	return Route{byShard: true, shard: shard}
 }
 
 // Locate is Route, but asks a Cluster client, which may have to ask Redis.
-func (b *Backend) Locate(ctx context.Context, group Shard) (Route, error) {
+func (b *Backend) Locate(ctx context.Context, shard Shard) (Route, error) {
 	if b.Cluster == nil {
-		return b.Route(group), nil
+		return b.Route(shard), nil
 	}
-	master, err := b.Cluster.MasterForKey(ctx, b.stems[group])
+	master, err := b.Cluster.MasterForKey(ctx, b.stems[shard])
 	if err != nil {
 		return Route{}, err
 	}
-	b.masters[group].Store(master)
+	b.masters[shard].Store(master)
 	return Route{master: master}, nil
 }
 

@@ -53,9 +53,9 @@ type Batcher[C any] struct {
 	sender   *script.Sender
 	backend  *backend.Backend
 
-	mu        sync.Mutex
-	lines     map[backend.Route]*line[C]
-	unsettled []*scriptCall[C]
+	mu     sync.Mutex
+	lines  map[backend.Route]*line[C]
+	doubts []*scriptCall[C]
 }
 
 // New returns a Batcher. It has goroutines only while calls wait.
@@ -67,7 +67,7 @@ func New[C any](sender *script.Sender, p Protocol[C]) *Batcher[C] {
 type pendingCall[C any] struct {
 	ctx   context.Context
 	call  C
-	group backend.Shard
+	shard backend.Shard
 
 	sentIn *scriptCall[C] // guarded by the batcher's lock
 	over   atomic.Bool    // set by the first to come: the answer, or the caller's leaving
@@ -87,7 +87,7 @@ func (p *pendingCall[C]) answer(err error) bool {
 
 // Do sends a call whose keys lie in shard, and waits for its result. After an
 // error the call may still take effect, and the caller must not touch it again.
-// If its script is confirmed, it will not do so after a later call.
+// If its script is confirmed, it will not do so after a later call of this Batcher.
 func (b *Batcher[C]) Do(ctx context.Context, shard backend.Shard, call C) error {
 	for ctx.Err() == nil {
 		p := b.newPending(ctx, shard, call)
@@ -129,12 +129,12 @@ func (b *Batcher[C]) DoAll(ctx context.Context, calls []C, shardOf func(C) backe
 }
 
 func (b *Batcher[C]) newPending(ctx context.Context, shard backend.Shard, call C) *pendingCall[C] {
-	return &pendingCall[C]{ctx: ctx, call: call, group: b.backend.Group(shard), done: make(chan struct{})}
+	return &pendingCall[C]{ctx: ctx, call: call, shard: b.backend.CallShard(shard), done: make(chan struct{})}
 }
 
 // submit puts a call in its line, unless it comes alone and may be sent directly.
 func (b *Batcher[C]) submit(p *pendingCall[C], alone bool) (_ *line[C], queued bool) {
-	route := b.backend.Route(p.group)
+	route := b.backend.Route(p.shard)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	l := b.lines[route]
@@ -147,7 +147,7 @@ func (b *Batcher[C]) submit(p *pendingCall[C], alone bool) (_ *line[C], queued b
 		return l, false
 	}
 	l.waiting = append(l.waiting, p)
-	b.staff(l)
+	b.startSender(l)
 	return l, true
 }
 
@@ -171,7 +171,7 @@ func (b *Batcher[C]) leave(p *pendingCall[C]) bool {
 		return false
 	}
 	if p.sentIn != nil && b.protocol.Script.IsConfirmed() {
-		b.markUnsettled(p.sentIn)
+		b.addDoubt(p.sentIn)
 	}
 	return true
 }

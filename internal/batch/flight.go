@@ -7,15 +7,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/script"
 )
 
 // A flight is the calls that share a round trip.
 type flight[C any] struct {
-	line      *line[C]
-	calls     []*pendingCall[C]
-	began     time.Time
-	unsettled []*scriptCall[C] // to settle first
+	line   *line[C]
+	calls  []*pendingCall[C]
+	began  time.Time
+	doubts []*scriptCall[C] // to inquire about first
 
 	sent        []*scriptCall[C]
 	unreachable error // why the server could not be reached, if so
@@ -28,9 +29,10 @@ type flight[C any] struct {
 type flightState uint8
 
 const (
-	onTime flightState = iota
-	overdue
-	over // it has returned, or was given up
+	onTime  flightState = iota // it has one of its line's places
+	overdue                    // it has lost that for lack of an answer
+	aside                      // it has left that to wait for a resend
+	ended                      // it has returned, or was given up
 )
 
 // A scriptCall is those calls of a flight whose keys can meet in a script.
@@ -39,8 +41,8 @@ type scriptCall[C any] struct {
 	pending []*pendingCall[C]
 	calls   []C
 
-	settled bool // its fate is known; guarded by the batcher's lock
-	decoded atomic.Bool
+	resolved bool // its fate is known; guarded by the batcher's lock
+	decoded  atomic.Bool
 }
 
 // send leaves each of the flight's script calls with a reply or an error.
@@ -50,7 +52,7 @@ func (b *Batcher[C]) send(f *flight[C]) {
 	if len(f.calls) == 1 {
 		ctx = f.calls[0].ctx
 	}
-	if err := b.settle(ctx, f.unsettled); err != nil {
+	if err := b.inquire(ctx, f.doubts); err != nil {
 		for _, p := range f.calls {
 			p.answer(err)
 		}
@@ -67,11 +69,35 @@ func (b *Batcher[C]) send(f *flight[C]) {
 	for i, s := range f.sent {
 		calls[i] = s.Call
 	}
-	b.sender.Send(ctx, calls)
+	b.sender.Send(ctx, calls, func() { b.deliverEarly(f) })
 	f.noteError(ctx, calls[0].Err)
 	if b.protocol.Abandoned != nil && expired(ctx) && calls[0].InDoubt {
 		// Redis may well be there, and this process may not call it again.
-		b.backend.Go(func() { _ = b.settle(context.Background(), f.sent) })
+		b.backend.Go(func() { _ = b.inquire(context.Background(), f.sent) })
+	}
+}
+
+// deliverEarly answers the callers whose script calls need no resend. If Redis has
+// only asked the others to wait, as while their slot moves, they do so out of the way.
+func (b *Batcher[C]) deliverEarly(f *flight[C]) {
+	var finished []*scriptCall[C]
+	allAnswered := true
+	b.mu.Lock()
+	for _, s := range f.sent {
+		if s.Finished {
+			b.noteResult(s)
+			finished = append(finished, s)
+		} else if !backend.Answered(s.Err) {
+			allAnswered = false
+		}
+	}
+	if allAnswered {
+		f.line.answeredAt = time.Now()
+		b.leavePlace(f, aside)
+	}
+	b.mu.Unlock()
+	for _, s := range finished {
+		b.deliver(s, s.Call)
 	}
 }
 
@@ -100,17 +126,17 @@ func (b *Batcher[C]) prepare(f *flight[C]) []*scriptCall[C] {
 
 func hasLeft[C any](p *pendingCall[C]) bool { return p.over.Load() }
 
-// encode returns one script call for each group of shards.
+// encode returns one script call for each shard.
 func (b *Batcher[C]) encode(pending []*pendingCall[C]) (sent []*scriptCall[C]) {
 	if b.backend.Slotted() {
-		slices.SortStableFunc(pending, func(a, b *pendingCall[C]) int { return cmp.Compare(a.group, b.group) })
+		slices.SortStableFunc(pending, func(a, b *pendingCall[C]) int { return cmp.Compare(a.shard, b.shard) })
 	}
 	for len(pending) > 0 {
 		n := 1
-		for n < len(pending) && pending[n].group == pending[0].group {
+		for n < len(pending) && pending[n].shard == pending[0].shard {
 			n++
 		}
-		s := &scriptCall[C]{Call: b.sender.NewCall(b.protocol.Script, pending[0].group, n), pending: pending[:n], calls: make([]C, n)}
+		s := &scriptCall[C]{Call: b.sender.NewCall(b.protocol.Script, pending[0].shard, n), pending: pending[:n], calls: make([]C, n)}
 		for i, p := range s.pending {
 			s.calls[i] = p.call
 		}
@@ -137,7 +163,8 @@ func (b *Batcher[C]) attach(sent []*scriptCall[C]) bool {
 	return true
 }
 
-// deliver answers the callers of s with the result of s itself, or of an inquiry.
+// deliver answers the callers of s with the result of s itself, or of an inquiry. It
+// may be called again.
 func (b *Batcher[C]) deliver(s *scriptCall[C], result *script.Call) {
 	err := result.Err
 	if err == nil {

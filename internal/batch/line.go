@@ -27,15 +27,17 @@ type line[C any] struct {
 	ready   int // senders that are about to take what waits
 	overdue int // flights
 
+	answeredAt time.Time // when a flight last heard from Redis
+
 	// See direct.go.
-	nearUntil, waryUntil time.Time
+	directUntil, noDirectUntil time.Time
 }
 
 // hasPlace reports whether a call would have to start a flight, and may.
 func (l *line[C]) hasPlace() bool { return l.ready == 0 && l.senders < maxFlights }
 
-// staff starts a sender, if calls wait and there is a place for one.
-func (b *Batcher[C]) staff(l *line[C]) {
+// startSender starts a sender, if calls wait and there is a place for one.
+func (b *Batcher[C]) startSender(l *line[C]) {
 	if len(l.waiting) > 0 && l.hasPlace() {
 		l.senders++
 		l.ready++
@@ -48,7 +50,7 @@ func (b *Batcher[C]) staff(l *line[C]) {
 func (b *Batcher[C]) serve(l *line[C], f *flight[C]) {
 	for ; f != nil; f = b.nextFlight(l) {
 		b.send(f)
-		goOn := b.land(f)
+		goOn := b.endFlight(f)
 		for _, s := range f.sent {
 			b.deliver(s, s.Call)
 		}
@@ -72,9 +74,9 @@ func (b *Batcher[C]) nextFlight(l *line[C]) *flight[C] {
 		l.senders--
 		return nil
 	}
-	b.staff(l)
+	b.startSender(l)
 	f := b.beginFlight(l, calls)
-	f.unsettled = b.unsettledBefore(calls)
+	f.doubts = b.doubtsBefore(calls)
 	return f
 }
 
@@ -122,51 +124,52 @@ func (b *Batcher[C]) size(call C) (items, bytes int) {
 func (b *Batcher[C]) noteOverdue(f *flight[C]) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.leavePlace(f, overdue)
+}
+
+func (b *Batcher[C]) leavePlace(f *flight[C], state flightState) {
 	if f.state != onTime {
 		return
 	}
-	f.state = overdue
+	f.state = state
 	f.line.senders--
-	f.line.overdue++
+	if state == overdue {
+		f.line.overdue++
+	}
+	f.alarm.Stop()
 	f.alarm = time.AfterFunc(backend.MaxWait-time.Since(f.began), func() { b.giveUp(f) })
-	b.staff(f.line)
+	b.startSender(f.line)
 }
 
 // giveUp fails the calls of a flight that may never return. It takes the lock.
 func (b *Batcher[C]) giveUp(f *flight[C]) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if f.state != overdue {
+	if f.state == ended {
 		return
 	}
-	f.state = over
-	f.line.overdue--
 	for _, p := range f.calls {
 		if p.sentIn != nil && b.protocol.Script.IsOnce() {
-			b.markUnsettled(p.sentIn)
+			b.addDoubt(p.sentIn)
 		}
 		p.answer(backend.ErrSilent)
 	}
-	f.line.failWaiting(backend.ErrSilent)
+	f.end(backend.ErrSilent)
 }
 
-// land ends a flight whose script calls have their results, and reports whether its
+// endFlight takes the results of a flight, and reports whether its
 // sender still has a place. It takes the lock.
-func (b *Batcher[C]) land(f *flight[C]) (goOn bool) {
+func (b *Batcher[C]) endFlight(f *flight[C]) (goOn bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	f.alarm.Stop()
-	switch f.state {
-	case onTime:
+	if f.state == onTime {
 		f.line.ready++
 		goOn = true
-	case overdue:
-		f.line.overdue--
 	}
-	if f.state != over && f.unreachable != nil {
-		f.line.failWaiting(f.unreachable)
+	if f.state != ended {
+		f.end(f.unreachable)
 	}
-	f.state = over
 	f.line.noteRoundTrip(f.began)
 	for _, s := range f.sent {
 		b.noteResult(s)
@@ -174,11 +177,21 @@ func (b *Batcher[C]) land(f *flight[C]) (goOn bool) {
 	return goOn
 }
 
-// failWaiting fails the calls that wait for a server that cannot be reached. Trying
-// it again a flight at a time would keep the last of them for minutes.
-func (l *line[C]) failWaiting(err error) {
-	for _, p := range l.waiting {
-		p.answer(err)
+// end takes why the flight could not reach its server, or nil. If no other has reached
+// it meanwhile either, the calls that wait fail too: trying it again a flight at a time
+// would keep the last of them for minutes.
+func (f *flight[C]) end(unreachable error) {
+	l := f.line
+	if f.state == overdue {
+		l.overdue--
 	}
-	l.waiting = nil
+	f.state = ended
+	if unreachable == nil {
+		l.answeredAt = time.Now()
+	} else if !l.answeredAt.After(f.began) {
+		for _, p := range l.waiting {
+			p.answer(unreachable)
+		}
+		l.waiting = nil
+	}
 }

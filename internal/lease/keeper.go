@@ -10,7 +10,7 @@ import (
 	"github.com/timer/timer/internal/script"
 )
 
-// These are fractions of the TTL.
+// The TTL is divided by these.
 const (
 	renewAfter  = 4  // a lease is renewed when it is a quarter old
 	joinAfter   = 8  // or an eighth, if another is being renewed

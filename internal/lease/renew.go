@@ -16,41 +16,41 @@ const maxPerCall = 256
 // After an outage go-redis may take a second to dial again, so these stay short.
 var renewalPauses = backoff.Policy{First: 10 * time.Millisecond, Max: time.Second / 5}
 
-// A kind is the leases that can share a script call.
-type kind struct {
+// Leases with one callKey can share a script call.
+type callKey struct {
 	renewer *Renewer
-	group   backend.Shard
+	shard   backend.Shard
 }
 
 // renew sends one round trip to each master, and waits for none. It is called
 // without the lock.
 func (k *Keeper) renew(leases []*Lease) {
-	byRoute := make(map[backend.Route]map[kind][]*Lease)
+	byRoute := make(map[backend.Route]map[callKey][]*Lease)
 	for _, l := range leases {
-		of := kind{l.claim.Renewer, k.backend.Group(l.claim.Shard)}
-		route := k.backend.Route(of.group)
+		key := callKey{l.claim.Renewer, k.backend.CallShard(l.claim.Shard)}
+		route := k.backend.Route(key.shard)
 		if byRoute[route] == nil {
-			byRoute[route] = make(map[kind][]*Lease)
+			byRoute[route] = make(map[callKey][]*Lease)
 		}
-		byRoute[route][of] = append(byRoute[route][of], l)
+		byRoute[route][key] = append(byRoute[route][key], l)
 	}
-	for _, kinds := range byRoute {
-		k.backend.Go(func() { k.renewTogether(kinds) })
+	for _, byCall := range byRoute {
+		k.backend.Go(func() { k.renewTogether(byCall) })
 	}
 }
 
 // renewTogether is called without the lock.
-func (k *Keeper) renewTogether(kinds map[kind][]*Lease) {
+func (k *Keeper) renewTogether(byCall map[callKey][]*Lease) {
 	var calls []*script.Call
 	var renewed [][]*Lease
-	for of, leases := range kinds {
+	for key, leases := range byCall {
 		for part := range slices.Chunk(leases, maxPerCall) {
 			claims := make([]Claim, len(part))
 			for i, l := range part {
 				claims[i] = l.claim
 			}
-			call := k.sender.NewCall(of.renewer.Script, of.group, len(part))
-			of.renewer.Encode(&call.Request, claims)
+			call := k.sender.NewCall(key.renewer.Script, key.shard, len(part))
+			key.renewer.Encode(&call.Request, claims)
 			calls, renewed = append(calls, call), append(renewed, part)
 		}
 	}

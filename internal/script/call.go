@@ -11,22 +11,23 @@ import (
 
 // The ways to send a call of a once-only script; see once.lua.
 const (
-	sendFirst  = "first"
-	sendAgain  = "again"
-	sendSettle = "settle"
+	sendFirst   = "first"
+	sendAgain   = "again"
+	sendInquiry = "inquire"
 )
 
 // A Call is one call of a script, through all its sends.
 type Call struct {
 	// These do not change once the call is being sent.
 	Request
-	Group    backend.Shard // see [backend.Backend.Group]
+	Shard    backend.Shard // see [backend.Backend.CallShard]
 	Made     time.Time
 	script   Script
 	sequence sequence // of a once-only script
 
-	Reply Reply
-	Err   error
+	Finished bool // it is sent no more, and what follows is final
+	Reply    Reply
+	Err      error
 	// InDoubt says that the call has failed, and may have taken effect or yet do so.
 	InDoubt bool
 
@@ -36,11 +37,11 @@ type Call struct {
 }
 
 // NewCall returns a call whose request, for about so many items, is still empty.
-func (s *Sender) NewCall(script Script, group backend.Shard, items int) *Call {
-	c := &Call{Group: group, Made: time.Now(), script: script, how: sendFirst}
+func (s *Sender) NewCall(script Script, shard backend.Shard, items int) *Call {
+	c := &Call{Shard: shard, Made: time.Now(), script: script, how: sendFirst}
 	c.Request = Request{keys: make([]any, 0, max(items, 8)), args: make([]any, 0, 4*items+4)}
 	if script.once {
-		c.sequence = s.sequences.next(s.backend, group)
+		c.sequence = s.sequences.next(s.backend, shard)
 	}
 	return c
 }
@@ -50,13 +51,24 @@ func (s *Sender) NewCall(script Script, group backend.Shard, items int) *Call {
 // that c never runs and gets [ErrNotRun]. Until then it is in doubt.
 func (c *Call) Inquiry() *Call {
 	return &Call{
-		Request: c.Request, Group: c.Group, Made: c.Made, script: c.script, sequence: c.sequence,
-		InDoubt: true, how: sendSettle,
+		Request: c.Request, Shard: c.Shard, Made: c.Made, script: c.script, sequence: c.sequence,
+		InDoubt: true, how: sendInquiry,
 	}
 }
 
+// barScript has nothing to run: once.lua answers an inquiry by itself.
+var barScript = Once("return once()")
+
+// Bar is Inquiry for a caller that has no use for the reply. It leaves the request
+// behind, which may be too large to arrive.
+func (c *Call) Bar() *Call {
+	bar := c.Inquiry()
+	bar.Request, bar.script = Request{}, barScript
+	return bar
+}
+
 // needsReplicas reports whether the answer has to wait for replicas, if any.
-func (c *Call) needsReplicas() bool { return c.script.confirmed && c.how != sendSettle }
+func (c *Call) needsReplicas() bool { return c.script.confirmed && c.how != sendInquiry }
 
 // expectCopy prepares for a send that another copy may precede or follow.
 func (c *Call) expectCopy() {
@@ -71,7 +83,7 @@ type noResend struct{ *redis.Cmd }
 
 func (noResend) NoRetry() bool { return true }
 
-func (c *Call) command(ctx context.Context, survey bool) noResend {
+func (c *Call) command(ctx context.Context, askInfo bool) noResend {
 	args := make([]any, 0, 7+len(c.keys)+len(c.args))
 	if c.withSource {
 		args = append(args, "eval", c.script.source)
@@ -79,13 +91,13 @@ func (c *Call) command(ctx context.Context, survey bool) noResend {
 		args = append(args, "evalsha", c.script.hash)
 	}
 	if c.script.once {
-		var surveyArg any = ""
-		if survey {
-			surveyArg = "survey"
+		var infoArg any = ""
+		if askInfo {
+			infoArg = "info"
 		}
 		args = append(args, 1+len(c.keys), c.sequence.key)
 		args = append(args, c.keys...)
-		args = append(args, c.sequence.number, c.how, surveyArg)
+		args = append(args, c.sequence.number, c.how, infoArg)
 	} else {
 		args = append(args, len(c.keys))
 		args = append(args, c.keys...)

@@ -14,8 +14,11 @@ import (
 	"github.com/timer/timer/internal/backend"
 )
 
-// confirmWithin is how long a call waits for replicas.
-const confirmWithin = time.Second
+// A waitPlan is the arguments of WAIT. The zero value is none.
+type waitPlan struct {
+	replicas int
+	within   time.Duration
+}
 
 var (
 	// errUnconfirmed is the error of a call that has run, and has yet to be sent
@@ -28,30 +31,32 @@ var (
 // exchangeConfirmed is exchange for calls that need replicas. A call that needs one
 // more round trip for that is left with errUnconfirmed.
 func (s *Sender) exchangeConfirmed(ctx context.Context, route backend.Route, calls []*Call) {
-	wait, survey := s.replicas.plan(route)
-	if wait > 0 {
-		s.exchangeAndWait(ctx, route, calls, wait)
+	wait, askInfo := s.replicas.plan(route)
+	if wait.replicas > 0 {
+		// A caller's deadline must not cut the wait short, or the store would never
+		// learn that no replica keeps up. The caller leaves all the same.
+		s.exchangeAndWait(context.WithoutCancel(ctx), route, calls, wait)
 		return
 	}
-	s.exchangePlain(ctx, route, calls, survey)
-	if !survey {
+	s.exchangePlain(ctx, route, calls, askInfo)
+	if !askInfo {
 		return
 	}
-	if ran := succeeded(calls); len(ran) > 0 && s.replicas.noteSurvey(route, ran[0].Reply.replication) {
+	if ran := succeeded(calls); len(ran) > 0 && s.replicas.noteInfo(route, ran[0].Reply.replication) {
 		failAll(ran, errUnconfirmed)
 	}
 }
 
-// exchangeAndWait sends calls, and then WAIT for n replicas. That counts only the
+// exchangeAndWait sends calls, and then WAIT. That counts only the
 // writes of its own connection.
-func (s *Sender) exchangeAndWait(ctx context.Context, route backend.Route, calls []*Call, n int) {
+func (s *Sender) exchangeAndWait(ctx context.Context, route backend.Route, calls []*Call, plan waitPlan) {
 	for _, c := range calls {
 		c.expectCopy() // so that it writes
 	}
-	wait := redis.NewCmd(ctx, "wait", n, confirmWithin.Milliseconds())
+	wait := redis.NewCmd(ctx, "wait", plan.replicas, plan.within.Milliseconds())
 	cmds := append(commands(ctx, calls, true), noResend{wait})
 	began := time.Now()
-	if err := s.backend.SendInOrder(ctx, route, cmds, confirmWithin); refused(err) {
+	if err := s.backend.ExecInOrder(ctx, route, cmds, confirmWithin); refused(err) {
 		s.exchangePlain(ctx, route, calls, true)
 		wait.SetErr(err)
 	} else if err != nil {
@@ -61,7 +66,7 @@ func (s *Sender) exchangeAndWait(ctx context.Context, route backend.Route, calls
 		s.receive(calls, cmds)
 	}
 	if ran := succeeded(calls); len(ran) > 0 {
-		failAll(ran, s.judgeWait(route, ran[0], wait, n, time.Since(began)))
+		failAll(ran, s.judgeWait(route, ran[0], wait, plan, time.Since(began)))
 	}
 }
 
@@ -77,15 +82,15 @@ func keepReplies(cmds []redis.Cmder) {
 
 // judgeWait returns the error, if any, for the calls that went before a WAIT, of
 // which c is one.
-func (s *Sender) judgeWait(route backend.Route, c *Call, wait *redis.Cmd, n int, took time.Duration) error {
+func (s *Sender) judgeWait(route backend.Route, c *Call, wait *redis.Cmd, plan waitPlan, took time.Duration) error {
 	confirmed, err := wait.Int()
 	var why string
 	switch {
-	case err == nil && confirmed >= n:
+	case err == nil && confirmed >= plan.replicas:
 		s.replicas.noteConfirmed(route)
 		return nil
 	case err == nil:
-		why = fmt.Sprintf("%d of %d answered within %v", confirmed, n, confirmWithin)
+		why = fmt.Sprintf("%d of %d answered within %v", confirmed, plan.replicas, plan.within)
 	case refused(err):
 		why = "Redis refuses to wait: " + err.Error()
 	default:
@@ -94,10 +99,10 @@ func (s *Sender) judgeWait(route backend.Route, c *Call, wait *redis.Cmd, n int,
 		if errors.Is(err, os.ErrDeadlineExceeded) && took < 2*confirmWithin {
 			c.waited += took
 		}
-		if c.waited < confirmWithin {
+		if c.waited < plan.within {
 			return fmt.Errorf("%w: %w", errUnconfirmed, err)
 		}
-		why = fmt.Sprintf("none answered within %v", confirmWithin)
+		why = fmt.Sprintf("none answered within %v", plan.within)
 	}
 	if s.backend.Replicas != nil {
 		return fmt.Errorf("%w: %s", errTooFewReplicas, why)

@@ -6,8 +6,8 @@
 -- ARGV[2]  first   nothing has been sent under this number
 --          again   a copy may have run, or may still arrive; this one writes
 --                  something in any case, for a WAIT to count
---          settle  tell what became of the call, and never run it
--- ARGV[3]  "survey" to add the state of replication to the result, or empty
+--          inquire tell what became of the call, and never run it
+-- ARGV[3]  "info" to add the state of replication to the result, or empty
 -- Result   as in prelude.lua; only {now} if the call never ran, and now never will
 
 FIRST_KEY, FIRST_ARG = 2, 4
@@ -66,7 +66,7 @@ local function once(apply, expand)
   if SEND ~= 'first' then
     writing()
   end
-  if SEND == 'settle' then
+  if SEND == 'inquire' then
     call('SET', RECORD, NUMBER, 'PX', RECORD_MS)
     return {now}
   end

@@ -10,11 +10,16 @@ import (
 )
 
 const (
-	// surveyEvery is how often a call that does not wait asks about the replicas.
-	surveyEvery = time.Second
+	// confirmWithin is how long a call waits for replicas.
+	confirmWithin = time.Second
+
+	// infoEvery is how often a call that does not wait asks about the replicas.
+	infoEvery = time.Second
 
 	// guessEvery is how often a store that may not ask, or may not wait, tries waiting.
-	guessEvery = 10 * time.Minute
+	// Until that has worked it waits for guessWithin only, as there may be no replica.
+	guessEvery  = 10 * time.Minute
+	guessWithin = time.Second / 10
 )
 
 // A WaitState says whether calls to one master wait for a replica.
@@ -37,10 +42,11 @@ type replicas struct {
 }
 
 type master struct {
-	state      WaitState // empty until the first survey
-	logged     WaitState
-	nextSurvey time.Time
-	offset     int64 // of its replication stream, at the last survey
+	state    WaitState // empty until the first INFO
+	guessing bool      // that there is a replica
+	logged   WaitState
+	nextInfo time.Time
+	offset   int64 // of its replication stream, at the last INFO
 }
 
 // WaitStates returns the state of each master that has had a confirmed call.
@@ -51,7 +57,7 @@ func (s *Sender) WaitStates() []WaitState {
 	var states []WaitState
 	seen := make(map[backend.Route]bool)
 	for shard := range backend.Shard(backend.Shards) {
-		route := r.backend.Route(r.backend.Group(shard))
+		route := r.backend.Route(r.backend.CallShard(shard))
 		if m := r.masters[route]; m != nil && m.state != "" && !seen[route] {
 			states = append(states, m.state)
 		}
@@ -70,36 +76,40 @@ func (r *replicas) master(route backend.Route) *master {
 	return m
 }
 
-// plan returns how many replicas a call waits for, or else whether it asks about them.
-func (r *replicas) plan(route backend.Route) (wait int, survey bool) {
+// plan returns how a call waits for replicas, or else whether it asks about them.
+func (r *replicas) plan(route backend.Route) (wait waitPlan, askInfo bool) {
 	if n := r.backend.Replicas; n != nil {
-		return *n, false
+		return waitPlan{*n, confirmWithin}, false
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m := r.master(route)
-	if m.state == Waiting {
-		return 1, false
+	switch {
+	case m.state == Waiting && m.guessing:
+		return waitPlan{1, guessWithin}, false
+	case m.state == Waiting:
+		return waitPlan{1, confirmWithin}, false
 	}
-	return 0, time.Until(m.nextSurvey) <= 0
+	return waitPlan{}, time.Until(m.nextInfo) <= 0
 }
 
-// noteSurvey takes the answer to INFO replication, and reports whether calls wait now.
-func (r *replicas) noteSurvey(route backend.Route, info string) (waiting bool) {
-	found := parseSurvey(info)
+// noteInfo takes the answer to INFO replication, and reports whether calls wait now.
+func (r *replicas) noteInfo(route backend.Route, info string) (waiting bool) {
+	found := parseReplication(info)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m := r.master(route)
 	switch {
 	case !found.answered:
+		m.guessing = m.guessing || m.state != Waiting
 		m.state = Waiting
 	case found.replicas == 0:
 		m.state = NoReplicas
 	case m.state != Stopped, found.acknowledged > m.offset:
-		// One that fell behind has since received the last surveyed call.
+		// One that fell behind has since received the call that last asked.
 		m.state = Waiting
 	}
-	m.offset, m.nextSurvey = found.offset, time.Now().Add(surveyEvery)
+	m.offset, m.nextInfo = found.offset, time.Now().Add(infoEvery)
 	return m.state == Waiting
 }
 
@@ -112,9 +122,9 @@ func (r *replicas) noteConfirmed(route backend.Route) {
 	}
 }
 
-// stopWaiting takes the survey that went with a wait that failed.
+// stopWaiting takes the INFO that went with a wait that failed.
 func (r *replicas) stopWaiting(route backend.Route, info, why string, refused bool) {
-	found, pause := parseSurvey(info), surveyEvery
+	found, pause := parseReplication(info), infoEvery
 	if !found.answered || refused {
 		pause = guessEvery
 	}
@@ -123,7 +133,7 @@ func (r *replicas) stopWaiting(route backend.Route, info, why string, refused bo
 	}
 	r.mu.Lock()
 	m := r.master(route)
-	m.offset, m.nextSurvey = found.offset, time.Now().Add(pause)
+	m.offset, m.nextInfo = found.offset, time.Now().Add(pause)
 	news := m.become(Stopped)
 	r.mu.Unlock()
 	if news {
@@ -134,19 +144,19 @@ func (r *replicas) stopWaiting(route backend.Route, info, why string, refused bo
 // become changes the state, and reports whether the log has yet to hear of it.
 func (m *master) become(state WaitState) (news bool) {
 	news = m.logged != state
-	m.state, m.logged = state, state
+	m.state, m.logged, m.guessing = state, state, false
 	return news
 }
 
-// A survey is what INFO replication says on a master.
-type survey struct {
+// A replication is what INFO replication says on a master.
+type replication struct {
 	answered     bool
 	offset       int64
 	replicas     int   // that have a copy of the data
 	acknowledged int64 // the highest offset among them
 }
 
-func parseSurvey(info string) (s survey) {
+func parseReplication(info string) (s replication) {
 	for line := range strings.FieldsSeq(info) {
 		name, value, _ := strings.Cut(line, ":")
 		switch {
@@ -162,7 +172,7 @@ func parseSurvey(info string) (s survey) {
 }
 
 // addReplica reads "ip=10.0.0.2,port=6379,state=online,offset=42,lag=0".
-func (s *survey) addReplica(fields string) {
+func (s *replication) addReplica(fields string) {
 	online, offset := true, int64(0)
 	for field := range strings.SplitSeq(fields, ",") {
 		switch name, value, _ := strings.Cut(field, "="); name {

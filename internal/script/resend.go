@@ -21,22 +21,22 @@ const (
 
 var resendPauses = backoff.Policy{First: 2 * time.Millisecond, Max: time.Second / 8}
 
-// worthResending returns the calls to send again, ready for that.
-func (s *Sender) worthResending(calls []*Call, sends int, elapsed time.Duration) (again []*Call) {
+// finishOrPrepare finishes the calls that are not worth sending again, and returns the
+// others, ready for that.
+func (s *Sender) finishOrPrepare(calls []*Call, sends int, elapsed time.Duration) (again []*Call) {
 	for _, c := range calls {
-		if c.Err == nil {
-			continue
-		}
-		if sends < s.noteFailure(c) && elapsed < resendFor {
+		if c.Err != nil && sends < s.handleFailure(c) && elapsed < resendFor {
 			again = append(again, c)
+		} else {
+			s.finish(c)
 		}
 	}
 	return again
 }
 
-// noteFailure acts on what a call's error shows, and returns how often in all the
+// handleFailure acts on what a call's error shows, and returns how often in all the
 // call is worth sending.
-func (s *Sender) noteFailure(c *Call) (sends int) {
+func (s *Sender) handleFailure(c *Call) (sends int) {
 	const never, asOftenAsFits = 0, 1 << 30
 	switch err := c.Err; {
 	case errors.Is(err, ErrNotRun), errors.Is(err, errTooFewReplicas), backend.Closed(err):
@@ -45,7 +45,7 @@ func (s *Sender) noteFailure(c *Call) (sends int) {
 		c.InDoubt = true
 		c.expectCopy()
 		return asOftenAsFits
-	case hasPrefix(err, "CROSSSLOT") && c.Group == backend.AllShards:
+	case hasPrefix(err, "CROSSSLOT") && c.Shard == backend.AllShards:
 		s.backend.NoteSlots()
 		c.Err, c.InDoubt = ErrNotRun, false // no copy of it can run either
 		return never

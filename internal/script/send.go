@@ -28,55 +28,48 @@ func NewSender(b *backend.Backend) *Sender {
 // Backend returns the store's client, keys and settings.
 func (s *Sender) Backend() *backend.Backend { return s.backend }
 
-// Send leaves each call, all of one script, with a reply or an error. It resends
-// what is worth it until ctx ends, but a send that has begun blocks for as long as
-// the client lets it.
-func (s *Sender) Send(ctx context.Context, calls []*Call) {
-	began, sends, left := time.Now(), 0, calls
-	finished := resendPauses.Retry(ctx, func() bool {
-		s.sendOnce(ctx, left)
+// Send leaves each call with a reply or an error. Either all are inquiries, or all are
+// of one script. It resends what is worth it until ctx ends, but a send that has begun
+// blocks for as long as the client lets it. Before each resend it calls resending,
+// unless that is nil; some calls may be Finished by then.
+func (s *Sender) Send(ctx context.Context, calls []*Call, resending func()) {
+	began, sends := time.Now(), 0
+	resendPauses.Retry(ctx, func() (done bool) {
+		s.sendOnce(ctx, calls)
 		sends++
-		left = s.worthResending(left, sends, time.Since(began))
-		return len(left) == 0
-	})
-	if !finished {
-		for _, c := range left {
-			c.Err = ctx.Err() // not the socket's word for the same deadline
+		calls = s.finishOrPrepare(calls, sends, time.Since(began))
+		if len(calls) > 0 && resending != nil {
+			resending()
 		}
-	}
+		return len(calls) == 0
+	})
 	for _, c := range calls {
+		c.Err = ctx.Err() // not the socket's word for the same deadline
 		s.finish(c)
 	}
 }
 
-// SendDirect sends a call once, on the backend's impatient client, and reports
-// whether that has finished it. If not, pass it to Send.
-func (s *Sender) SendDirect(ctx context.Context, c *Call) (finished bool) {
-	var route backend.Route
-	var wait int
-	var survey bool
+// SendDirect sends a call once, with [backend.Backend.ExecDirect], unless it has to do
+// with replicas. If that leaves it not Finished, pass it to Send.
+func (s *Sender) SendDirect(c *Call) {
 	if c.needsReplicas() {
-		wait, survey = s.replicas.plan(route)
+		if wait, askInfo := s.replicas.plan(backend.Route{}); wait.replicas > 0 || askInfo {
+			return
+		}
 	}
-	client := s.backend.Impatient()
-	if client == nil || wait > 0 || survey {
-		return false
-	}
-	alone, cmd := []*Call{c}, c.command(ctx, false)
-	_ = client.Process(ctx, cmd) // it keeps its own error
+	alone, cmd := []*Call{c}, c.command(context.Background(), false)
+	s.backend.ExecDirect(cmd)
 	s.receive(alone, []redis.Cmder{cmd})
-	if needingSource(alone) != nil || s.worthResending(alone, 1, 0) != nil {
-		return false
+	if needingSource(alone) == nil {
+		s.finishOrPrepare(alone, 1, 0)
 	}
-	s.finish(c)
-	return true
 }
 
 func (s *Sender) finish(c *Call) {
-	c.Err = explain(c.Err)
+	c.Err, c.Finished = explain(c.Err), true
 	// The sequence of a call in doubt goes out of use, so that its record stays.
-	if c.script.once && c.how != sendSettle && !c.InDoubt {
-		s.sequences.release(c.Group, c.sequence)
+	if c.script.once && c.how != sendInquiry && !c.InDoubt {
+		s.sequences.release(c.Shard, c.sequence)
 	}
 }
 
@@ -84,14 +77,14 @@ func (s *Sender) finish(c *Call) {
 // its own resending. It always sends a pipeline, for which go-redis has connections
 // that single commands do not use.
 func (s *Sender) Try(ctx context.Context, calls []*Call) {
-	route, err := s.backend.Locate(ctx, calls[0].Group)
+	route, err := s.backend.Locate(ctx, calls[0].Shard)
 	if err != nil {
 		failAll(calls, err)
 		return
 	}
 	for len(calls) > 0 {
 		cmds := commands(ctx, calls, false)
-		s.backend.SendAll(ctx, route, cmds)
+		s.backend.ExecAll(ctx, route, cmds)
 		s.receive(calls, cmds)
 		if slices.ContainsFunc(calls, func(c *Call) bool { return c.Err != nil }) {
 			s.backend.Reroute()
@@ -107,7 +100,7 @@ func (s *Sender) sendOnce(ctx context.Context, calls []*Call) {
 		var route backend.Route
 		var together, others []*Call
 		for _, c := range calls {
-			located, err := s.backend.Locate(ctx, c.Group)
+			located, err := s.backend.Locate(ctx, c.Shard)
 			switch {
 			case err != nil:
 				c.Err = err
@@ -134,20 +127,20 @@ func (s *Sender) exchange(ctx context.Context, route backend.Route, calls []*Cal
 	}
 }
 
-func (s *Sender) exchangePlain(ctx context.Context, route backend.Route, calls []*Call, survey bool) {
-	cmds := commands(ctx, calls, survey)
+func (s *Sender) exchangePlain(ctx context.Context, route backend.Route, calls []*Call, askInfo bool) {
+	cmds := commands(ctx, calls, askInfo)
 	if len(cmds) == 1 {
-		s.backend.Send(ctx, route, cmds[0])
+		s.backend.Exec(ctx, route, cmds[0])
 	} else {
-		s.backend.SendAll(ctx, route, cmds)
+		s.backend.ExecAll(ctx, route, cmds)
 	}
 	s.receive(calls, cmds)
 }
 
-func commands(ctx context.Context, calls []*Call, survey bool) []redis.Cmder {
+func commands(ctx context.Context, calls []*Call, askInfo bool) []redis.Cmder {
 	cmds := make([]redis.Cmder, len(calls), len(calls)+1)
 	for i, c := range calls {
-		cmds[i] = c.command(ctx, survey)
+		cmds[i] = c.command(ctx, askInfo)
 	}
 	return cmds
 }

@@ -244,7 +244,7 @@ func TestTheStoreStopsWaitingUntilAReplicaKeepsUpAgain(t *testing.T) {
 			assert.Equal(t, []script.WaitState{script.Stopped}, p.waitStates())
 			waits, surveys := waitCalls(t, servers.admin), 0
 			p.client.AddHook(hook{func(cmds []redis.Cmder) {
-				if slices.Contains(cmds[0].Args(), "survey") {
+				if slices.Contains(cmds[0].Args(), "info") {
 					surveys++
 				}
 			}})
@@ -363,4 +363,20 @@ func TestEachMasterOfAClusterIsWaitedForOnItsOwn(t *testing.T) {
 	assert.Equal(t, affected, putInEach(hidden))
 	assert.Zero(t, putInEach(lenient))
 	assert.ElementsMatch(t, []script.WaitState{script.Stopped, script.Waiting, script.Waiting}, lenient.waitStates())
+}
+
+func TestShortDeadlinesDoNotKeepTheStoreWaitingForADeadReplica(t *testing.T) {
+	eachClient(t, func(t *testing.T, kind clientKind) {
+		servers := startPair(t)
+		p := connect(t, at(servers.master), kind)
+		p.put("confirmed")
+		servers.replica.Kill()
+		q := p.queue("q")
+		until(t, "a put to succeed", func() bool {
+			ctx, cancel := context.WithTimeout(t.Context(), 400*milli)
+			defer cancel()
+			return q.After(ctx, "id", time.Hour, nil) == nil
+		})
+		until(t, "the report", func() bool { return p.log.count(logStopped) == 1 })
+	})
 }

@@ -2,11 +2,14 @@ package store_test
 
 import (
 	"context"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/memredis"
 	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/script"
@@ -226,4 +230,47 @@ func TestPingAsksEveryMasterOfACluster(t *testing.T) {
 		assert.ErrorIs(t, p.Ping(t.Context()), timer.ErrFull)
 		require.NoError(t, admin.ConfigSet(t.Context(), "maxmemory", "0").Err())
 	}
+}
+
+func TestASlotThatIsMovingHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 0)
+	ctx, p := t.Context(), newProcess(t, redis.NewClusterClient(cluster.Options()))
+	from, to := cluster.Servers[0].Client(), cluster.Servers[1].Client()
+
+	// Names on the first master, by slot.
+	names := make(map[int64]string)
+	for i := 0; len(names) < 8; i++ {
+		name := strconv.Itoa(i)
+		slot := from.ClusterKeySlot(ctx, p.inside().Backend().Key(backend.ShardOf(name), "", "")).Val()
+		if slot < 16384/3 {
+			names[slot] = name
+		}
+	}
+	moving := slices.Min(slices.Collect(maps.Keys(names)))
+	allow := func(ctx context.Context, slot int64) error {
+		_, _, err := p.RateLimit(names[slot]).Burst(1e6).Allow(ctx, time.Hour)
+		return err
+	}
+	require.NoError(t, allow(ctx, moving))
+	require.NoError(t, to.Do(ctx, "CLUSTER", "SETSLOT", moving, "IMPORTING", from.ClusterMyID(ctx).Val()).Err())
+	require.NoError(t, from.Do(ctx, "CLUSTER", "SETSLOT", moving, "MIGRATING", to.ClusterMyID(ctx).Val()).Err())
+	require.NoError(t, from.Migrate(ctx, "127.0.0.1", strings.Split(cluster.Servers[1].Addr(), ":")[1],
+		from.Keys(ctx, "*ratelimit:"+names[moving]).Val()[0], 0, time.Minute).Err())
+
+	waiting, stop := context.WithCancel(ctx)
+	var stuck, others sync.WaitGroup
+	for range 50 {
+		for slot := range names {
+			if slot == moving {
+				stuck.Go(func() { assert.ErrorIs(t, allow(waiting, slot), context.Canceled, "the others waited for it") })
+			} else {
+				others.Go(func() { assert.NoError(t, allow(ctx, slot)) })
+			}
+		}
+		time.Sleep(5 * milli)
+	}
+	others.Wait()
+	stop()
+	stuck.Wait()
 }

@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -84,7 +85,7 @@ func TestAHookThatBlocksHoldsUpNoCaller(t *testing.T) {
 		p := newProcess(t, redis.NewClient(server.Options()))
 		allow := claims()["Allow"]
 		require.NoError(t, ignoring(p.RateLimit("warm").OnceEvery(t.Context(), time.Hour, succeed)))
-		require.NotNil(t, p.inside().Backend().Impatient(), "this version of go-redis keeps its hooks elsewhere")
+		require.True(t, p.inside().Backend().CanExecDirect(), "this version of go-redis keeps its hooks elsewhere")
 
 		p.client.AddHook(hook{func([]redis.Cmder) { time.Sleep(time.Hour) }})
 		began := time.Now()
@@ -382,4 +383,99 @@ func TestLargeTasksOnASlowLinkHoldUpNoOthers(t *testing.T) {
 			})
 		})
 	}
+}
+
+// noDeadlines is a connection like an SSH tunnel's.
+type noDeadlines struct{ net.Conn }
+
+func (noDeadlines) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
+func (noDeadlines) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
+
+func TestAClientThatSetsNoDeadlinesIsGivenNone(t *testing.T) {
+	t.Parallel()
+	options := at(startPair(t).master)
+	options.ReadTimeout, options.WriteTimeout = -2, -2
+	through(func(conn net.Conn) net.Conn { return noDeadlines{conn} })(options)
+	p := newProcess(t, redis.NewClient(options))
+	p.prepare()
+	p.together(t.Context(), allCalls(), func(name string, err error, _ time.Duration) { assert.NoError(t, err, name) })
+	assert.Equal(t, 1, p.log.count(logWaiting))
+}
+
+// narrow is a connection that cannot send anything large in time.
+type narrow struct{ net.Conn }
+
+func (c narrow) Write(p []byte) (int, error) {
+	if len(p) > 100<<10 {
+		return 0, &net.OpError{Op: "write", Err: os.ErrDeadlineExceeded}
+	}
+	return c.Conn.Write(p)
+}
+
+func TestAPutThatIsTooLargeForTheLinkHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		q := newProcess(t, r.Client(through(func(conn net.Conn) net.Conn { return narrow{conn} }))).queue("q")
+		require.ErrorIs(t, q.After(t.Context(), "large", 0, make([]byte, 700<<10)), os.ErrDeadlineExceeded)
+		assert.NoError(t, q.After(t.Context(), "small", 0, nil))
+	})
+}
+
+func TestALoneCallerIsNotHeldByADialThatHangs(t *testing.T) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, server *memredis.Server) {
+		options := server.Options()
+		faults := redistest.NewFaults(options.Dialer)
+		defer faults.Close()
+		options.DialTimeout = time.Minute
+		options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := faults.Dial(ctx, network, addr)
+			if err != nil {
+				<-ctx.Done()
+			}
+			return conn, err
+		}
+		p := newProcess(t, redis.NewClient(options))
+		q := p.queue("q")
+		require.NoError(t, ignoring(q.Stats(t.Context())))
+		faults.Cut()
+		var callers sync.WaitGroup
+		for range 3 {
+			callers.Go(func() {
+				began := time.Now()
+				assert.Error(t, ignoring(q.Stats(context.Background())))
+				assert.LessOrEqual(t, time.Since(began), backend.MaxWait+time.Second)
+			})
+		}
+		callers.Wait()
+		time.Sleep(5 * time.Minute) // for the dials to end
+	})
+}
+
+func TestGivingUpOnOneConnectionFailsNoOtherCall(t *testing.T) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, server *memredis.Server) {
+		client := redis.NewClient(server.Options())
+		p := newProcess(t, client)
+		p.put("warm")
+		var calls, failures atomic.Int32
+		client.AddHook(hook{func([]redis.Cmder) {
+			if calls.Add(1) == 1 {
+				time.Sleep(time.Minute)
+			}
+			time.Sleep(100 * milli)
+		}})
+		q := p.queue("q")
+		var callers sync.WaitGroup
+		for i := range 500 {
+			callers.Go(func() {
+				if q.After(t.Context(), strconv.Itoa(i), time.Hour, nil) != nil {
+					failures.Add(1)
+				}
+			})
+			time.Sleep(31 * milli)
+		}
+		callers.Wait()
+		assert.EqualValues(t, 1, failures.Load())
+	})
 }
