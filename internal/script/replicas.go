@@ -16,8 +16,8 @@ const (
 	// infoEvery is how often a call that does not wait asks about the replicas.
 	infoEvery = time.Second
 
-	// guessEvery is how often a store that may not ask, or may not wait, tries waiting.
-	// Until that has worked it waits for guessWithin only, as there may be no replica.
+	// guessEvery is how often a store that may not ask, or may not wait, tries waiting
+	// again. It then waits for guessWithin only, as there may be no replica at all.
 	guessEvery  = 10 * time.Minute
 	guessWithin = time.Second / 10
 )
@@ -101,7 +101,7 @@ func (r *replicas) noteInfo(route backend.Route, info string) (waiting bool) {
 	m := r.master(route)
 	switch {
 	case !found.answered:
-		m.guessing = m.guessing || m.state != Waiting
+		m.guessing = m.guessing || m.state == Stopped
 		m.state = Waiting
 	case found.replicas == 0:
 		m.state = NoReplicas
