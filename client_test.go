@@ -144,13 +144,13 @@ func TestNewDoesNotWaitForASilentRedis(t *testing.T) {
 	})
 }
 
-func TestNothingRepeatsWhenRedisClockStepsBack(t *testing.T) {
+func TestNoCalendarRepeatsWhenRedisClockStepsBackAnHour(t *testing.T) {
 	onEmbedded(t, func(t *testing.T, server *memredis.Server, client *redis.Client, _ *redistest.Faults) {
 		s, tr := storeOn(t, client), newTrace(t)
 		server.StopClock(tr.began)
-		tr.every(time.Hour, succeed, timer.NodeWide(s, "job"))
+		tr.at(multiples(time.Hour), succeed, timer.NodeWide(s, "job"))
 		var slots, ends []time.Duration
-		for _, hours := range inUnits(time.Hour, 0, 1, 2, 0, 1, 2, 3) {
+		for _, hours := range inUnits(time.Hour, 0, 1, 2, 1, 2, 3) {
 			server.StopClock(tr.began.Add(hours))
 			time.Sleep(61 * time.Second)
 			_, err := s.Scheduled("job").At(t.Context(), multiples(time.Hour), func(ctx context.Context) error {

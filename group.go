@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/timer/timer/internal/alarm"
+	"github.com/timer/timer/internal/gate"
+	"github.com/timer/timer/internal/run"
 )
 
 // ErrGroupShutDown is the error for a timer that is started in a [Group] after
@@ -22,15 +24,19 @@ var ErrGroupShutDown = errors.New("timer: the Group has been shut down")
 //
 // Make one with [NewGroup], and start timers with [InGroup].
 type Group struct {
-	clock *alarm.Clock[Timer]
-	limit int
-	err   error // from a bad option
+	clock  *alarm.Clock[Timer]
+	limit  int
+	leases *gate.Gate // bounds those of its node-wide timers; nil without a limit
+	err    error      // from a bad option
 
 	mu      sync.Mutex
 	lasting scope // of the timers whose context cannot end
 	scopes  map[<-chan struct{}]*scope
 	size    int
 	drained chan struct{} // made by Shutdown, and closed when size is 0
+
+	callers       map[*Timer]struct{} // those whose callbacks have called Shutdown
+	othersDrained chan struct{}       // made with callers, and closed when only they are left
 }
 
 // A GroupOption is a setting for [NewGroup]. A bad one is an error for each
@@ -43,7 +49,9 @@ func (n maxConcurrent) configureGroup(g *Group) { g.limit = int(n) }
 
 // MaxConcurrent lets at most n of a group's timers run at once; the others wait
 // in the order in which they came due. The default, 0, is no limit. Cancel
-// callbacks and the pauses between retries do not count.
+// callbacks, the pauses between retries and waiting for Redis do not count. The
+// group's node-wide timers claim no more than n runs at a time, and leave the rest
+// to other processes.
 func MaxConcurrent(n int) GroupOption { return maxConcurrent(n) }
 
 // NewGroup returns an empty Group.
@@ -59,6 +67,9 @@ func NewGroup(opts ...GroupOption) *Group {
 	if g.limit < 0 {
 		g.err = fmt.Errorf("timer: MaxConcurrent must not be negative, but is %d", g.limit)
 	}
+	if g.limit > 0 {
+		g.leases = gate.New(g.limit)
+	}
 	g.clock, g.lasting.group = alarm.Shared(g.limit, (*Timer).ring), g
 	return g
 }
@@ -68,24 +79,34 @@ func NewGroup(opts ...GroupOption) *Group {
 // ends first, it cancels the runs in progress and returns ctx.Err() without
 // waiting for them. It may be called again, to wait some more.
 //
-// Called from one of the group's own callbacks, it waits until ctx ends.
+// One of the group's own callbacks may call it with its context, or one derived from
+// that. It then waits for all callbacks but those that have done so.
 func (g *Group) Shutdown(ctx context.Context) error {
 	g.mu.Lock()
 	if g.drained == nil {
-		if g.drained = make(chan struct{}); g.size == 0 {
-			close(g.drained)
-		}
+		g.drained = make(chan struct{})
+		g.noteDrained()
 	}
+	drained := g.drained
 	g.mu.Unlock()
 
+	var caller *Timer
+	runs := run.Enclosing(ctx)
 	for _, t := range g.members() {
 		t.shutdown(nil)
+		if len(runs) > 0 && t.isRunning(runs) {
+			caller = t
+		}
+	}
+	if caller != nil {
+		drained = g.addCaller(caller)
 	}
 	select {
-	case <-g.drained:
+	case <-drained:
+		return nil
 	case <-ctx.Done():
 	}
-	left := g.members()
+	left := slices.DeleteFunc(g.members(), func(t *Timer) bool { return t == caller })
 	if len(left) == 0 {
 		return nil
 	}
@@ -93,6 +114,44 @@ func (g *Group) Shutdown(ctx context.Context) error {
 		t.shutdown(context.Cause(ctx))
 	}
 	return ctx.Err()
+}
+
+// isRunning reports whether one of the runs is this timer's. It takes the lock.
+func (t *Timer) isRunning(runs []*run.Context) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Contains(runs, t.running)
+}
+
+// addCaller returns the channel that a timer's callback waits on in Shutdown.
+func (g *Group) addCaller(t *Timer) chan struct{} {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.callers == nil {
+		g.callers, g.othersDrained = make(map[*Timer]struct{}), make(chan struct{})
+	}
+	g.callers[t] = struct{}{}
+	g.noteDrained()
+	return g.othersDrained
+}
+
+// noteDrained releases the calls of Shutdown that have nothing left to wait for. It
+// expects the lock to be held.
+func (g *Group) noteDrained() {
+	if g.drained != nil && g.size == 0 {
+		closeOnce(g.drained)
+	}
+	if g.callers != nil && g.size <= len(g.callers) {
+		closeOnce(g.othersDrained)
+	}
+}
+
+func closeOnce(ch chan struct{}) {
+	select {
+	case <-ch:
+	default:
+		close(ch)
+	}
 }
 
 // A Member describes one timer of a [Group] at one moment.
@@ -115,11 +174,11 @@ func (g *Group) Timers() []Member {
 	statuses := make([]Member, 0, len(members))
 	g.clock.Sync()
 	for _, t := range members {
-		t.mu.Lock()
+		t.lock()
 		if next := t.next(); t.phase != closed {
 			statuses = append(statuses, Member{
 				Name: t.name, Next: next, Running: t.running != nil, Paused: t.paused,
-				Runs: t.runs, Failures: t.failures, LastDuration: t.last, TotalDuration: t.total,
+				Runs: t.runs, Failures: int64(t.failures), LastDuration: t.last, TotalDuration: t.total,
 			})
 		}
 		t.mu.Unlock()
@@ -136,109 +195,4 @@ func (g *Group) members() []*Timer {
 		members = s.appendTo(members)
 	}
 	return members
-}
-
-// A scope is the timers that one context ends. Watching a context costs more
-// than a timer does, so a Group watches each only once.
-type scope struct {
-	group   *Group // nil for a timer that is alone
-	done    <-chan struct{}
-	unwatch func() bool
-	newest  *Timer
-}
-
-// membership is a timer's place in a scope. The group's lock guards the links.
-type membership struct {
-	scope        *scope // nil for a timer that is alone, if its context cannot end
-	older, newer *Timer
-}
-
-func (s *scope) appendTo(timers []*Timer) []*Timer {
-	for t := s.newest; t != nil; t = t.older {
-		timers = append(timers, t)
-	}
-	return timers
-}
-
-// join gives a new timer its clock, and has its context watched. It is called
-// without the timer's lock.
-func (t *Timer) join() error {
-	if t.scope != nil {
-		return t.scope.group.add(t)
-	}
-	t.alarm.Init(alarm.Alone(t, (*Timer).ring), t)
-	if t.ctx.Done() != nil {
-		t.scope = &scope{unwatch: context.AfterFunc(t.ctx, t.contextEnded)}
-	}
-	return nil
-}
-
-// leave undoes join.
-func (t *Timer) leave() {
-	switch s := t.scope; {
-	case s == nil:
-	case s.group == nil:
-		s.unwatch()
-	default:
-		s.group.remove(t)
-	}
-}
-
-func (g *Group) add(t *Timer) error {
-	t.alarm.Init(g.clock, t)
-	done := t.ctx.Done()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.drained != nil {
-		return ErrGroupShutDown
-	}
-	if done != nil {
-		if t.scope = g.scopes[done]; t.scope == nil {
-			t.scope = g.watch(t.ctx)
-		}
-	}
-	if t.older = t.scope.newest; t.older != nil {
-		t.older.newer = t
-	}
-	t.scope.newest = t
-	g.size++
-	return nil
-}
-
-// watch returns a new scope. A timer that joins it after ctx has ended sees that
-// for itself, before its first run.
-func (g *Group) watch(ctx context.Context) *scope {
-	s := &scope{group: g, done: ctx.Done()}
-	g.scopes[s.done] = s
-	s.unwatch = context.AfterFunc(ctx, func() {
-		g.mu.Lock()
-		timers := s.appendTo(nil)
-		g.mu.Unlock()
-		for _, t := range timers {
-			t.contextEnded()
-		}
-	})
-	return s
-}
-
-func (g *Group) remove(t *Timer) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	s := t.scope
-	if t.older != nil {
-		t.older.newer = t.newer
-	}
-	if t.newer != nil {
-		t.newer.older = t.older
-	} else {
-		s.newest = t.older
-	}
-	t.older, t.newer = nil, nil
-	if s.newest == nil && s != &g.lasting {
-		s.unwatch()
-		delete(g.scopes, s.done)
-	}
-	if g.size--; g.size == 0 && g.drained != nil {
-		close(g.drained)
-	}
 }

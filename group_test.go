@@ -98,7 +98,8 @@ func TestShutdownCancelsRunsAtItsDeadline(t *testing.T) {
 		assert.False(t, isDone(stuck))
 		require.NoError(t, g.Shutdown(t.Context()))
 		assert.True(t, isDone(stuck))
-		assert.Empty(t, tr.reported())
+		assert.Len(t, tr.reported(), 1)
+		assert.Equal(t, 1, tr.reportsOf("stuck"))
 	})
 }
 

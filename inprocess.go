@@ -1,241 +1,278 @@
 package timer
 
 import (
+	"context"
+	"math"
 	"math/rand/v2"
 	"time"
 
 	"github.com/timer/timer/internal/alarm"
-	"github.com/timer/timer/internal/calendar"
+	"github.com/timer/timer/internal/slots"
 )
 
 // wallCheck is the longest that a calendar timer sleeps. Sleep is measured by
 // the monotonic clock, which knows nothing of a suspend or a step.
 const wallCheck = time.Minute
 
-// inProcess is the source of a timer that keeps its own slots. They lie on one
-// of two lines: the monotonic clock for an interval, and Unix time for a
-// calendar. A position is the present on that line.
-type inProcess struct{}
+// A plan is a timer's settings, and how far it has got if it keeps its own slots.
+// Those lie on one of two lines: the monotonic clock for an interval, and Unix time
+// for a calendar. A position is the present on that line. The timer's lock guards
+// what changes.
+type plan struct {
+	previous alarm.Instant // the slot of the last run, or alarm.Never
+	asked    alarm.Instant // when a pending RunNow was called, or alarm.Never
 
-func (t *Timer) position(now alarm.Instant) alarm.Instant {
-	if t.calendar != nil {
-		return t.calendar.now()
+	interval time.Duration
+	*extras
+	recurring, fixedDelay, catchUpAll, reusable bool
+
+	paused    bool
+	immediate bool          // the next slot is the immediate one, which has no jitter
+	slot      alarm.Instant // the next, or alarm.Never
+	jitter    time.Duration
+}
+
+// inProcess is the source of a timer that keeps its own slots, and their series.
+type inProcess plan
+
+// A pendingRun is a run that may have further attempts.
+type pendingRun struct {
+	planned, previous time.Time
+	began             alarm.Instant // the position at its first attempt
+	extra             bool
+	failures          int
+	retryAt           alarm.Instant
+}
+
+func (p *inProcess) policy() slots.Policy {
+	return slots.Policy{CatchUpAll: p.catchUpAll, Jitter: p.jitter, MaxLateness: p.maxLateness}
+}
+
+// After implements slots.Series.
+func (p *inProcess) After(at alarm.Instant) (slot alarm.Instant, ok bool) {
+	switch {
+	case p.calendar != nil:
+		slot = p.calendar.after(at)
+	case !p.recurring:
+		slot = alarm.Never
+	case at == p.slot:
+		slot = at.Add(p.interval)
+	default:
+		slot = p.Latest(p.slot, at).Add(p.interval)
+	}
+	return slot, slot != alarm.Never
+}
+
+// Latest implements slots.Series.
+func (p *inProcess) Latest(first, until alarm.Instant) alarm.Instant {
+	if p.calendar != nil {
+		return p.calendar.latest(first, until)
+	}
+	return first.Add(max(until.Sub(first), 0).Truncate(p.interval))
+}
+
+func (p *inProcess) position(now alarm.Instant) alarm.Instant {
+	if p.calendar != nil {
+		return p.calendar.now()
 	}
 	return now
 }
 
-func (t *Timer) timeOf(slot alarm.Instant) time.Time {
+func (p *inProcess) timeOf(clock *clock, slot alarm.Instant) time.Time {
 	switch {
 	case slot == alarm.Never:
 		return time.Time{}
-	case t.calendar != nil:
-		return t.calendar.time(slot)
+	case p.calendar != nil:
+		return p.calendar.time(slot)
 	}
-	return t.alarm.Clock().Time(slot)
-}
-
-func (t *Timer) planFirst(now alarm.Instant) {
-	if t.jitter > 0 {
-		t.jitter = rand.N(t.jitter) //nolint:gosec // Jitter is no secret.
-	}
-	switch at := t.position(now); {
-	case t.immediate:
-		t.slot = at
-	case t.calendar != nil:
-		t.slot = t.calendar.after(at)
-	default:
-		t.slot = at.Add(t.interval)
-	}
+	return clock.Time(slot)
 }
 
 // due returns the position at which the next slot runs.
-func (t *Timer) due() alarm.Instant {
-	if t.immediate {
-		return t.slot
+func (p *inProcess) due() alarm.Instant {
+	if p.immediate {
+		return p.slot
 	}
-	return t.slot.Add(t.jitter)
+	return p.slot.Add(p.jitter)
 }
 
-// following returns the slot after slot.
-func (t *Timer) following(slot alarm.Instant) alarm.Instant {
+func (p *inProcess) start(now alarm.Instant) {
+	if p.jitter > 0 {
+		p.jitter = rand.N(p.jitter) //nolint:gosec // Jitter is no secret.
+	}
+	switch at := p.position(now); {
+	case p.immediate:
+		p.slot = at
+	case p.calendar != nil:
+		p.slot = p.calendar.after(at)
+	default:
+		p.slot = at.Add(p.interval)
+	}
+}
+
+func (p *inProcess) sleep(now alarm.Instant) (until alarm.Instant, more bool) {
 	switch {
-	case t.calendar != nil:
-		return t.calendar.after(slot)
-	case t.recurring:
-		return slot.Add(t.interval)
+	case p.asked != alarm.Never:
+		return now, true
+	case p.retrying != nil:
+		until = min(p.retrying.retryAt, p.retriesEnd(now))
+	case p.paused:
+		until = alarm.Never
+	default:
+		until = p.instantOf(p.due(), now)
 	}
-	return alarm.Never
+	if p.calendar != nil && until != alarm.Never {
+		until = min(until, now.Add(wallCheck))
+	}
+	return until, p.slot != alarm.Never || p.reusable || p.retrying != nil
 }
 
-// skipTo makes the next slot the latest that runs no later than until.
-func (t *Timer) skipTo(until alarm.Instant) {
-	until = until.Add(-t.jitter)
-	if until <= t.slot || !t.recurring {
-		return
+// instantOf returns when a position will be the present, by the monotonic clock.
+func (p *inProcess) instantOf(position, now alarm.Instant) alarm.Instant {
+	if p.calendar == nil || position == alarm.Never {
+		return position
 	}
-	latest := t.slot
-	if t.calendar != nil {
-		latest = t.calendar.latest(t.slot, until)
-	} else {
-		latest = latest.Add(until.Sub(t.slot).Truncate(t.interval))
-	}
-	if latest != t.slot {
-		t.slot, t.immediate = latest, false
-	}
+	return now.Add(position.Sub(p.calendar.now()))
 }
 
-// skipPast drops every slot that runs no later than until.
-func (t *Timer) skipPast(until alarm.Instant) {
-	if t.due() <= until {
-		t.skipTo(until)
-		t.slot, t.immediate = t.following(t.slot), false
+func (p *inProcess) claim(parent context.Context, clock *clock, now alarm.Instant) attempt {
+	at := p.position(now)
+	if p.calendar != nil && p.calendar.takeStepBack() {
+		p.rewind(at)
 	}
-}
+	if p.retrying != nil && (p.asked != alarm.Never || now >= p.retriesEnd(now)) {
+		p.endRun(now)
+	}
+	if p.retrying != nil {
+		return p.claimRetry(parent, now)
+	}
 
-func (inProcess) claim(t *Timer, now alarm.Instant) attempt {
-	at := t.position(now)
-	if t.calendar != nil && t.calendar.steppedBack() {
-		t.rewind(at)
-	}
-	// Of a slot and a RunNow that are both due, the older goes first.
-	if !t.paused && t.due() <= min(at, t.asked) {
-		return t.claimSlot(at, now)
-	}
-	if asked := t.asked; asked != alarm.Never {
-		t.asked = alarm.Never
-		return t.firstAttempt(asked, now, max(at.Sub(asked), 0))
-	}
-	return attempt{}
-}
-
-func (t *Timer) claimSlot(at, now alarm.Instant) attempt {
-	following := t.following(t.slot)
-	if !t.catchUpAll && following.Add(t.jitter) <= at {
-		t.skipTo(at)
-		following = t.following(t.slot)
-	}
-	late := at.Sub(t.due())
-	if t.maxLateness > 0 && late > t.maxLateness {
-		t.skipPast(at.Add(-t.maxLateness - 1))
+	slot, previous, late, extra := p.asked, p.previous, max(at.Sub(p.asked), 0), true
+	switch due := p.due(); {
+	case !p.paused && due <= at && (p.asked == alarm.Never || slots.BeforeExtra(due, p.asked)):
+		choice := slots.Choose(p.policy(), p, p.slot, due, at)
+		p.slot, p.immediate = choice.Next, false
+		if choice.Skipped {
+			p.news = append(p.news, slots.SkipReport(p.timeOf(clock, choice.Slot), choice.Late))
+			return attempt{}
+		}
+		slot, late, extra = choice.Slot, choice.Late, false
+		p.noteRun(slot, at)
+	case p.asked != alarm.Never:
+		p.asked = alarm.Never
+	default:
 		return attempt{}
 	}
-	a := t.firstAttempt(t.slot, now, late)
-	t.previous, t.slot, t.immediate = t.slot, following, false
-	if t.fixedDelay {
-		t.slot = alarm.Never
+
+	a := newAttempt(parent, late)
+	a.info.Planned, a.info.Previous, a.info.Attempt = p.timeOf(clock, slot), p.timeOf(clock, previous), 1
+	if p.retry.Attempts > 1 {
+		p.retrying = &pendingRun{planned: a.info.Planned, previous: a.info.Previous, began: at, extra: extra, retryAt: alarm.Never}
 	}
 	return a
 }
 
-func (t *Timer) firstAttempt(slot, now alarm.Instant, late time.Duration) attempt {
-	a := t.attempt(now, late)
-	a.info.Name, a.info.Attempt = t.name, 1
-	a.info.Planned, a.info.Previous = t.timeOf(slot), t.timeOf(t.previous)
+// noteRun notes that the run for a slot begins at the given position.
+func (p *inProcess) noteRun(slot, at alarm.Instant) {
+	p.previous = slot
+	if p.fixedDelay {
+		p.slot = alarm.Never
+	}
+	if p.calendar != nil {
+		p.calendar.lastRun = at
+	}
+}
+
+func (p *inProcess) claimRetry(parent context.Context, now alarm.Instant) attempt {
+	r := p.retrying
+	if now < r.retryAt {
+		return attempt{}
+	}
+	a := newAttempt(parent, now.Sub(r.retryAt))
+	a.info.Planned, a.info.Previous, a.info.Attempt = r.planned, r.previous, r.failures+1
+	r.retryAt = alarm.Never
 	return a
 }
 
-// rewind brings back the slots that the wall clock has put in the future again,
-// as far as none of them has run.
-func (t *Timer) rewind(at alarm.Instant) {
-	switch {
-	case t.immediate:
-		t.slot = at
-	case t.previous == alarm.Never:
-		t.slot = min(t.slot, t.calendar.after(at))
-	default:
-		t.slot = min(t.slot, t.calendar.after(max(at, t.previous)))
-	}
-}
-
-func (inProcess) settle(t *Timer, _ result, now alarm.Instant) {
-	if t.fixedDelay && t.slot == alarm.Never { // or else Reset has planned the next run
-		t.slot = now.Add(t.interval)
-	}
-}
-
-func (p inProcess) wake(t *Timer, now alarm.Instant) (at alarm.Instant, more bool) {
-	at = p.nextSlot(t, now)
-	if t.calendar != nil && at != alarm.Never {
-		at = min(at, now.Add(wallCheck))
-	}
-	return at, t.slot != alarm.Never || t.reusable
-}
-
-func (inProcess) nextSlot(t *Timer, now alarm.Instant) alarm.Instant {
-	switch due := t.due(); {
-	case t.paused:
-		return alarm.Never
-	case t.calendar != nil && due != alarm.Never:
-		return now.Add(due.Sub(t.calendar.now()))
-	default:
-		return due
-	}
-}
-
-func (inProcess) next(t *Timer) time.Time { return t.timeOf(t.due()) }
-
-func (inProcess) resume(t *Timer, now alarm.Instant) {
-	if t.recurring {
-		t.skipPast(t.position(now))
-	}
-}
-
-func (inProcess) close() {}
-
-// A wallClock puts the slots of a Schedule on the line of Unix nanoseconds.
-type wallClock struct {
-	schedule *guardedSchedule
-	read     func() time.Time
-	zone     *time.Location // of the schedule's slots
-	far      time.Time      // the slot that lies beyond the end of the line
-
-	seen alarm.Instant // the last reading
-	back bool          // it was before the one before it
-}
-
-// endOfLine is in the year 2262.
-const endOfLine = alarm.Never - 1
-
-func (w *wallClock) now() alarm.Instant {
-	now := alarm.Instant(w.read().UnixNano())
-	w.seen, w.back = now, w.back || now < w.seen
-	return now
-}
-
-// steppedBack reports whether the clock has gone back since the last call.
-func (w *wallClock) steppedBack() bool {
-	back := w.back
-	w.back = false
-	return back
-}
-
-func (w *wallClock) time(slot alarm.Instant) time.Time {
-	switch {
-	case slot == endOfLine:
-		return w.far
-	case w.zone == nil:
-		return time.Unix(0, int64(slot))
-	}
-	return time.Unix(0, int64(slot)).In(w.zone)
-}
-
-func (w *wallClock) after(at alarm.Instant) alarm.Instant {
-	slot := calendar.Next(w.schedule, w.time(at))
-	if slot.IsZero() {
+// retriesEnd returns when a slot cuts short the pending run's retries. The slots that
+// it was catching up with when it began do not.
+func (p *inProcess) retriesEnd(now alarm.Instant) alarm.Instant {
+	due := p.due()
+	if p.paused {
 		return alarm.Never
 	}
-	if slot.After(time.Unix(0, int64(endOfLine))) {
-		w.far = slot
-		return endOfLine
+	if p.catchUpAll && !p.retrying.extra && due <= p.retrying.began {
+		slot, _ := slots.FirstDueAfter(p.policy(), p, p.slot, due, p.retrying.began)
+		due = slot.Add(p.jitter)
 	}
-	w.zone = slot.Location()
-	return alarm.Instant(slot.UnixNano())
+	return p.instantOf(due, now)
 }
 
-// latest returns the last slot from first to until.
-func (w *wallClock) latest(first, until alarm.Instant) alarm.Instant {
-	if slot := calendar.Latest(w.schedule, w.time(first), w.time(until)); !slot.IsZero() {
-		return alarm.Instant(slot.UnixNano())
+func (p *inProcess) finish(r result, now alarm.Instant) {
+	if p.retrying != nil && r.err != nil && !r.stopping {
+		left := time.Duration(math.MaxInt64)
+		if end := p.retriesEnd(now); end != alarm.Never {
+			left = end.Sub(now)
+		}
+		p.retrying.failures++
+		if pause, again := p.retry.Pause(p.retrying.failures, left); again {
+			p.retrying.retryAt = now.Add(pause)
+			return
+		}
 	}
-	return first
+	p.endRun(now)
 }
+
+// endRun follows the last attempt of a run.
+func (p *inProcess) endRun(now alarm.Instant) {
+	if p.retrying != nil {
+		p.retrying = nil
+	}
+	if p.fixedDelay && p.slot == alarm.Never { // or else Reset has planned the next run
+		p.slot = now.Add(p.interval)
+	}
+}
+
+// rewind brings back the slots that the wall clock has put in the future again. Those
+// that have run come back only if the step is too long to wait out.
+func (p *inProcess) rewind(at alarm.Instant) {
+	ahead := p.calendar.lastRun.Sub(at)
+	if slots.ClockWasWrong(ahead) {
+		p.news = append(p.news, slots.CalendarReport(ahead))
+	}
+	if !slots.WaitsOut(ahead) {
+		p.previous, p.calendar.lastRun = min(p.previous, at), at
+	}
+	switch {
+	case p.immediate:
+		p.slot = at
+	case p.previous == alarm.Never:
+		p.slot = min(p.slot, p.calendar.after(at))
+	default:
+		p.slot = min(p.slot, p.calendar.after(max(at, p.previous)))
+	}
+}
+
+func (p *inProcess) next(clock *clock) time.Time {
+	if r := p.retrying; r != nil && r.retryAt < p.retriesEnd(clock.Now()) {
+		return clock.Time(r.retryAt)
+	}
+	return p.timeOf(clock, p.due())
+}
+
+func (p *inProcess) resume(now alarm.Instant) {
+	if at := p.position(now); p.recurring && p.due() <= at {
+		p.slot, _ = slots.FirstDueAfter(p.policy(), p, p.slot, p.due(), at)
+		p.immediate = false
+	}
+}
+
+func (p *inProcess) runNow(now alarm.Instant) {
+	if p.asked == alarm.Never {
+		p.asked = p.position(now)
+	}
+}
+
+func (*inProcess) pause()     {}
+func (*inProcess) stop() bool { return true }
+func (*inProcess) close()     {}

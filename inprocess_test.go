@@ -93,20 +93,47 @@ func TestCalendarWaitsForAWallClockThatLags(t *testing.T) {
 	})
 }
 
-func TestCalendarRepeatsNoSlotWhenTheClockStepsBack(t *testing.T) {
+func TestCalendarWaitsOutAStepBackOfUpToAnHour(t *testing.T) {
+	tests := map[string]struct {
+		step             time.Duration
+		planned, started []time.Duration
+		report           string
+	}{
+		"a small step is no news": {time.Minute, inUnits(time.Hour, 10, 34), inUnits(time.Minute, 60, 25*60+1), ""},
+		"an hour repeats no slot": {time.Hour, inUnits(time.Hour, 10, 34), inUnits(time.Hour, 1, 26), "waits for it"},
+		"a longer one goes on":    {3 * time.Hour, inUnits(time.Hour, 10, 10, 34), inUnits(time.Hour, 1, 4, 28), "goes on with its next slot"},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			aloneAndGrouped(t, func(t *testing.T, tr *trace) {
+				clock := dailyAtTen(tr, 9*time.Hour)
+				tr.until(time.Hour + time.Second)
+				clock.step(-test.step)
+				tr.until(30 * time.Hour)
+				assert.Equal(t, test.planned, tr.planned())
+				assert.Equal(t, test.started, tr.started())
+				assert.Len(t, tr.reported(), min(len(test.report), 1))
+				assert.Len(t, tr.reported(), tr.reportsOf(test.report))
+			})
+		})
+	}
+}
+
+func TestCalendarGoesOnAfterARunUnderAClockThatWasAYearFast(t *testing.T) {
 	aloneAndGrouped(t, func(t *testing.T, tr *trace) {
 		clock := dailyAtTen(tr, 9*time.Hour)
-		tr.until(2 * time.Hour)
-		clock.step(-3 * time.Hour)
-		tr.until(30 * time.Hour)
-		assert.Equal(t, []time.Duration{10 * time.Hour, 34 * time.Hour}, tr.planned())
-		assert.Equal(t, []time.Duration{time.Hour, 28 * time.Hour}, tr.started())
+		tr.until(59 * time.Second)
+		clock.step(year)
+		tr.until(61 * time.Second)
+		clock.step(-year)
+		tr.until(26 * time.Hour)
+		assert.Equal(t, []time.Duration{year - 14*time.Hour, 10 * time.Hour, 34 * time.Hour}, tr.planned())
+		assert.Equal(t, 1, tr.reportsOf("the clock has been"))
 	})
 }
 
 func TestCalendarRecoversFromAClockThatWasFarAhead(t *testing.T) {
 	aloneAndGrouped(t, func(t *testing.T, tr *trace) {
-		const year = 365 * 24 * time.Hour
 		clock := dailyAtTen(tr, year)
 		clock.step(-year)
 		tr.until(11 * time.Hour)

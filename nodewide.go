@@ -3,12 +3,11 @@ package timer
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/timer/timer/internal/alarm"
 	"github.com/timer/timer/internal/backend"
-	"github.com/timer/timer/internal/backoff"
+	"github.com/timer/timer/internal/gate"
 	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/store"
 	"github.com/timer/timer/internal/turn"
@@ -19,215 +18,193 @@ const (
 	takeoverAttempts   = 3
 )
 
-// claimPauses lie between claims while Redis fails.
-var claimPauses = backoff.Policy{First: 50 * time.Millisecond, Max: 2 * time.Second}
+// A host is the timer, as its node-wide source sees it.
+type host interface {
+	// update calls change with the timer's lock, and then has the timer sleep anew.
+	update(change func(now alarm.Instant))
+	// addNews needs the lock.
+	addNews(err error)
+	// shutdown takes the lock.
+	shutdown(cause error)
+}
 
 // nodeWide is the source of a timer whose slots are in Redis. It decides nothing
-// about them: it asks, holds the lease during a run, and sleeps as it is told.
+// about them: it asks, holds the lease during an attempt, and sleeps as it is told.
+// Its calls to Redis are in nodewide_calls.go. They are made one at a time, on
+// goroutines of their own, while the timer waits.
 type nodeWide struct {
 	store *store.Store
 	name  string
 
-	// Only the goroutine that has the timer busy uses these.
-	slots       *turn.Slots
-	failures    int              // of claims, in a row
-	outages     backend.Throttle // of what OnError hears
-	stopHearing func()
-	leaveStore  func()
+	timer        host
+	slots        *turn.Slots
+	places       *gate.Gate // of a Group with MaxConcurrent, or nil
+	longestSleep time.Duration
+	fixedDelay   bool
+	logsOutages  bool             // there is no OnError
+	outages      backend.Throttle // of what OnError hears
+	stopHearing  func()
+	leaveStore   func()
 
 	// The timer's lock guards the rest.
-	resumed time.Time
-	poked   bool // the record may have changed since the last claim began
-	lease   *heldLease
-	look    alarm.Instant // when to claim next
-	slot    alarm.Instant // when the next slot runs
-	slotAt  time.Time     // the same, by Redis's clock
-	spent   bool          // no slot is left
+	local    turn.Local
+	poked    bool               // the record may have changed since the last claim began
+	calling  bool               // a call is waiting or under way
+	queued   *gate.Ticket       // a claim's, among those of the store
+	stopCall context.CancelFunc // leaves the call under way only a little longer
+	place    *gate.Ticket       // from when a run is seen to be due until its attempt ends
+	lease    *heldLease
+	failures int           // of calls, in a row
+	look     alarm.Instant // when to claim next
+	forSlot  bool          // that is the time of a slot
+	nextRun  time.Time     // by Redis's clock
+	spent    bool          // no slot is left
+	stopped  bool
 }
 
-func (t *Timer) isNodeWide() bool {
-	_, ok := t.source.(*nodeWide)
-	return ok
-}
-
-// A heldLease is the lease of one run, through all its attempts.
+// A heldLease is the lease of one attempt.
 type heldLease struct {
 	*turn.Grant
-	timer *Timer
-	lost  error // guarded by the timer's lock
+	timer host
+
+	// The timer's lock guards the rest.
+	granted alarm.Instant
+	run     *run.Context // nil until the attempt begins
+	cause   error        // why it was lost or revoked
 }
 
-// Cancel is how the lease's keeper says that it is lost.
+// Cancel is how the lease's keeper says that it is lost or revoked.
 func (l *heldLease) Cancel(cause error) {
-	t := l.timer
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if l.lost = cause; t.source.(*nodeWide).lease == l {
-		t.interrupt(cause)
-		t.arm(t.now())
+	l.timer.update(func(alarm.Instant) {
+		l.cause = cmp.Or(l.cause, cause)
+		if l.run != nil {
+			l.run.Cancel(cause)
+		}
+	})
+}
+
+// configure takes over the settings of a new timer.
+func (n *nodeWide) configure(timer host, p *plan, places *gate.Gate) {
+	shared := turn.Plan{
+		Interval: p.interval, Once: !p.recurring, Immediate: p.immediate,
+		FixedDelay: p.fixedDelay, CatchUpAll: p.catchUpAll,
+		Jitter: p.jitter, MaxLateness: p.maxLateness, Attempts: takeoverAttempts, Retry: p.retry,
 	}
+	if p.atMostOnce {
+		shared.Attempts = 1
+	}
+	n.longestSleep = cmp.Or(p.subInterval, defaultSubInterval)
+	if p.calendar != nil {
+		n.longestSleep = min(n.longestSleep, wallCheck)
+		shared.Schedule = p.calendar.schedule
+		// The schedule is asked during calls, which do not have the lock.
+		p.calendar.schedule.report = func(err error) { timer.update(func(alarm.Instant) { timer.addNews(err) }) }
+	}
+	n.timer, n.places, n.fixedDelay, n.logsOutages = timer, places, p.fixedDelay, p.onError == nil
+	n.slots = n.store.Turns().Turn(run.Timer, n.name).Slots(shared)
 }
 
 // open is called on a new timer, without its lock.
-func (n *nodeWide) open(t *Timer) {
-	plan := turn.Plan{
-		Interval: t.interval, Once: !t.recurring, Immediate: t.immediate,
-		FixedDelay: t.fixedDelay, CatchUpAll: t.catchUpAll,
-		Jitter: t.jitter, MaxLateness: t.maxLateness, Attempts: takeoverAttempts,
-	}
-	if t.calendar != nil {
-		plan.Schedule = t.calendar.schedule
-	}
-	if t.atMostOnce {
-		plan.Attempts = 1
-	}
-	n.slots = n.store.Turns().Turn(run.Timer, n.name).Slots(plan)
-	n.leaveStore = n.store.Backend().Join(func() { t.shutdown(context.Canceled) })
-	n.stopHearing = n.slots.Listen(func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		n.poked = true
-		t.arm(t.now())
-	})
+func (n *nodeWide) open() {
+	n.leaveStore = n.store.Backend().Join(func() { n.timer.shutdown(context.Canceled) })
+	n.stopHearing = n.slots.Listen(func() { n.timer.update(n.poke) })
 }
 
-func (n *nodeWide) close() {
-	n.stopHearing()
-	n.leaveStore()
-}
-
-func (n *nodeWide) local(t *Timer) turn.Local {
-	return turn.Local{Paused: t.paused, Resumed: n.resumed}
-}
-
-func (n *nodeWide) claim(t *Timer, now alarm.Instant) attempt {
-	local := n.local(t)
-	if local.RunNow = t.asked != alarm.Never; !local.RunNow && !n.poked && now < n.look {
-		return attempt{}
-	}
-	t.asked, n.poked = alarm.Never, false
-
-	var (
-		step  turn.Step
-		lease *heldLease
-		err   error
-	)
-	t.unlocked(func() {
-		// The end of the timer does not cut this short, so that a lease that is
-		// granted meanwhile is back in Redis before Done is closed.
-		if step, err = n.slots.Claim(context.Background(), local); step.Grant != nil {
-			lease = &heldLease{Grant: step.Grant, timer: t}
-			if err = lease.Hold(context.Background(), lease); err != nil {
-				lease.Return(context.Background())
-			}
-		}
-	})
-	if n.follow(t, step, err); err != nil || lease == nil {
-		return attempt{}
-	}
-	if t.ended() || lease.lost != nil {
-		t.unlocked(func() { lease.Return(context.Background()) })
-		n.poked = true
-		return attempt{}
-	}
-	n.lease = lease
-	a := t.attempt(t.now(), lease.Late)
-	*a.info = lease.Info
-	return a
-}
-
-func (n *nodeWide) settle(t *Timer, last result, _ alarm.Instant) {
-	lease, local, stopping := n.lease, n.local(t), t.ended()
-	n.lease = nil
-	ending := turn.Result{Outcome: last.outcome, Err: last.err}
-	if lease.lost != nil && !stopping {
-		ending.Outcome = run.Lost // also if that was between two attempts
-	}
-
-	var (
-		step turn.Step
-		err  error
-	)
-	t.unlocked(func() { step, err = n.slots.Finish(context.Background(), lease.Grant, ending, stopping, local) })
-	if last.outcome == run.Lost && errors.Is(err, ErrLeaseLost) && last.err != nil {
-		err = nil // the run's own error has said so
-	}
-	n.follow(t, step, err)
-}
-
-// follow plans the next claim by what Redis has said, and reports its news.
-func (n *nodeWide) follow(t *Timer, step turn.Step, err error) {
-	now, longest := t.now(), cmp.Or(t.subInterval, defaultSubInterval)
-	if t.calendar != nil {
-		longest = min(longest, wallCheck)
-	}
-	if err == nil {
-		n.outages.Reset()
-		n.failures, n.spent = 0, step.Ended
-		n.look, n.slot, n.slotAt = now.Add(min(step.Wait, longest)), alarm.Never, step.Next
-		if !step.Next.IsZero() {
-			n.slot = now.Add(step.NextIn)
-		}
-	} else {
-		n.failures++
-		n.look, n.spent = now.Add(min(claimPauses.Pause(n.failures), longest)), false
-	}
-
-	if backend.Closed(err) {
-		if err = nil; !t.ended() {
-			t.end(ReasonShutdown)
-		}
-	}
-	if step.Report != nil {
-		t.unlocked(func() { t.report(n.slots.Wrap(step.Report)) })
-	}
-	if err != nil {
-		t.unlocked(func() { n.reportFailure(t, err) })
+func (n *nodeWide) poke(alarm.Instant) {
+	n.poked = true
+	if n.lease != nil {
+		n.lease.Check()
 	}
 }
 
-// reportFailure is report for an error from Redis, which all the store's timers
-// may be having. It is called without the lock.
-func (n *nodeWide) reportFailure(t *Timer, err error) {
-	switch err = n.slots.Wrap(err); {
-	case errors.Is(err, ErrLeaseLost):
-		t.report(err)
-	case t.onError == nil:
-		n.store.Backend().LogOutage(err)
-	default:
-		if _, due := n.outages.Pass(); due {
-			t.report(err)
-		}
-	}
-}
+func (n *nodeWide) start(alarm.Instant) { n.poked = true }
 
-func (n *nodeWide) wake(t *Timer, now alarm.Instant) (at alarm.Instant, more bool) {
+func (n *nodeWide) sleep(now alarm.Instant) (until alarm.Instant, more bool) {
 	switch {
-	case n.lease != nil:
-		return n.nextSlot(t, now), true
+	case n.calling:
+		return alarm.Never, true
+	case n.lease != nil, n.hasPlace():
+		return now, true // a ring shows that the Group is not full
 	case n.poked:
-		return now, true
+		n.beginClaim(false)
+		return alarm.Never, true
 	}
 	return n.look, !n.spent
 }
 
-func (n *nodeWide) nextSlot(t *Timer, now alarm.Instant) alarm.Instant {
-	switch {
-	case n.lease != nil && n.lease.lost != nil:
-		return now
-	case t.fixedDelay:
-		return alarm.Never
+// hasPlace reports whether the Group has made room for one more lease.
+func (n *nodeWide) hasPlace() bool { return n.place != nil && n.place.Inside() }
+
+func (n *nodeWide) leavePlace() {
+	if n.place != nil {
+		n.place.Leave()
+		n.place = nil
 	}
-	return n.slot
 }
 
-func (n *nodeWide) next(t *Timer) time.Time {
-	if t.fixedDelay && n.lease != nil {
+func (n *nodeWide) claim(parent context.Context, _ *clock, now alarm.Instant) attempt {
+	l := n.lease
+	switch {
+	case n.calling:
+	case l == nil:
+		if place := n.hasPlace(); place || now >= n.look {
+			n.beginClaim(place)
+		}
+	case l.cause != nil, n.places != nil && n.slots.TooLate(l.Grant, now.Sub(l.granted)):
+		n.beginReturn()
+	default:
+		a := newAttempt(parent, l.Late+max(now.Sub(l.granted), 0))
+		*a.info = l.Info
+		l.run = a.ctx
+		return a
+	}
+	return attempt{}
+}
+
+func (n *nodeWide) finish(r result, _ alarm.Instant) {
+	n.leavePlace()
+	n.beginFinish(r)
+}
+
+// noteStuck makes the job failing, and returns the report. It is called during an
+// attempt, without the lock.
+func (n *nodeWide) noteStuck(err error) error {
+	n.timer.update(func(alarm.Instant) { n.lease.NoteStuck(err) })
+	return n.slots.Wrap(err)
+}
+
+func (n *nodeWide) next(*clock) time.Time {
+	if n.fixedDelay && n.lease != nil {
 		return time.Time{}
 	}
-	return n.slotAt
+	return n.nextRun
 }
 
-func (n *nodeWide) resume(*Timer, alarm.Instant) {
-	n.resumed, n.poked, n.slotAt = time.Now(), true, time.Time{}
+func (n *nodeWide) pause() { n.local.Paused = true }
+
+func (n *nodeWide) resume(alarm.Instant) {
+	n.local.Paused, n.local.Resumed = false, time.Now()
+	n.poked, n.nextRun = true, time.Time{}
+}
+
+func (n *nodeWide) runNow(alarm.Instant) { n.local.RunNow, n.poked = true, true }
+
+func (n *nodeWide) stop() (done bool) {
+	n.stopped = true
+	n.leavePlace()
+	switch {
+	case n.queued != nil && n.queued.Withdraw():
+		n.calling, n.queued = false, nil
+	case n.stopCall != nil:
+		n.stopCall()
+	case n.lease != nil:
+		n.beginReturn()
+	}
+	return !n.calling
+}
+
+func (n *nodeWide) close() {
+	n.leavePlace()
+	n.stopHearing()
+	n.leaveStore()
 }

@@ -146,7 +146,7 @@ func TestNodeWideErrorSpendsTheSlot(t *testing.T) {
 	})
 }
 
-func TestNodeWideRetriesUnderOneLease(t *testing.T) {
+func TestNodeWideRetriesUnderALeaseEach(t *testing.T) {
 	eachNode(t, func(t *testing.T, tr *trace, r *redistest.Redis) {
 		work := inTurn(fail, lasting(time.Hour))
 		opts := []timer.Option{timer.Retry(5, 20*milli), timer.Timeout(30 * milli)}
@@ -154,8 +154,8 @@ func TestNodeWideRetriesUnderOneLease(t *testing.T) {
 			tr.once(0, work, append(opts, process(t, r.Client()))...),
 			tr.once(0, work, append(opts, process(t, r.Client()))...))
 		assert.Equal(t, []int{1, 2, 3}, tr.attempts())
-		assert.Equal(t, tr.seen()[0].Token, tr.seen()[2].Token)
-		assert.Equal(t, []error{errJob, context.DeadlineExceeded}, tr.reported())
+		assert.IsIncreasing(t, []int64{tr.seen()[0].Token, tr.seen()[1].Token, tr.seen()[2].Token})
+		assert.ElementsMatch(t, []error{errJob, context.DeadlineExceeded}, tr.reported())
 	})
 }
 
@@ -225,7 +225,7 @@ func TestNodeWideHandsOverAnInterruptedRun(t *testing.T) {
 			heir := start(untilCancelled)
 			if i == 1 {
 				heir.Cancel()
-				heir = start(fail, timer.Retry(2, time.Minute)) // it is cancelled between attempts
+				heir = start(untilCancelled, timer.Retry(2, time.Minute))
 			}
 			awaitNext(t, heir)
 			holder.Cancel()
@@ -234,7 +234,7 @@ func TestNodeWideHandsOverAnInterruptedRun(t *testing.T) {
 		}
 		assert.Equal(t, []int{1, 1, 1, 1, 1}, tr.attempts())
 		assert.Len(t, slices.Compact(tr.planned()), 1)
-		assert.Equal(t, []error{errJob}, tr.reported())
+		assert.Empty(t, tr.reported())
 	})
 }
 

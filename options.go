@@ -7,6 +7,7 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/slots"
 )
 
 // An Option is a setting for [New], [Every], [At] or [Attach]. If one is given
@@ -20,31 +21,33 @@ func (o option) configureTimer(t *Timer) error { return o(t) }
 
 // extras is what only some timers need, kept apart so that the rest stay small.
 type extras struct {
-	source   source
+	nodeWide *nodeWide
 	calendar *wallClock
 	owner    owner
 
 	onCancel func(Reason)
 	onError  func(error)
 	observer run.Observer
+	watch    *run.Watch // if a run's context may end without the timer's doing
 
 	timeout, grace, maxLateness time.Duration
-	retryWait, subInterval      time.Duration
-	attempts                    int
+	subInterval                 time.Duration
+	retry                       slots.Retry
 	atMostOnce                  bool
 
-	// These two change, under the timer's lock.
-	retry      *retry
+	// These change, under the timer's lock.
+	retrying   *pendingRun
+	news       []error // to report
 	graceTimer *time.Timer
 }
 
 // noExtras stands in for the extras of a timer that has none. It is only read.
-var noExtras = extras{source: inProcess{}}
+var noExtras extras
 
 // own returns extras that belong to this timer, for writing.
 func (t *Timer) own() *extras {
 	if t.extras == &noExtras {
-		t.extras = new(noExtras)
+		t.extras = new(extras)
 	}
 	return t.extras
 }
@@ -89,30 +92,34 @@ func OnCancel(fn func(Reason)) Option {
 }
 
 // OnError sets where errors are reported, in place of [log/slog]. It gets the
-// error of each failed attempt as it was returned, a panic with its stack, and a
-// node-wide timer's trouble with Redis or its lease. It does not get the context
-// error of a run that was cancelled on purpose. The timer waits for fn to return.
+// error of each failed attempt as it was returned, a panic with its stack, word of a
+// stuck callback, a skipped slot or a clock that was wrong, and a node-wide timer's
+// trouble with Redis or its lease. It does not get the context error of a run that
+// was cancelled on purpose. The timer waits for fn to return.
 func OnError(fn func(error)) Option {
 	return option(func(t *Timer) error { t.own().onError = fn; return nil })
 }
 
 // Timeout ends the context of each attempt after d. The default, 0, is never.
-// A callback that ignores its context still holds up the timer's next run.
+// A callback that ignores its context still holds up the timer's next run. It is
+// reported as stuck after 15 seconds, or a node-wide one after the [LeaseTTL].
 func Timeout(d time.Duration) Option {
 	return option(func(t *Timer) error { return setDuration(&t.own().timeout, "Timeout", d) })
 }
 
 // Retry gives a run that fails or panics up to attempts tries in all. The first
 // pause is wait, and each further one is twice the last. The next slot, a
-// [Timer.RunNow] or the end of the timer cuts the retries short. A node-wide
-// timer keeps its lease while it waits.
+// [Timer.RunNow] or the end of the timer cuts the retries short.
+//
+// A node-wide timer keeps the count and the pause in Redis instead, so its retries
+// outlast its process, and any process may make the next attempt.
 func Retry(attempts int, wait time.Duration) Option {
 	return option(func(t *Timer) error {
 		if attempts < 1 {
 			return fmt.Errorf("timer: Retry counts attempts in all, so it needs at least 1, not %d", attempts)
 		}
-		t.own().attempts = attempts
-		return setDuration(&t.retryWait, "Retry wait", wait)
+		t.own().retry.Attempts = attempts
+		return setDuration(&t.retry.Wait, "Retry wait", wait)
 	})
 }
 
@@ -128,8 +135,8 @@ func CatchUpAll() Option {
 	return option(func(t *Timer) error { t.catchUpAll = true; return nil })
 }
 
-// MaxLateness skips a slot whose run would start more than d late. The default,
-// 0, is no limit.
+// MaxLateness skips a slot whose run would start more than d late, and reports
+// that. A node-wide timer is then late until a run succeeds. The default, 0, is no limit.
 func MaxLateness(d time.Duration) Option {
 	return option(func(t *Timer) error { return setDuration(&t.own().maxLateness, "MaxLateness", d) })
 }
@@ -160,9 +167,9 @@ func (o inGroup) configureTimer(t *Timer) error {
 // The slots are counted from the first start of the name, so a restart neither
 // resets nor repeats them, and a one-shot runs once, ever. A run spends its slot
 // even if it fails. If its process dies or loses the lease, another runs the
-// slot again, up to attempt 3, unless a later slot has come. A run that fails
-// after its timer has ended is handed over at once. While Redis cannot be
-// reached, nothing starts.
+// slot again, until that has happened three times or a later slot has come. A run
+// that fails after its timer has ended is handed over at once. While Redis cannot
+// be reached, nothing starts.
 func NodeWide(s *Store, name string) Option {
 	return option(func(t *Timer) error {
 		if s == nil || s.inside().Turns() == nil {
@@ -171,7 +178,7 @@ func NodeWide(s *Store, name string) Option {
 		if err := backend.CheckName("NodeWide name", name); err != nil {
 			return fmt.Errorf("timer: %w", err)
 		}
-		t.own().source = &nodeWide{store: s.inside(), name: name}
+		t.own().nodeWide = &nodeWide{store: s.inside(), name: name}
 		return nil
 	})
 }
@@ -233,16 +240,20 @@ func (t *Timer) configure(opts []Option) error {
 	if conflict := t.conflict(); conflict != "" {
 		return errors.New("timer: " + conflict)
 	}
-	if node, ok := t.source.(*nodeWide); ok {
+	if node := t.nodeWide; node != nil {
 		t.name = node.name
 		t.observer = run.Join(node.store.Backend().Observer, t.observer)
+		node.configure(t, &t.plan, t.leasePlaces())
+	}
+	if t.nodeWide != nil || t.timeout > 0 {
+		t.watch = t.newWatch()
 	}
 	return nil
 }
 
 // conflict says which options do not fit together, if any.
 func (t *Timer) conflict() string {
-	node, nodeWide := t.source.(*nodeWide)
+	node, nodeWide := t.nodeWide, t.nodeWide != nil
 	switch {
 	case t.immediate && !t.recurring:
 		return "Immediate needs a recurring timer; for one run at once, use an interval of 0"

@@ -27,7 +27,7 @@ type RateLimit struct {
 func (s *Store) RateLimit(name string) RateLimit { return RateLimit{s, name, 1} }
 
 // Burst returns the limit with room for n turns: [RateLimit.Allow] starts with
-// that many, and earns one back each period. OnceEvery does not use it.
+// that many, and earns one back each period. OnceEvery refuses more than one.
 func (r RateLimit) Burst(n int) RateLimit {
 	r.burst = n
 	return r
@@ -40,7 +40,7 @@ func (r RateLimit) Burst(n int) RateLimit {
 // Only success spends the turn, and it is recorded even if ctx has ended. After
 // an error, which is returned as it is, or a panic, the next call tries again.
 func (r RateLimit) OnceEvery(ctx context.Context, period time.Duration, fn Func) (ran bool, err error) {
-	t, err := r.store.turn(run.RateLimit, r.name, r.check(period), checkFunc(fn != nil))
+	t, err := r.store.turn(run.RateLimit, r.name, r.check(period), r.checkNoBurst(), checkFunc(fn != nil))
 	if err != nil {
 		return false, err
 	}
@@ -64,6 +64,13 @@ func (r RateLimit) check(period time.Duration) error {
 		return fmt.Errorf("period %v is not positive", period)
 	case r.burst < 1:
 		return fmt.Errorf("Burst(%d) allows nothing; it must be at least 1", r.burst)
+	}
+	return nil
+}
+
+func (r RateLimit) checkNoBurst() error {
+	if r.burst > 1 {
+		return fmt.Errorf("OnceEvery runs once per period, so it cannot use Burst(%d); leave that out, or use Allow", r.burst)
 	}
 	return nil
 }

@@ -1,11 +1,8 @@
 package timer
 
 import (
-	"fmt"
 	"log/slog"
-	"time"
 
-	"github.com/timer/timer/internal/calendar"
 	"github.com/timer/timer/internal/run"
 )
 
@@ -20,44 +17,25 @@ func (t *Timer) report(err error) {
 }
 
 func (t *Timer) log() *slog.Logger {
-	if node, ok := t.source.(*nodeWide); ok {
-		return node.store.Backend().Log()
+	if t.nodeWide != nil {
+		return t.nodeWide.store.Backend().Log()
 	}
 	return slog.Default()
 }
 
-// A guardedSchedule is a user's Schedule, which has run out once it has panicked.
-type guardedSchedule struct {
-	schedule   Schedule
-	broken     bool
-	unreported error
-}
+// addNews has err reported before the timer next sleeps. The timer has extras of its own.
+func (t *Timer) addNews(err error) { t.news = append(t.news, err) }
 
-func (g *guardedSchedule) Next(after time.Time) (slot time.Time) {
-	if !g.broken {
-		g.note(run.Catch(func() { slot = g.schedule.Next(after) }))
-	}
-	return slot
-}
-
-func (g *guardedSchedule) String() (words string) {
-	g.note(run.Catch(func() { words = calendar.Describe(g.schedule) }))
-	return words
-}
-
-func (g *guardedSchedule) note(failure error) {
-	if failure != nil && !g.broken {
-		g.broken, g.unreported = true, fmt.Errorf("timer: the Schedule failed, so the timer ends: %w", failure)
-	}
-}
-
-// scheduleFailed reports whether a panic of the schedule has still to be reported.
-func (t *Timer) scheduleFailed() bool {
-	return t.calendar != nil && t.calendar.schedule.unreported != nil
-}
-
-func (t *Timer) reportSchedule() {
-	err := t.calendar.schedule.unreported
-	t.calendar.schedule.unreported = nil
-	t.unlocked(func() { t.report(err) })
+// reportNews has a goroutine of its own, and a timer that is busy for it.
+func (t *Timer) reportNews() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	news := t.news
+	t.news = nil
+	t.unlocked(func() {
+		for _, err := range news {
+			t.report(err)
+		}
+	})
+	t.rest(t.now())
 }

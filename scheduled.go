@@ -3,6 +3,7 @@ package timer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/timer/timer/internal/run"
@@ -21,6 +22,8 @@ type Scheduled struct {
 	store *Store
 	name  string
 	loc   *time.Location
+
+	maxLateness time.Duration
 }
 
 // Scheduled returns the schedule with the given name.
@@ -29,6 +32,14 @@ func (s *Store) Scheduled(name string) Scheduled { return Scheduled{store: s, na
 // In returns the schedule with its times of day read in loc. The default is UTC.
 func (s Scheduled) In(loc *time.Location) Scheduled {
 	s.loc = loc
+	return s
+}
+
+// MaxLateness returns the schedule with a limit on how late a slot may start. A call
+// that comes more than d after the slot skips it. That is logged, and the job is late
+// until a run succeeds. The default, 0, is no limit.
+func (s Scheduled) MaxLateness(d time.Duration) Scheduled {
+	s.maxLateness = d
 	return s
 }
 
@@ -54,11 +65,18 @@ func (s Scheduled) WeeklyAt(ctx context.Context, at string, day time.Weekday, fn
 // Only success spends the slot, and it is recorded even if ctx has ended. After
 // an error, which is returned as it is, or a panic, the next call tries again.
 func (s Scheduled) At(ctx context.Context, sched Schedule, fn Func) (ran bool, err error) {
-	t, err := s.store.turn(run.Schedule, s.name, checkSchedule(sched), checkFunc(fn != nil))
+	t, err := s.store.turn(run.Schedule, s.name, s.check(), checkSchedule(sched), checkFunc(fn != nil))
 	if err != nil {
 		return false, err
 	}
-	return t.Scheduled(ctx, sched, fn)
+	return t.Scheduled(ctx, sched, s.maxLateness, fn)
+}
+
+func (s Scheduled) check() error {
+	if s.maxLateness < 0 {
+		return fmt.Errorf("MaxLateness(%v) is negative", s.maxLateness)
+	}
+	return nil
 }
 
 func checkSchedule(s Schedule) error {

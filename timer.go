@@ -3,6 +3,7 @@ package timer
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"sync"
 	"time"
 	"weak"
@@ -59,30 +60,21 @@ func (r Reason) String() string {
 type Timer struct {
 	// The order keeps what Reset needs together, and the size at 224 bytes.
 	membership
-	name     string
-	interval time.Duration
-	ctx      context.Context
-	*extras
-
-	recurring, fixedDelay, catchUpAll, reusable bool
+	name string
+	plan
+	ctx context.Context
 
 	// mu guards what follows it. The unexported methods expect it to be held,
 	// unless they say otherwise.
-	mu        sync.Mutex
-	phase     phase
-	reason    Reason // why it was cancelled; 0 if it was not
-	paused    bool
-	immediate bool // the next slot is the immediate one, which has no jitter
+	mu       sync.Mutex
+	phase    phase
+	reason   Reason // why it was cancelled; 0 if it was not
+	failures uint32 // attempts that were reported
+	alarm    alarm.Alarm[Timer]
 
-	slot   alarm.Instant // the next, or alarm.Never
-	jitter time.Duration
-	alarm  alarm.Alarm[Timer]
-
-	previous alarm.Instant // the slot of the last run, or alarm.Never
-	asked    alarm.Instant // when a pending RunNow was called, or alarm.Never
-	fn       Func
-	running  *run.Context
-	done     chan struct{} // made when someone asks
+	fn      Func
+	running *run.Context
+	done    chan struct{} // made when someone asks
 	tally
 }
 
@@ -104,15 +96,16 @@ func Every(ctx context.Context, interval time.Duration, fn Func, opts ...Option)
 
 // At starts a timer that calls fn at each slot of s, and ends by itself when s
 // has no more. It follows the wall clock across a suspend or a step, to within
-// a minute, and repeats no slot when the clock steps back. If s panics, that is
-// reported, and s has no more slots.
+// a minute, and waits out a step back of up to an hour, so as to repeat no slot. After
+// a longer one it goes on with its next slot. If s panics, that is reported, and s
+// has no more slots.
 func At(ctx context.Context, s Schedule, fn Func, opts ...Option) (*Timer, error) {
 	if s == nil {
 		return nil, backend.Invalidf("timer: At needs a Schedule, not nil")
 	}
 	t := newTimer(ctx, 0, fn)
 	t.recurring = true
-	t.own().calendar = &wallClock{schedule: &guardedSchedule{schedule: s}, read: time.Now}
+	t.own().calendar = &wallClock{schedule: &guardedSchedule{schedule: s, report: t.addNews}, read: time.Now}
 	return t.start(opts)
 }
 
@@ -122,9 +115,15 @@ func At(ctx context.Context, s Schedule, fn Func, opts ...Option) (*Timer, error
 //
 // Neither fn, ctx nor an option may refer to owner, or it stays alive. A method
 // expression such as (*Cache).Sweep is safe; the method value c.Sweep is not.
+//
+// An owner of zero size is refused, because it is never collected. One of under 16
+// bytes with no pointers may live for as long as its neighbours in memory do.
 func Attach[T any](ctx context.Context, owner *T, interval time.Duration, fn func(*T, context.Context) error, opts ...Option) (*Timer, error) {
 	if owner == nil {
 		return nil, backend.Invalidf("timer: Attach needs an owner, not nil")
+	}
+	if owned := reflect.TypeFor[T](); owned.Size() == 0 {
+		return nil, backend.Invalidf("timer: Attach needs an owner that can be collected, but %v has zero size; give it a field", owned)
 	}
 	if fn == nil {
 		return nil, errNoCallback
@@ -154,7 +153,7 @@ func (o weakOwner[T]) pin() any {
 // progress. It does not wait for that run; [Timer.Done] does. If the timer had
 // already ended, it does nothing and returns false.
 func (t *Timer) Cancel() bool {
-	t.mu.Lock()
+	t.lock()
 	defer t.mu.Unlock()
 	if t.ended() {
 		return false
@@ -172,11 +171,11 @@ func (t *Timer) Cancel() bool {
 // It does nothing and returns false if the timer has ended, is node-wide or is
 // on a calendar.
 func (t *Timer) Reset(d time.Duration) bool {
-	if t.calendar != nil || t.isNodeWide() {
+	if t.calendar != nil || t.nodeWide != nil {
 		return false
 	}
 	now := t.now()
-	t.mu.Lock()
+	t.lock()
 	defer t.mu.Unlock()
 	if t.ended() {
 		return false
@@ -194,22 +193,23 @@ func (t *Timer) Reset(d time.Duration) bool {
 // meanwhile runs then. A run that has begun goes on, with its retries. The slots
 // of a node-wide timer still run in other processes.
 func (t *Timer) Pause() {
-	t.mu.Lock()
+	t.lock()
 	defer t.mu.Unlock()
 	if !t.ended() {
 		t.paused = true
+		t.source().pause()
 		t.arm(t.now())
 	}
 }
 
 // Resume undoes [Timer.Pause]. A recurring timer goes on with its next slot.
 func (t *Timer) Resume() {
-	t.mu.Lock()
+	t.lock()
 	defer t.mu.Unlock()
 	if !t.ended() && t.paused {
 		now := t.now()
 		t.paused = false
-		t.source.resume(t, now)
+		t.source().resume(now)
 		t.arm(now)
 	}
 }
@@ -220,11 +220,11 @@ func (t *Timer) Resume() {
 // and it never becomes [Run.Previous]. For a node-wide timer it may run in any
 // process.
 func (t *Timer) RunNow() {
-	t.mu.Lock()
+	t.lock()
 	defer t.mu.Unlock()
-	if !t.ended() && t.asked == alarm.Never {
+	if !t.ended() {
 		now := t.alarm.Clock().Sync()
-		t.asked = t.position(now)
+		t.source().runNow(now)
 		t.arm(now)
 	}
 }
@@ -233,7 +233,7 @@ func (t *Timer) RunNow() {
 // the zero time if the timer is paused, idle or ended, or does not know yet: a
 // [FixedDelay] timer during a run, or a node-wide one before Redis has answered.
 func (t *Timer) Next() time.Time {
-	t.mu.Lock()
+	t.lock()
 	defer t.mu.Unlock()
 	t.alarm.Clock().Sync()
 	return t.next()
@@ -243,10 +243,7 @@ func (t *Timer) next() time.Time {
 	if t.ended() || t.paused {
 		return time.Time{}
 	}
-	if r := t.retry; r != nil && r.at < t.source.nextSlot(t, t.now()) {
-		return t.alarm.Clock().Time(r.at)
-	}
-	return t.source.next(t)
+	return t.source().next(t.alarm.Clock())
 }
 
 // Done returns a channel that is closed once the timer has ended and its
@@ -256,7 +253,8 @@ func (t *Timer) Done() <-chan struct{} {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.done == nil {
-		if t.done = make(chan struct{}); t.phase == closed {
+		t.done = make(chan struct{})
+		if t.phase == closed {
 			close(t.done)
 		}
 	}

@@ -14,7 +14,10 @@ import (
 	"github.com/timer/timer"
 )
 
-const milli = time.Millisecond
+const (
+	milli = time.Millisecond
+	year  = 365 * 24 * time.Hour
+)
 
 // A trace starts timers and notes what they do. Its times count from its start.
 type trace struct {

@@ -30,7 +30,8 @@ func (s *Store) SlidingWindow(name string) SlidingWindow { return SlidingWindow{
 // From says where a new name begins; a name that has begun ignores it. Without
 // From, or with the zero time, that is the latest complete window.
 func (w SlidingWindow) From(start time.Time) SlidingWindow {
-	if w.windows.From = start; !start.IsZero() && w.err == nil {
+	w.windows.From = start
+	if !start.IsZero() && w.err == nil {
 		w.err = checkEdge("From", start)
 	}
 	return w
@@ -38,7 +39,8 @@ func (w SlidingWindow) From(start time.Time) SlidingWindow {
 
 // Lag holds each window back until d after its end, for data that comes late.
 func (w SlidingWindow) Lag(d time.Duration) SlidingWindow {
-	if w.windows.Lag = d; d < 0 {
+	w.windows.Lag = d
+	if d < 0 {
 		w.err = fmt.Errorf("Lag(%v) is negative", d)
 	}
 	return w
@@ -46,7 +48,8 @@ func (w SlidingWindow) Lag(d time.Duration) SlidingWindow {
 
 // MaxWindows ends each call after n windows. By default there is no limit.
 func (w SlidingWindow) MaxWindows(n int) SlidingWindow {
-	if w.windows.Max = n; n < 1 {
+	w.windows.Max = n
+	if n < 1 {
 		w.err = fmt.Errorf("MaxWindows(%d) allows nothing; it must be at least 1", n)
 	}
 	return w

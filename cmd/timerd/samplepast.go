@@ -94,6 +94,6 @@ func (p *samplePast) visit(ctx context.Context, j sampleJob, schedule timer.Sche
 	if err := step.Grant.Hold(ctx, nil); err != nil {
 		return err
 	}
-	_, err = slots.Finish(ctx, step.Grant, turn.Result{Outcome: outcomes.Failed, Err: work(ctx)}, false, turn.Local{})
+	_, err = slots.Finish(ctx, step.Grant, turn.Result{Outcome: outcomes.Failed, Err: work(ctx)}, turn.Local{})
 	return err
 }

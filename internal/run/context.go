@@ -28,6 +28,17 @@ func From(ctx context.Context) Info {
 	return Info{}
 }
 
+// Enclosing returns the runs that ctx derives from, from the innermost outwards.
+func Enclosing(ctx context.Context) (runs []*Context) {
+	for {
+		c, ok := ctx.Value(infoKey{}).(*Context)
+		if !ok {
+			return runs
+		}
+		runs, ctx = append(runs, c), c.parent
+	}
+}
+
 // Context is the cancellable context of one run. Most callbacks never wait on
 // their context, so it links itself to its parent only when one asks.
 type Context struct {

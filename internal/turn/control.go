@@ -3,61 +3,140 @@ package turn
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/run"
 )
 
-// ErrNotFound says that a name has no record.
-var ErrNotFound = errors.New("no such job")
+// maxBackfills bounds the requests of RunSlot that wait.
+const maxBackfills = 1000
 
-// edit changes the state of a name that exists, and wakes its timers.
-func (t Turn) edit(ctx context.Context, fn func(s *state, now time.Time) error) error {
+var (
+	// ErrNotFound says that a name has no record.
+	ErrNotFound = errors.New("no such job")
+
+	// ErrInterrupted is the cause of a run that Interrupt has cancelled.
+	ErrInterrupted = errors.New("the run was interrupted by an operator")
+
+	errEnded = errors.New("the timer has ended; forget it to let it start again")
+)
+
+// edit lets fn change the record of a name that exists, and say what goes with that.
+// It wakes the name's timers.
+func (t Turn) edit(ctx context.Context, fn func(r *record, ch *change) error) error {
 	if t.kind == run.RateLimit {
-		return backend.Invalidf("a rate limit can only be shown or forgotten")
+		return backend.Invalidf("a rate limit can only be interrupted, shown or forgotten")
 	}
 	_, _, err := t.update(ctx, nil, func(r *record) (*change, error) {
 		if r.state == nil {
 			return nil, ErrNotFound
 		}
-		return &change{lease: keep, ttl: keepTTL, notify: true, edit: true}, fn(r.state, r.Now)
+		ch := &change{lease: keep, ttl: keepTTL, notify: true, edit: true}
+		return ch, fn(r, ch)
 	})
 	return err
 }
 
-// Pause stops every process from starting slots or windows.
+// Pause stops every process from starting slots, retries or windows.
 func (t Turn) Pause(ctx context.Context) error {
-	return t.edit(ctx, func(s *state, _ time.Time) error {
-		s.Paused = true
+	return t.edit(ctx, func(r *record, _ *change) error {
+		r.state.Paused = true
 		return nil
 	})
 }
 
 // Resume undoes Pause.
 func (t Turn) Resume(ctx context.Context) error {
-	return t.edit(ctx, func(s *state, now time.Time) error {
-		if s.Paused {
-			s.Paused, s.Resumed = false, now
+	return t.edit(ctx, func(r *record, _ *change) error {
+		if r.state.Paused {
+			r.state.Paused, r.state.Resumed = false, r.Now
 		}
 		return nil
 	})
 }
 
-// RunNow asks for one extra run.
+// RunNow asks for one extra run. During a back-off, that is the next attempt.
 func (t Turn) RunNow(ctx context.Context) error {
-	if t.kind == run.Window {
-		return backend.Invalidf("a window runs only once it is complete; use MoveTo to run one again")
-	}
-	return t.edit(ctx, func(s *state, now time.Time) error {
-		if s.Next.IsZero() && s.Claim == nil && t.kind == run.Timer {
-			return errors.New("the timer has ended; forget it to let it start again")
-		}
-		if s.Asked.IsZero() {
-			s.Asked = now
+	return t.request(ctx, func(r *record) error {
+		if r.state.Asked.IsZero() {
+			r.state.Asked = r.Now
 		}
 		return nil
 	})
+}
+
+// RunSlot asks for one extra run with a past slot.
+func (t Turn) RunSlot(ctx context.Context, slot time.Time) error {
+	return t.request(ctx, func(r *record) error {
+		waiting := r.annex.Backfills
+		switch {
+		case slot.After(r.Now):
+			return backend.Invalidf("the slot %s is still to come; give a time in the past", slot.Format(time.RFC3339Nano))
+		case slices.ContainsFunc(waiting, func(b backfill) bool { return b.Slot.Equal(slot) }):
+			return nil
+		case len(waiting) >= maxBackfills:
+			return fmt.Errorf("%d past slots are waiting to run, which is the limit; ask again when some have run", len(waiting))
+		}
+		r.annex.Backfills = append(r.annex.Backfills, backfill{Slot: slot.UTC(), Asked: r.Now})
+		return nil
+	})
+}
+
+// request lets add enter an extra run, if the job can have one.
+func (t Turn) request(ctx context.Context, add func(*record) error) error {
+	if t.kind == run.Window {
+		return backend.Invalidf("a window runs only once it is complete; use MoveTo to run one again")
+	}
+	return t.edit(ctx, func(r *record, _ *change) error {
+		if r.state.Next.IsZero() && r.state.Claim == nil && t.kind == run.Timer {
+			return errEnded
+		}
+		return add(r)
+	})
+}
+
+// Interrupt fails the run that is going on or waiting for its next attempt, if there
+// is one, and takes the token from its lease, so that it cannot be renewed.
+func (t Turn) Interrupt(ctx context.Context) error {
+	if t.kind == run.RateLimit {
+		return t.revoke(ctx)
+	}
+	return t.edit(ctx, func(r *record, ch *change) error {
+		c := r.state.Claim
+		switch {
+		case r.backingOff():
+			ch.lease = free
+		case !r.held() || r.reserved():
+			return nil
+		case c == nil || c.Host == "": // Forget or MoveTo has taken its claim away
+			ch.lease, r.annex.Interrupted = revoke, &interruption{Token: r.token}
+			return nil
+		default:
+			ch.lease, r.annex.Interrupted = revoke, &interruption{Token: r.token, Host: c.Host, Started: c.Started}
+			ch.entry = r.state.endRun(r.Now, run.Failed, ErrInterrupted.Error())
+		}
+		t.abandonClaim(r)
+		return nil
+	})
+}
+
+// abandonClaim ends a run that has failed, with no further attempt. A window has
+// them all the same, since it may leave no gap.
+func (t Turn) abandonClaim(r *record) {
+	st, c := r.state, r.state.Claim
+	if t.kind == run.Window {
+		return
+	}
+	st.Claim, r.annex.Retry = nil, nil
+	if t.kind == run.Timer && !c.Extra {
+		st.Previous = c.Slot
+		if st.fixedDelay() {
+			st.Last = latest(st.Last, r.Now)
+		}
+	}
 }
 
 // Forget makes the name a new one. A lease that is held stays until its run
@@ -65,12 +144,13 @@ func (t Turn) RunNow(ctx context.Context) error {
 func (t Turn) Forget(ctx context.Context) error {
 	var seen time.Time
 	_, _, err := t.update(ctx, nil, func(r *record) (*change, error) {
+		held := r.held()
 		seen, r.state = r.Now, nil
 		switch {
 		case r.body == "":
 			return nil, ErrNotFound
-		case !r.held():
-			return &change{lease: revoke, notify: true, edit: true}, nil
+		case !held:
+			return &change{lease: r.clearing(), notify: true, edit: true}, nil
 		case t.kind == run.RateLimit:
 			return nil, nil // it limits nobody but by its lease
 		}

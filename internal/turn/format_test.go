@@ -65,7 +65,8 @@ func TestFormat1OpensWhole(t *testing.T) {
 
 		runs, err := turns.Turn(run.Timer, "sync").Runs(ctx)
 		require.NoError(t, err)
-		assert.Equal(t, []Run{{hour(5), hour(5), time.Second, "web-1:4242", 1, run.Succeeded, ""}}, runs)
+		assert.Equal(t, []Run{{hour(5), hour(5), time.Second, "web-1:4242", 1, run.Succeeded, "", false}}, runs[1:])
+		assert.Equal(t, run.Lost, runs[0].Outcome, "the run that was going on")
 
 		step, err := turns.Turn(run.Timer, "migrate").Slots(Plan{Once: true, Attempts: 3}).Claim(ctx, Local{})
 		require.NoError(t, err)
@@ -80,12 +81,12 @@ func TestFormat1OpensWhole(t *testing.T) {
 
 		daily, err := calendar.Daily("10:00", nil)
 		require.NoError(t, err)
-		ran, err := turns.Turn(run.Schedule, "report").Scheduled(ctx, daily, func(context.Context) error { return nil })
+		ran, err := turns.Turn(run.Schedule, "report").Scheduled(ctx, daily, 0, func(context.Context) error { return nil })
 		require.NoError(t, err)
 		assert.True(t, ran, "a run that was asked for still comes")
 
 		for name, owed := range map[string]int64{"digest": 1, "login": 2} {
-			record, err := turns.Turn(run.RateLimit, name).look(ctx, 0)
+			record, err := turns.Turn(run.RateLimit, name).look(ctx)
 			require.NoError(t, err)
 			assert.Equal(t, []int64{owed, (24 * time.Hour).Microseconds()}, record.rate[1:])
 			ok, _, err := turns.Turn(run.RateLimit, name).Allow(ctx, 24*time.Hour, int(owed))
@@ -122,7 +123,7 @@ func FuzzRecord(f *testing.F) {
 			case run.Timer:
 				slots := turn.Slots(Plan{Interval: time.Hour, MaxLateness: time.Minute, Attempts: 3})
 				for steps := 0; ; steps++ {
-					if ch := slots.decide(r, Local{}); ch == nil || ch.lease == take {
+					if ch := slots.decide(r, Local{}); ch == nil || ch.lease.grants() {
 						break
 					}
 					require.Less(t, steps, 5)

@@ -39,8 +39,30 @@ func historyProtocol() batch.Protocol[*history] {
 	}
 }
 
-// Runs returns the history, newest first.
+// Runs returns the history, newest first. It includes a run whose lease has lapsed,
+// which is stored only when some process next comes for the turn.
 func (t Turn) Runs(ctx context.Context) ([]Run, error) {
+	runs, err := t.storedRuns(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// This comes second, so that a run which is stored meanwhile is not there twice.
+	r, err := t.look(ctx)
+	switch {
+	case errors.Is(err, backend.ErrDamaged):
+		return runs, nil
+	case err != nil:
+		return nil, err
+	case r.state == nil || r.held():
+		return runs, nil
+	}
+	if crash := r.noteCrash(); crash != nil {
+		runs = append([]Run{*crash}, runs[:min(len(runs), runsKept-1)]...)
+	}
+	return runs, nil
+}
+
+func (t Turn) storedRuns(ctx context.Context) ([]Run, error) {
 	key := t.historyKey()
 	h := &history{key: key}
 	if err := t.turns.histories.Do(ctx, t.shard(), h); errors.Is(err, backend.ErrDamaged) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/script"
 )
 
@@ -15,11 +16,12 @@ var lookLua string
 
 // A look is a call of look.lua for one name, and then its answer.
 type look struct {
-	turn Turn
-	ttl  int64 // in ms; if not 0, the record's life starts anew
+	turn  Turn
+	annex bool  // read that too
+	ttl   int64 // in ms; if not 0, the record's life starts anew
 
-	stamp backend.Stamp
-	value string
+	stamp            backend.Stamp
+	value, annexText string
 }
 
 func lookProtocol() batch.Protocol[*look] {
@@ -27,13 +29,22 @@ func lookProtocol() batch.Protocol[*look] {
 }
 
 func encodeLooks(r *script.Request, looks []*look) {
-	r.Int(int64(len(looks)))
 	for _, l := range looks {
 		r.Key(l.turn.key())
 	}
+	annexes := 0
+	for _, l := range looks {
+		if l.annex {
+			r.Key(l.turn.annexKey())
+			annexes++
+		}
+	}
+	r.Int(int64(len(looks)))
+	r.Int(int64(annexes))
 	for i, l := range looks {
 		if l.ttl > 0 {
 			r.Key(l.turn.historyKey())
+			r.Key(l.turn.annexKey())
 			r.Int(int64(i + 1))
 			r.Int(l.ttl)
 		}
@@ -41,29 +52,52 @@ func encodeLooks(r *script.Request, looks []*look) {
 }
 
 func decodeLooks(r script.Reply, looks []*look) error {
-	if len(r.Extra) != len(looks) {
-		return fmt.Errorf("the script returned %d of %d records", len(r.Extra), len(looks))
-	}
+	nextAnnex := len(looks)
 	for i, l := range looks {
+		if len(r.Extra) < nextAnnex || l.annex && len(r.Extra) == nextAnnex {
+			return fmt.Errorf("the script returned too few records for %d names", len(looks))
+		}
 		l.stamp, l.value = r.Stamp, r.Extra[i]
+		if l.annex {
+			l.annexText = r.Extra[nextAnnex]
+			nextAnnex++
+		}
 	}
 	return nil
 }
 
-// look reads the record. With a ttl, in ms, it also starts its life anew.
-func (t Turn) look(ctx context.Context, ttl int64) (*record, error) {
-	l := &look{turn: t, ttl: ttl}
-	if err := t.turns.looks.Do(ctx, t.shard(), l); err != nil {
+func (l *look) do(ctx context.Context) (*record, error) {
+	if err := l.turn.turns.looks.Do(ctx, l.turn.shard(), l); err != nil {
 		return nil, err
 	}
-	return t.read(l.value, l.stamp)
+	return l.record()
 }
 
-// lookAsOwner is look for a process that has the job, and so keeps it listed.
-func (t Turn) lookAsOwner(ctx context.Context, ttl int64) (*record, error) {
-	r, err := t.look(ctx, ttl)
+// doAsOwner is do for a process that has the job, and so keeps it listed.
+func (l *look) doAsOwner(ctx context.Context) (*record, error) {
+	r, err := l.do(ctx)
 	if err == nil && r.state != nil {
-		t.turns.index.Restore(t.entry(r.Now))
+		l.turn.turns.index.Restore(l.turn.entry(r.Now))
 	}
 	return r, err
+}
+
+// record decodes the answer.
+func (l *look) record() (*record, error) {
+	r, err := l.turn.read(l.value, l.stamp)
+	if err != nil || !l.annex {
+		return r, err
+	}
+	a, sound := decodeAnnex(l.annexText)
+	if !sound {
+		return nil, damaged(l.turn.annexKey(), l.annexText)
+	}
+	r.annex, r.annexText, r.annexRead = a, l.annexText, true
+	r.dropVoid()
+	return r, nil
+}
+
+// look reads the record with its annex.
+func (t Turn) look(ctx context.Context) (*record, error) {
+	return (&look{turn: t, annex: t.kind != run.RateLimit}).do(ctx)
 }

@@ -1,20 +1,30 @@
--- Reads records, and starts the lives of some anew.
+-- Reads records and some of their annexes, and starts the lives of some anew.
 --
--- KEYS    so many records, then the history of each one that is touched
--- ARGV    the number of records; then for each one that is touched its position
---         among them, and how long it and its history are kept, in ms
--- Extra   each record, as read gives it, or empty if there is none
+-- KEYS    so many records; so many annexes; then the history and the annex of each
+--         record that is touched
+-- ARGV    the number of records; the number of annexes; then for each record that is
+--         touched its position among them, and how long its keys are kept, in ms
+-- Extra   each record, as read gives it, and then each annex; empty if there is none
 
-local count = tonumber(ARGV[FIRST_ARG])
-local records = readAll(FIRST_KEY, FIRST_KEY + count - 1)
+local records, annexes = tonumber(ARGV[FIRST_ARG]), tonumber(ARGV[FIRST_ARG + 1])
+local values = readAll(FIRST_KEY, FIRST_KEY + records - 1)
 
-local history = FIRST_KEY + count
-for i = FIRST_ARG + 1, #ARGV, 2 do
-  local position, ttl = tonumber(ARGV[i]), ARGV[i + 1]
-  if match(records[position], HEADER) then
-    call('PEXPIRE', KEYS[FIRST_KEY + position - 1], ttl)
-    call('PEXPIRE', KEYS[history], ttl)
+local k = FIRST_KEY + records
+if annexes > 0 then
+  local found = call('MGET', unpack(KEYS, k, k + annexes - 1))
+  for i = 1, annexes do
+    values[records + i] = found[i] or ''
   end
-  history = history + 1
+  k = k + annexes
 end
-return answer('', records)
+
+for i = FIRST_ARG + 2, #ARGV, 2 do
+  local position, ttl = tonumber(ARGV[i]), ARGV[i + 1]
+  if match(values[position], HEADER) then
+    call('PEXPIRE', KEYS[FIRST_KEY + position - 1], ttl)
+    call('PEXPIRE', KEYS[k], ttl)
+    call('PEXPIRE', KEYS[k + 1], ttl)
+  end
+  k = k + 2
+end
+return answer('', values)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/timer/timer/internal/calendar"
+	"github.com/timer/timer/internal/slots"
 )
 
 const (
@@ -18,6 +19,8 @@ const (
 	// unclaimedFor is how long a slot of another schedule waits for a process
 	// that still has that schedule.
 	unclaimedFor = time.Minute
+
+	fixedDelayWords = " after each run"
 )
 
 // A Plan is one process's idea of when a name runs. During a deploy, processes
@@ -38,46 +41,39 @@ type Plan struct {
 	// Attempts is how often a slot may be started, if its runs are interrupted.
 	// With 0, only success spends a slot, and it is tried until the next comes.
 	Attempts int
+	// Retry is how often it may fail.
+	Retry slots.Retry
 }
 
-// schedule returns the slots. An interval counts from the last slot, so that
-// changing it takes effect from there.
+// schedule returns the slots, or nil for a one-shot. An interval counts from the
+// last slot, so that changing it takes effect from there.
 func (p *Plan) schedule(s *state) calendar.Schedule {
-	if p.Schedule != nil {
+	switch {
+	case p.Once:
+		return nil
+	case p.Schedule != nil:
 		return p.Schedule
 	}
 	return calendar.Grid{Origin: s.Last, Step: p.Interval}
 }
 
+func (p *Plan) series(s *state) slots.Calendar { return slots.Calendar{Schedule: p.schedule(s)} }
+
 // next returns the first slot after both t and the last slot, or zero.
 func (p *Plan) next(s *state, t time.Time) time.Time {
-	if p.Once {
-		return time.Time{}
-	}
-	return calendar.Next(p.schedule(s), latest(t, s.Last))
-}
-
-// pending returns the oldest slot after t that is still to run, or zero.
-func (p *Plan) pending(s *state, t time.Time) time.Time {
-	if p.Once && !s.Fired {
-		return s.Last.Add(p.Interval)
-	}
-	if s.Due.IsZero() {
-		return time.Time{}
-	}
-	slot := p.next(s, t)
-	if !slot.IsZero() && slot.Before(s.Due) {
-		return p.next(s, s.Due.Add(-1))
-	}
+	slot, _ := p.series(s).After(latest(t, s.Last))
 	return slot
 }
 
-// newest returns the latest slot from first to until.
-func (p *Plan) newest(s *state, first, until time.Time) time.Time {
-	if p.Once {
-		return first
+// oldest returns the oldest slot that is still to run, or zero.
+func (p *Plan) oldest(s *state) time.Time {
+	switch {
+	case p.Once && !s.Fired:
+		return s.Last.Add(p.Interval)
+	case s.Due.IsZero():
+		return time.Time{}
 	}
-	return latest(first, calendar.Latest(p.schedule(s), first, until))
+	return p.next(s, s.Due.Add(-1))
 }
 
 // pass moves the state on to slot.
@@ -95,7 +91,7 @@ func (p *Plan) reconcile(r *record, jitter time.Duration) bool {
 	if next.IsZero() {
 		return false
 	}
-	unclaimed := !r.held() && r.Now.Sub(s.Due)-jitter > unclaimedFor && p.pending(s, s.Last).After(r.Now)
+	unclaimed := !r.held() && r.Now.Sub(s.Due)-jitter > unclaimedFor && p.next(s, s.Due.Add(-1)).After(r.Now)
 	if s.Due.IsZero() || next.Before(s.Due) || unclaimed {
 		s.Due = next.UTC()
 		return true
@@ -127,7 +123,7 @@ func (p *Plan) words() string {
 	case p.Once:
 		return "once, " + p.Interval.String() + " after the first start"
 	case p.FixedDelay:
-		return p.Interval.String() + " after each run"
+		return p.Interval.String() + fixedDelayWords
 	}
 	return calendar.Describe(calendar.Grid{Step: p.Interval})
 }

@@ -2,16 +2,21 @@ package turn
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/slots"
 )
 
 // Allow spends one of burst turns, of which one comes back each period. If
 // there is none, it returns how long to wait.
 func (t Turn) Allow(ctx context.Context, period time.Duration, burst int) (ok bool, wait time.Duration, err error) {
 	c, wait, err := t.rate(ctx, "allow", period, burst)
+	if c != nil {
+		t.log(c.news()...)
+	}
 	return c != nil, wait, err
 }
 
@@ -26,7 +31,9 @@ func (t Turn) OnceEvery(ctx context.Context, period time.Duration, fn func(conte
 		return false, t.Wrap(err)
 	}
 	g := &Grant{Info: run.Info{Name: t.name, Planned: c.stamp.Now, Attempt: 1, Token: token}, turn: t, since: c.stamp.Sent}
-	return g.call(ctx, fn, func(ctx context.Context, result Result) error { return t.release(ctx, c.text, result.Err == nil) })
+	return g.call(ctx, c.news(), fn, func(ctx context.Context, result Result) error {
+		return g.lease.Finish(ctx, func(ctx context.Context) error { return t.release(ctx, c.text, result.Err == nil) })
+	})
 }
 
 // rate asks for a turn. It returns the call if it got one, or else the wait.
@@ -43,6 +50,7 @@ func (t Turn) rate(ctx context.Context, verb string, period time.Duration, burst
 	if err != nil || c.status == done {
 		return c, 0, t.Wrap(err)
 	}
+	t.log(c.news()...)
 	due, err := strconv.ParseInt(c.text, 10, 64)
 	if err != nil {
 		return nil, 0, t.Wrap(err)
@@ -61,6 +69,51 @@ func (t Turn) release(ctx context.Context, token string, spend bool) error {
 	if spend {
 		how = "spend"
 	}
-	_, err := t.do(ctx, t.turns.rates, "release", token, how)
+	c, err := t.do(ctx, t.turns.rates, "release", token, how)
+	if err == nil && c.text == "revoked" {
+		return revokedError{}
+	}
 	return err
+}
+
+// revoke is Interrupt for a rate limit.
+func (t Turn) revoke(ctx context.Context) error {
+	c, err := t.do(ctx, t.turns.rateEdits, "revoke", "0", "0")
+	if err == nil && c.status != done {
+		return ErrNotFound
+	}
+	return err
+}
+
+// news returns the report of a clock that was wrong, if the call has corrected one.
+func (c *call) news() []error {
+	if c.ahead == 0 {
+		return nil
+	}
+	return []error{slots.ClockReport(c.ahead, "the limit counts from now")}
+}
+
+// maxStoredBurst tells the burst that a rate limit keeps in its token from a real token.
+const maxStoredBurst = 1e12
+
+func (r *record) rateStatus() Status {
+	since, owed, period := time.UnixMicro(r.rate[0]).UTC(), r.rate[1], time.Duration(r.rate[2])*time.Microsecond
+	status := Status{Schedule: fmt.Sprintf("a turn every %v", period), Running: r.held()}
+	burst := int64(1)
+	if r.token > 1 && r.token <= maxStoredBurst {
+		burst = r.token
+		status.Schedule += fmt.Sprintf(", in bursts of %d", burst)
+	}
+	if ahead := since.Sub(r.Now); slots.ClockWasWrong(ahead) {
+		status.ClockAhead = ahead
+	}
+	if owed == 0 {
+		return status
+	}
+	next := r.Now
+	if owed >= burst {
+		next = latest(next, since.Add(period))
+	}
+	status.LastSuccess, status.Coming = since, []time.Time{next}
+	return status
 }

@@ -5,15 +5,23 @@
 --   allow    period, burst     spends a turn
 --   claim    period, burst     takes the lease if there is a turn
 --   release  token, "spend"    frees the lease, and spends the turn if told to
+--   revoke   unused, unused    takes the token from a lease that is held
+--
+-- A token that has passed is of no use to the next, so allow keeps the burst there.
 
 local FOREVER = 1e17
-local match, max, floor = string.match, math.max, math.floor
+local MAX_BURST = 1e12 -- maxStoredBurst
+local CLOCK_TOLERANCE = 60000000 -- slots.ClockTolerance
+local match, max, min, floor = string.match, math.max, math.min, math.floor
 
 -- save stores the record until it limits nobody. A held one outlasts its lease,
--- so that a holder that was only slow can still record its success.
+-- so that a holder that was only slow can still record its success. One whose token
+-- is ahead of the clock outlasts that, so that tokens still rise. After a failure it
+-- stays for a lease, so that the next try is no new work to a full Redis.
 local function save(key, token, held, since, owed, longest, new)
   local record = format('1 0 %d %d %d %d %d', token, held, since, owed, longest)
-  local expiry = int(floor(math.min(max(since + owed * longest, held + lease, now), FOREVER) / 1000) + 1)
+  local limitsUntil = owed > 0 and since + owed * longest or now + lease
+  local expiry = int(floor(min(max(limitsUntil, held + lease, token, now), FOREVER) / 1000) + 1)
   if new then
     return set(true, key, record, 'PXAT', expiry, 'NX')
   end
@@ -34,16 +42,49 @@ local function read(key)
 end
 
 -- give stores a turn that was granted, and returns the answer if it could.
-local function give(key, verb, period, token, since, owed, longest, new)
+local function give(key, verb, period, burst, token, since, owed, longest, new)
   if verb == 'claim' then
     token = after(token)
     return save(key, token, now + lease, since, owed, longest, new) and '+' .. int(token)
   end
+  if token < now then
+    token = min(burst, MAX_BURST)
+  end
   local earned = max(floor((now - since) / period), 0)
   if earned >= owed then
     return save(key, token, 0, now, 1, longest, new) and '+'
+  elseif owed > burst then
+    -- A larger burst has run this debt up. It stays on the books, and this caller
+    -- lives on the turns that are earned meanwhile, of which it can save up burst.
+    earned = max(earned - burst, 0) + 1
   end
   return save(key, token, 0, since + earned * period, owed - earned + 1, longest, new) and '+'
+end
+
+-- judge answers for a name that has a record.
+local function judge(key, verb, period, burst, token, held, since, owed, longest)
+  if held > now then
+    return '#' .. int(held)
+  elseif since + owed * longest <= now then
+    owed, longest = 0, period
+  end
+  local due = since + period
+  if owed < burst or due <= now then
+    return give(key, verb, period, burst, token, since, owed, max(longest, period))
+  elseif period > longest then
+    save(key, token, 0, since, owed, period)
+  end
+  return '-' .. int(min(due, FOREVER))
+end
+
+-- writtenAhead returns the time of writing of a record that met a wrong clock, or nil.
+-- A token stays ahead for good, so it speaks only for a lease that ends soon after it.
+local function writtenAhead(token, held, since)
+  if since > now + CLOCK_TOLERANCE then
+    return since
+  elseif held > now + lease + CLOCK_TOLERANCE and held > token and held - token < token - now then
+    return token
+  end
 end
 
 -- ask answers for a name that has a record, or could not be given one.
@@ -51,28 +92,38 @@ local function ask(key, verb, period, burst)
   local record, token, held, since, owed, longest = read(key)
   if not token then
     return record and unreadable(record) or '!'
-  elseif held > now then
-    return '#' .. int(held)
-  elseif since + owed * longest <= now then
-    owed, longest = 0, period
   end
-  local due = since + (owed - burst + 1) * period
-  if owed < burst or due <= now then
-    return give(key, verb, period, token, since, owed, max(longest, period))
-  elseif period > longest then
-    save(key, token, 0, since, owed, period)
+  local written = writtenAhead(token, held, since)
+  if not written then
+    return judge(key, verb, period, burst, token, held, since, owed, longest)
   end
-  return '-' .. int(math.min(due, FOREVER))
+  since, held = min(since, now), min(held, now + lease)
+  save(key, token, held, since, owed, longest)
+  return '@' .. int(written) .. ' ' .. judge(key, verb, period, burst, token, held, since, owed, longest)
 end
 
 local function release(key, mine, how)
   local _, token, held, since, owed, longest = read(key)
-  if token ~= mine or held == 0 then
+  if held == 0 or token ~= mine and token ~= 0 then
     return 'x'
+  elseif token == 0 then
+    save(key, mine, 0, since, owed, longest)
+    return '+revoked'
   elseif how == 'spend' then
-    since, owed = now, 1
+    local earned = max(floor((now - since) / longest), 1)
+    since, owed = now, max(owed - earned, 0) + 1
   end
   save(key, token, 0, since, owed, longest)
+  return '+'
+end
+
+local function revoke(key)
+  local record, token, held, since, owed, longest = read(key)
+  if not token then
+    return record and unreadable(record) or '-'
+  elseif held > now then
+    save(key, 0, held, since, owed, longest)
+  end
   return '+'
 end
 
@@ -82,9 +133,12 @@ return once(function()
     local key, verb, number = KEYS[k], ARGV[a], tonumber(ARGV[a + 1])
     if verb == 'release' then
       lines[k - 1] = release(key, number, ARGV[a + 2])
+    elseif verb == 'revoke' then
+      lines[k - 1] = revoke(key)
     else
       -- A record expires once it limits nobody, so most turns go to a new one.
-      lines[k - 1] = give(key, verb, number, 0, now, 0, number, true) or ask(key, verb, number, tonumber(ARGV[a + 2]))
+      local burst = tonumber(ARGV[a + 2])
+      lines[k - 1] = give(key, verb, number, burst, 0, now, 0, number, true) or ask(key, verb, number, burst)
     end
     a = a + 3
   end

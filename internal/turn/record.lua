@@ -3,7 +3,7 @@
 --   1 <revision> <token> <held until> <body>
 --
 -- 1 is the format. Times are microseconds, and "held until" is 0 once the lease
--- is freed.
+-- is freed. A lease with the token 0 is nobody's, and can only lapse or be freed.
 
 local HEADER = '^1 (%d+) (%d+) (%d+) '
 local match, max = string.match, math.max

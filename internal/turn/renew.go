@@ -14,7 +14,8 @@ var renewLua string
 // newRenewer returns what renews the leases of all names. A claim's ID is its key.
 func newRenewer(ttl time.Duration) *lease.Renewer {
 	return &lease.Renewer{
-		Script: script.Repeatable(recordLua, renewLua),
+		Cancelled: ErrInterrupted,
+		Script:    script.Repeatable(recordLua, renewLua),
 		Encode: func(r *script.Request, claims []lease.Claim) {
 			r.Int(ttl.Microseconds())
 			for _, c := range claims {

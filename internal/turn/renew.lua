@@ -2,14 +2,28 @@
 --
 -- KEYS    the records
 -- ARGV    the lease TTL, then each one's token
--- Reply   a byte for each: k kept, - lost
+-- Reply   a byte for each: k kept, r revoked, - lost
 
 local lease = tonumber(ARGV[FIRST_ARG])
 
+-- stamp notes the time of writing. A lease that is renewed after its end may have met
+-- a clock that is ahead, which must show once that is right again. A rate limit has
+-- no revision, and owes nothing while it is held.
+local function stamp(revision, body)
+  if revision == '0' then
+    return revision, int(now) .. ' 0 ' .. (match(body, '%d+$') or '')
+  end
+  return int(max(revision + 1, now)), body
+end
+
 local function renew(key, mine)
   local revision, token, held, body = match(read(key), HEADER .. '(.*)')
-  if token ~= mine or held == '0' then
+  if token == '0' and held ~= '0' then
+    return 'r'
+  elseif token ~= mine or held == '0' then
     return '-'
+  elseif held + 0 < now then
+    revision, body = stamp(revision, body)
   end
   -- The record must outlast its lease. This comes first, because a full Redis
   -- checks only the first write of a script, and lets these two pass.

@@ -60,6 +60,7 @@ type Run struct {
 	Attempt  int           `json:"attempt,omitzero"`
 	Outcome  run.Outcome   `json:"outcome"`
 	Error    string        `json:"error,omitzero"`
+	Extra    bool          `json:"extra,omitzero"`
 }
 
 // describe notes the schedule and its next slot, which runs after delay. It
@@ -69,12 +70,14 @@ func (s *state) describe(words string, schedule calendar.Schedule, slot time.Tim
 	if !slot.IsZero() {
 		next = slot.Add(delay)
 	}
-	if words = clip(words); s.Words == words && s.Next.Equal(next) {
+	words = clip(words)
+	if s.Words == words && s.Next.Equal(next) {
 		return false
 	}
 	s.Words, s.Next, s.Later = words, next.UTC(), nil
 	for at := slot; schedule != nil && !at.IsZero() && len(s.Later) < slotsForeseen-1; {
-		if at = calendar.Next(schedule, at); !at.IsZero() {
+		at = calendar.Next(schedule, at)
+		if !at.IsZero() {
 			s.Later = append(s.Later, at.Sub(slot).Milliseconds())
 		}
 	}
@@ -86,18 +89,26 @@ func (s *state) endRun(end time.Time, outcome run.Outcome, message string) *Run 
 	c := s.Claim
 	entry := &Run{
 		Slot: c.Slot, Started: c.Started, Duration: max(end.Sub(c.Started), 0),
-		Host: c.Host, Attempt: c.Attempts, Outcome: outcome, Error: clip(message),
+		Host: c.Host, Attempt: c.Attempts, Outcome: outcome, Error: clip(message), Extra: c.Extra,
 	}
-	// Which of the two is later says how the job is doing, whatever clocks do.
 	switch {
 	case outcome == run.Succeeded:
 		s.Succeeded = latest(end, s.Failed.Add(1)).UTC()
 	case outcome != run.Cancelled:
-		s.Failed, s.Error = latest(end, s.Succeeded.Add(1)).UTC(), entry.Error
+		s.noteFailure(end, message)
 	}
 	c.Host, c.Started = "", time.Time{}
 	return entry
 }
+
+// noteFailure makes the job failing. Whether the last failure or the last success is
+// the later says how a job is doing, so each is put after the other, whatever clocks do.
+func (s *state) noteFailure(at time.Time, message string) {
+	s.Failed, s.Error = latest(at, s.Succeeded.Add(1)).UTC(), clip(message)
+}
+
+// fixedDelay reports whether the last process to look had that option.
+func (s *state) fixedDelay() bool { return strings.HasSuffix(s.Words, fixedDelayWords) }
 
 // clip bounds a text, and makes it one that JSON gives back unchanged.
 func clip(text string) string {
@@ -108,3 +119,5 @@ func clip(text string) string {
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }

@@ -2,29 +2,18 @@ package turn
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"iter"
 	"slices"
 	"time"
 
-	"github.com/timer/timer/internal/backend"
-	"github.com/timer/timer/internal/index"
+	"github.com/timer/timer/internal/calendar"
 	"github.com/timer/timer/internal/run"
-)
-
-const (
-	listPage = 1000
-
-	// pruneAfter is how old an entry of the index must be before a missing
-	// record counts as gone, rather than as about to be written.
-	pruneAfter = time.Hour
 )
 
 // Status is a record as people read it; see timer.Status.
 type Status struct {
 	Schedule     string
 	Coming       []time.Time
+	Requested    []time.Time
 	Lag          time.Duration
 	Position     time.Time
 	Paused       bool
@@ -34,11 +23,13 @@ type Status struct {
 	LastSuccess  time.Time
 	LastFailure  time.Time
 	LastError    string
+	Skipped      time.Time
+	ClockAhead   time.Duration
 }
 
 // Status reads the record.
 func (t Turn) Status(ctx context.Context) (Status, error) {
-	r, err := t.look(ctx, 0)
+	r, err := t.look(ctx)
 	if err != nil {
 		return Status{}, err
 	}
@@ -52,98 +43,129 @@ func (t Turn) status(r *record) (Status, error) {
 	if t.kind == run.RateLimit {
 		return r.rateStatus(), nil
 	}
-	s := r.state
-	status := Status{
-		Schedule: s.Words, Paused: s.Paused, Running: r.held(),
-		LastSuccess: s.Succeeded, LastFailure: s.Failed, LastError: s.Error,
+	st := r.state
+	status := Status{Schedule: st.Words, Paused: st.Paused, Running: r.held(), ClockAhead: t.clockAhead(r)}
+	switch {
+	case !r.held():
+		r.noteCrash()
+	case r.interrupted() != nil:
+		status.Holder, status.RunningSince = r.interrupted().Host, r.interrupted().Started
+	case st.Claim != nil:
+		status.Holder, status.RunningSince = st.Claim.Host, st.Claim.Started
 	}
+	status.LastSuccess, status.LastFailure, status.LastError = st.Succeeded, st.Failed, st.Error
+
 	if t.kind == run.Window {
-		status.Position = s.Last
-	}
-	if !s.Next.IsZero() {
-		status.Coming = append(make([]time.Time, 0, 1+len(s.Later)), s.Next)
-		for _, ms := range s.Later {
-			status.Coming = append(status.Coming, s.Next.Add(time.Duration(ms)*time.Millisecond))
+		status.Position, status.Coming = st.Last, st.planned()
+		if len(status.Coming) > 0 {
+			status.Lag = max(r.Now.Sub(st.Next), 0) // windows pile up, also during a pause
 		}
-		// Slots that pass during a pause are skipped; windows pile up.
-		if t.kind == run.Window || !s.Paused && !s.Next.Before(s.Resumed) {
-			status.Lag = max(r.Now.Sub(s.Next), 0)
-		}
+		return status, nil
 	}
-	if c := s.Claim; c != nil && r.held() {
-		status.Holder, status.RunningSince = c.Host, c.Started
-	} else if crash := r.noteCrash(); crash != nil {
-		status.LastFailure, status.LastError = s.Failed, s.Error
+	status.Coming, status.Requested, status.Skipped = t.coming(r), r.requested(), t.skipped(r)
+	if !st.Paused {
+		status.Lag = r.lag(status.Coming)
 	}
 	return status, nil
 }
 
-func (r *record) rateStatus() Status {
-	since, owed, period := time.UnixMicro(r.rate[0]).UTC(), r.rate[1], time.Duration(r.rate[2])*time.Microsecond
-	status := Status{Schedule: fmt.Sprintf("a turn every %v", period), Running: r.held()}
-	if owed > 0 {
-		status.LastSuccess, status.Coming = since, []time.Time{since.Add(period)}
+// planned returns the coming slots' runs, as the last process to look planned them.
+func (s *state) planned() []time.Time {
+	if s.Next.IsZero() {
+		return nil
 	}
-	return status
+	runs := append(make([]time.Time, 0, 2+len(s.Later)), s.Next)
+	for _, ms := range s.Later {
+		runs = append(runs, s.Next.Add(time.Duration(ms)*time.Millisecond))
+	}
+	return runs
 }
 
-// A Listed is one name of a listing. Err is about this name alone.
-type Listed struct {
-	index.Entry
-	Status Status
-	Err    error
+// coming returns the next runs of a timer or a schedule, beginning with an unfinished
+// one that waits for a process.
+func (t Turn) coming(r *record) []time.Time {
+	st, c := r.state, r.state.Claim
+	runs := outlasting(st.planned(), st.Resumed)
+	if st.fixedDelay() && c != nil && !c.Extra {
+		runs = nil // they count from the end of this one
+	}
+	switch {
+	case c == nil || r.held():
+		return runs
+	case r.backingOff():
+		return slices.Insert(runs, 0, r.annex.Retry.At)
+	case st.Failed.After(st.Succeeded):
+		return runs
+	}
+	// A timer's run was handed over at the last write, and the others wake for that.
+	since := c.Slot
+	if revised := time.UnixMicro(r.revision).UTC(); t.kind == run.Timer && !revised.After(r.Now) {
+		since = revised
+	}
+	runs = append(runs, since)
+	slices.SortFunc(runs, time.Time.Compare)
+	return runs
 }
 
-// List yields every timer, schedule and window, ordered by name. It ends after
-// an error. On the way it drops names that have expired from the index.
-func (t *Turns) List(ctx context.Context) iter.Seq2[Listed, error] {
-	return func(yield func(Listed, error) bool) {
-		entries, err := t.index.Entries(ctx)
-		if err != nil {
-			yield(Listed{}, err)
-			return
-		}
-		for page := range slices.Chunk(entries, listPage) {
-			listed, err := t.listPage(ctx, page)
-			if err != nil {
-				yield(Listed{}, err)
-				return
-			}
-			for _, l := range listed {
-				if !yield(l, nil) {
-					return
-				}
-			}
-		}
+// outlasting returns the planned runs that are left after a pause. It matters until a
+// process looks, and so for good if there is none. If the pause has outlasted them all,
+// the next is taken to follow at their shortest distance. A one-shot stays due.
+func outlasting(runs []time.Time, resumed time.Time) []time.Time {
+	if first := slices.IndexFunc(runs, resumed.Before); first >= 0 {
+		return runs[first:]
 	}
+	step := Indefinitely
+	for i := 1; i < len(runs); i++ {
+		step = min(step, runs[i].Sub(runs[i-1]))
+	}
+	if len(runs) < 2 || step <= 0 {
+		return runs
+	}
+	return []time.Time{calendar.Grid{Origin: runs[len(runs)-1], Step: step}.Next(resumed)}
 }
 
-// listPage reads through a script, and so from masters. A replica that is still
-// loading would make live names look expired.
-func (t *Turns) listPage(ctx context.Context, entries []index.Entry) ([]Listed, error) {
-	looks := make([]*look, len(entries))
-	for i, e := range entries {
-		looks[i] = &look{turn: t.Turn(e.Kind, e.Name)}
+// requested returns the slots of the extra runs that wait, in the order of their turns.
+func (r *record) requested() []time.Time {
+	var slots []time.Time
+	if !r.state.Asked.IsZero() {
+		slots = append(slots, r.state.Asked)
 	}
-	if err := t.looks.DoAll(ctx, looks, func(l *look) backend.Shard { return l.turn.shard() }); err != nil {
-		return nil, err
+	for _, b := range r.annex.Backfills {
+		slots = append(slots, b.Slot)
 	}
+	return slots
+}
 
-	listed := make([]Listed, 0, len(entries))
-	var expired []index.Entry
-	for i, e := range entries {
-		turn, stamp := looks[i].turn, looks[i].stamp
-		l := Listed{Entry: e}
-		var r *record
-		if r, l.Err = turn.read(looks[i].value, stamp); l.Err == nil {
-			l.Status, l.Err = turn.status(r)
-		}
-		if !errors.Is(l.Err, ErrNotFound) {
-			listed = append(listed, l)
-		} else if stamp.Now.Sub(e.Entered) > pruneAfter {
-			expired = append(expired, e)
-		}
+// lag returns how long a run of a timer or a schedule that is not paused has been due.
+// An extra run is due once nothing else is unfinished.
+func (r *record) lag(coming []time.Time) time.Duration {
+	st := r.state
+	if st.fixedDelay() && r.held() {
+		return 0
 	}
-	_ = t.index.Remove(ctx, expired...) // if this fails, the next listing tries again
-	return listed, nil
+	due := r.Now
+	if len(coming) > 0 {
+		due = earliest(due, coming[0])
+	}
+	lastEnd := latest(st.Succeeded, st.Failed)
+	if idle := st.Claim == nil && !r.held(); idle && !st.Asked.IsZero() {
+		due = earliest(due, latest(st.Asked, lastEnd))
+	} else if idle && len(r.annex.Backfills) > 0 {
+		due = earliest(due, latest(r.annex.Backfills[0].Asked, lastEnd))
+	}
+	return max(r.Now.Sub(latest(due, st.Resumed)), 0)
+}
+
+// skipped returns the last slot that was left undone, if no run has succeeded since.
+func (t Turn) skipped(r *record) time.Time {
+	if r.annex.Skipped != nil {
+		return r.annex.Skipped.Slot
+	}
+	// A process that writes no annex leaves a place that no run has reached.
+	st := r.state
+	passedOver := st.Fired && st.Claim == nil && st.Last.Sub(latest(st.Previous, st.Succeeded, st.Failed)) > time.Second
+	if t.kind == run.Timer && passedOver && !st.fixedDelay() {
+		return st.Last
+	}
+	return time.Time{}
 }

@@ -21,8 +21,21 @@ local function log(history, run, ttl)
   end
 end
 
+-- saveAnnex stores an annex for as long as its record, or deletes it if it is empty.
+local function saveAnnex(key, annex, recordKey)
+  if annex == '' then
+    return call('DEL', key)
+  end
+  call('SET', key, annex)
+  local left = call('PTTL', recordKey)
+  if left > 0 then
+    call('PEXPIRE', key, int(left))
+  end
+end
+
 -- swap replaces the body, if the record still has the revision that Go saw.
--- "take" and "break" also need the lease to be free or to have lapsed.
+-- "take" and "break" also need the lease to be free or to have lapsed. change.go
+-- says what each action does to the lease.
 local nowText, leaseText
 local function swap(key, record, k, a, verb)
   local action, expected, ttl, body = ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], ARGV[a + 4]
@@ -39,6 +52,9 @@ local function swap(key, record, k, a, verb)
   if revision ~= expected or held ~= '0' and (action == 'take' or action == 'break') and held + 0 > now then
     return '='
   end
+  if verb.annex and failed(pcall('STRLEN', KEYS[k + 2])) then
+    return '&'
+  end
   if not writing() and record == '' then
     return '!'
   end
@@ -50,8 +66,14 @@ local function swap(key, record, k, a, verb)
   revision = revision == now and nowText or int(revision)
   if action == 'take' or action == 'retake' then
     token, held = revision, leaseText
-  elseif action ~= 'keep' then
+  elseif action == 'free' or action == 'break' then
     held = '0'
+  elseif action == 'reserve' then
+    token, held = '0', ARGV[a + verb.heldUntil]
+  elseif action == 'revoke' then
+    token = '0'
+  elseif action == 'shorten' then
+    held = leaseText
   end
   local header = '1 ' .. revision .. ' ' .. token .. ' ' .. held .. ' '
   if body == '' and held == '0' then
@@ -65,20 +87,26 @@ local function swap(key, record, k, a, verb)
     call('SET', key, header .. body, 'PX', ttl)
   end
 
-  if verb.log then
-    log(KEYS[k + 1], ARGV[a + 5], ttl)
+  if verb.run and ARGV[a + verb.run] ~= 'none' then
+    log(KEYS[k + 1], ARGV[a + verb.run], ttl)
   end
-  if verb.wake then
-    publish(ARGV[a + verb.args - 1], ARGV[a + verb.args])
+  if verb.annex then
+    saveAnnex(KEYS[k + 2], ARGV[a + verb.annex], key)
+  end
+  if verb.channel and ARGV[a + verb.channel] ~= '' then
+    publish(ARGV[a + verb.channel], ARGV[a + verb.subject])
   end
   return '+' .. header
 end
 
+-- The keys are the record, the history and the annex. The arguments are the action, the
+-- revision, the ttl, the body, and then those whose positions are named here.
 local verbs = {
-  swap = {keys = 1, args = 4}, -- action, revision, ttl, body
-  ['swap+log'] = {keys = 2, args = 5, log = true}, -- and a run
-  ['swap+wake'] = {keys = 1, args = 6, wake = true}, -- and a channel and a subject
-  ['swap+log+wake'] = {keys = 2, args = 7, log = true, wake = true},
+  swap = {keys = 1, args = 4},
+  ['swap+log'] = {keys = 2, args = 5, run = 5},
+  ['swap+wake'] = {keys = 1, args = 6, channel = 5, subject = 6},
+  ['swap+log+wake'] = {keys = 2, args = 7, run = 5, channel = 6, subject = 7},
+  ['swap+annex'] = {keys = 3, args = 9, run = 5, annex = 6, heldUntil = 7, channel = 8, subject = 9},
 }
 
 -- walk runs each verb that has no line yet, and returns the records that are due.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/gate"
 	"github.com/timer/timer/internal/index"
 	"github.com/timer/timer/internal/lease"
 	"github.com/timer/timer/internal/run"
@@ -35,6 +36,10 @@ var (
 	swapLua string
 )
 
+// maxClaims is how many timers of a store ask Redis at once. It fills two flights of
+// looks and two of swaps.
+const maxClaims = 4 * batch.MaxItems
+
 // Turns is the turn records of one store.
 type Turns struct {
 	backend  *backend.Backend
@@ -45,10 +50,12 @@ type Turns struct {
 	channel  string
 	host     string
 	refusals *refusals
+	claims   *gate.Gate
 
 	looks     *batch.Batcher[*look]
 	histories *batch.Batcher[*history]
 	rates     *batch.Batcher[*call]
+	rateEdits *batch.Batcher[*call] // those that replicas confirm
 	swaps     *batch.Batcher[*call] // claims and results
 	edits     *batch.Batcher[*call] // swaps that replicas confirm
 }
@@ -66,6 +73,7 @@ func New(sender *script.Sender, keeper *lease.Keeper, hub *wake.Hub) *Turns {
 		channel:   b.Channel("jobs"),
 		host:      host + ":" + strconv.Itoa(os.Getpid()),
 		refusals:  newRefusals(),
+		claims:    gate.New(maxClaims),
 		looks:     batch.New(sender, lookProtocol()),
 		histories: batch.New(sender, historyProtocol()),
 	}
@@ -73,10 +81,14 @@ func New(sender *script.Sender, keeper *lease.Keeper, hub *wake.Hub) *Turns {
 		return batch.New(sender, batch.Protocol[*call]{Script: s, Encode: t.encode, Decode: decode, Abandoned: t.abandoned})
 	}
 	t.rates = batcher(script.Once(turnLua, rateLua))
+	t.rateEdits = batcher(script.Confirmed(turnLua, rateLua))
 	t.swaps = batcher(script.Once(recordLua, turnLua, swapLua))
 	t.edits = batcher(script.Confirmed(recordLua, turnLua, swapLua))
 	return t
 }
+
+// Claims returns the gate through which the store's timers make their claims.
+func (t *Turns) Claims() *gate.Gate { return t.claims }
 
 // A Turn is the record of one name.
 type Turn struct {
@@ -96,6 +108,25 @@ func (t Turn) historyKey() string {
 	return t.turns.backend.Key(t.shard(), string(t.kind)+"-runs", t.name)
 }
 
+func (t Turn) annexKey() string {
+	return t.turns.backend.Key(t.shard(), string(t.kind)+"-annex", t.name)
+}
+
+// log reports for a helper, which has no OnError.
+func (t Turn) log(news ...error) {
+	for _, err := range news {
+		t.turns.backend.Log().Error("timer: a job needs attention", "kind", string(t.kind), "name", t.name, "error", err)
+	}
+}
+
+// Wrap makes an error name the turn.
+func (t Turn) Wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("timer: %s %q: %w", t.kind, t.name, err)
+}
+
 func (t Turn) entry(entered time.Time) index.Entry {
 	return index.Entry{Kind: t.kind, Name: t.name, Entered: entered}
 }
@@ -109,6 +140,7 @@ const (
 	notYours   = 'x'
 	full       = '!'
 	unreadable = '?'
+	badAnnex   = '&'
 )
 
 // A call is one verb of a script, and then its answer.
@@ -120,14 +152,18 @@ type call struct {
 	stamp  backend.Stamp
 	status byte
 	text   string
+	ahead  time.Duration // of a rate limit whose clock was wrong
 }
 
 func (t *Turns) encode(r *script.Request, calls []*call) {
 	r.Int(t.backend.LeaseTTL.Microseconds())
 	for _, c := range calls {
 		r.Key(c.key())
-		if strings.HasPrefix(c.verb, "swap+log") {
+		if strings.HasPrefix(c.verb, "swap+log") || c.verb == "swap+annex" {
 			r.Key(c.historyKey())
+		}
+		if c.verb == "swap+annex" {
+			r.Key(c.annexKey())
 		}
 		r.Text(c.verb)
 		for _, arg := range c.args {
@@ -141,6 +177,11 @@ func decode(r script.Reply, calls []*call) error {
 	for _, c := range calls {
 		var line string
 		line, rest, _ = strings.Cut(rest, "\n")
+		if note, ok := strings.CutPrefix(line, "@"); ok {
+			note, line, _ = strings.Cut(note, " ")
+			micros, _ := strconv.ParseInt(note, 10, 64) // it only goes into a report
+			c.ahead = time.UnixMicro(micros).Sub(r.Now)
+		}
 		if line == "" {
 			return fmt.Errorf("the script answered too few of %d calls", len(calls))
 		}
@@ -167,13 +208,15 @@ func (t Turn) do(ctx context.Context, batcher *batch.Batcher[*call], verb string
 	case full:
 		return nil, backend.ErrFull
 	case unreadable:
-		return nil, t.damaged(c.text)
+		return nil, damaged(t.key(), c.text)
+	case badAnnex:
+		return nil, damaged(t.annexKey(), "WRONGTYPE")
 	}
 	return c, nil
 }
 
 // damaged explains a value, or the start of one, that cannot be read.
-func (t Turn) damaged(value string) error {
+func damaged(key, value string) error {
 	version, _, _ := strings.Cut(value, " ")
 	why := fmt.Sprintf("holds a damaged record that starts with %.32q", value)
 	if version == "WRONGTYPE" {
@@ -181,7 +224,7 @@ func (t Turn) damaged(value string) error {
 	} else if n, err := strconv.ParseUint(version, 10, 8); err == nil && n > 1 {
 		why = fmt.Sprintf("has format %d, which needs a newer version of this library", n)
 	}
-	return fmt.Errorf("%w: key %q %s", backend.ErrDamaged, t.key(), why)
+	return fmt.Errorf("%w: key %q %s", backend.ErrDamaged, key, why)
 }
 
 // abandoned frees a lease that was granted to a caller who had gone. If that

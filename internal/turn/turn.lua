@@ -5,7 +5,8 @@
 -- Reply   a line for each verb, whose first character says what happened:
 --           +  done          =  the record follows    -  not before this time
 --           #  held until    x  not your lease        !  Redis is full
---           ?  unreadable, and left alone
+--           ?  unreadable, and left alone             &  so is the annex
+--         If a clock was wrong, "@<the time of writing> " comes before it.
 
 local lease = tonumber(ARGV[FIRST_ARG])
 

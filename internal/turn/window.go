@@ -20,23 +20,24 @@ type Windows struct {
 // Advance calls fn for each window that is complete, oldest first, and returns
 // how many it recorded. One swap records a window and claims the next.
 func (t Turn) Advance(ctx context.Context, w Windows, fn func(ctx context.Context, start, end time.Time) error) (n int, err error) {
-	r, err := t.lookAsOwner(ctx, 0)
+	r, err := (&look{turn: t}).doAsOwner(ctx)
 	if err != nil {
 		return 0, t.Wrap(err)
 	}
 	horizon := r.Now.Add(-w.Lag)
-	r, ch, err := t.update(ctx, r, func(r *record) (*change, error) { return t.openWindow(r, w, horizon) })
+	r, ch, news, err := t.progress(ctx, r, func(r *record) (*change, error) { return t.openWindow(r, w, horizon) })
 	if ch == nil || ch.lease != take {
+		t.log(news...)
 		return 0, t.Wrap(err)
 	}
 
 	zone := zoneOf(w.Edges, r.state.Claim.Slot)
 	for more := true; more; {
-		g, start := t.grant(r, zone, w.Lag), r.state.Last.In(zone)
+		g, start := t.grant(r, zone, r.state.Claim.Slot.Add(w.Lag)), r.state.Last.In(zone)
 		g.follows = n > 0
 		visit := func(ctx context.Context) error { return fn(ctx, start, g.Info.Planned) }
-		_, err = g.call(ctx, visit, func(ctx context.Context, result Result) (err error) {
-			r, err = g.conclude(ctx, func(r *record) *change { return t.closeWindow(r, w, horizon, result, n+1 != w.Max) })
+		_, err = g.call(ctx, news, visit, func(ctx context.Context, result Result) (err error) {
+			r, err = g.finish(ctx, func(r *record) *change { return t.closeWindow(r, w, horizon, result, n+1 != w.Max) })
 			if err != nil {
 				return err
 			}
@@ -49,6 +50,7 @@ func (t Turn) Advance(ctx context.Context, w Windows, fn func(ctx context.Contex
 		if err != nil {
 			return n, err
 		}
+		news = nil
 	}
 	return n, nil
 }
@@ -62,10 +64,13 @@ func (t Turn) openWindow(r *record, w Windows, horizon time.Time) (*change, erro
 		}
 		r.state = &state{Last: start.UTC()}
 	}
+	if ch := t.correctClock(r, nil); ch != nil {
+		return ch, nil
+	}
 	end, news := w.survey(r.state)
 	switch {
 	case !r.held() && ready(r.state, end, horizon):
-		return t.begin(r, end, false), nil
+		return t.begin(r, end, false, end), nil
 	case created || news:
 		return &change{lease: keep}, nil
 	}
@@ -80,7 +85,7 @@ func (t Turn) closeWindow(r *record, w Windows, horizon time.Time, result Result
 	}
 	st.Last, st.Previous, st.Claim = st.Claim.Slot, st.Claim.Slot, nil
 	if end, _ := w.survey(st); goOn && ready(st, end, horizon) {
-		t.begin(r, end, false)
+		t.begin(r, end, false, end)
 		st.Claim.Started, ch.lease = r.Earliest(), retake
 	}
 	return ch
@@ -119,8 +124,14 @@ func (t Turn) MoveTo(ctx context.Context, start time.Time) error {
 			r.state = &state{}
 		}
 		st := r.state
+		// Until a process looks, the next window is taken to be as long as this one.
+		next := start
+		if !st.Next.IsZero() {
+			next = start.Add(st.Next.Sub(st.Last))
+		}
 		st.Last, st.Previous, st.Claim = start.UTC(), time.Time{}, nil
-		st.Next, st.Later = time.Time{}, nil
+		st.Next = next.UTC()
+		r.clampTimes()
 		return &change{lease: keep, edit: true}, nil
 	})
 	return t.Wrap(err)

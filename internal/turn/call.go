@@ -1,0 +1,85 @@
+package turn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/calendar"
+	"github.com/timer/timer/internal/run"
+)
+
+// Scheduled calls fn if a slot of schedule has come since its last success, and no
+// more than maxLateness ago, unless that is 0.
+func (t Turn) Scheduled(ctx context.Context, schedule calendar.Schedule, maxLateness time.Duration, fn func(context.Context) error) (ran bool, err error) {
+	s := t.Slots(Plan{Schedule: schedule, MaxLateness: maxLateness})
+	step, err := s.Claim(ctx, Local{})
+	if step.Grant == nil {
+		t.log(step.News...)
+		return false, t.Wrap(err)
+	}
+	return step.Grant.call(ctx, step.News, fn, func(ctx context.Context, result Result) error {
+		_, err := s.Finish(ctx, step.Grant, result, Local{})
+		return err
+	})
+}
+
+// call is the run of a helper: it calls fn on this goroutine under the lease,
+// and then finish, however fn ends. A panic goes on its way afterwards. The news of
+// the claim is logged once the lease is being kept.
+func (g *Grant) call(ctx context.Context, news []error, fn func(context.Context) error, finish func(context.Context, Result) error) (ran bool, err error) {
+	runCtx := run.New(ctx, g.Info)
+	err = g.Hold(ctx, runCtx)
+	g.turn.log(news...)
+	if err := cmp.Or(g.turn.Wrap(err), ctx.Err()); err != nil {
+		g.returnSoon()
+		return false, err
+	}
+	if ctx.Done() != nil {
+		stop := context.AfterFunc(ctx, runCtx.ParentEnded)
+		defer stop()
+	}
+	b := g.turn.turns.backend
+	spec := run.Spec{Kind: g.turn.kind, Late: g.Late, Observer: b.Observer, Watch: &run.Watch{Patience: b.LeaseTTL, Stuck: g.logStuck}}
+	runCtx.Call(spec, fn, func(outcome run.Outcome, fnErr error) {
+		failure := finish(context.Background(), Result{Outcome: outcome, Err: fnErr})
+		switch {
+		case fnErr != nil:
+			err = fnErr
+		case errors.Is(failure, ErrInterrupted) || failure != nil && errors.Is(runCtx.Cause(), ErrInterrupted):
+			err = g.turn.Wrap(ErrInterrupted)
+		case failure != nil:
+			err = g.turn.Wrap(fmt.Errorf("the run succeeded, but recording it failed: %w", failure))
+		}
+		if p, ok := errors.AsType[*run.PanicError](fnErr); ok && outcome == run.Panicked && p.Value != nil {
+			panic(p.Value)
+		}
+	})
+	return true, err
+}
+
+func (g *Grant) logStuck(_ run.Info, err error) {
+	g.NoteStuck(err)
+	g.turn.log(err)
+}
+
+// returnSoon is Return for a helper whose caller wants to leave. Unless that has
+// already waited for a run, it waits for Redis only a moment.
+func (g *Grant) returnSoon() {
+	patience := 20 * time.Millisecond
+	if g.follows {
+		patience = backend.ShutdownWait
+	}
+	returned := make(chan struct{})
+	g.turn.turns.backend.Go(func() {
+		defer close(returned)
+		g.Return(context.Background())
+	})
+	select {
+	case <-returned:
+	case <-time.After(patience):
+	}
+}

@@ -1,0 +1,140 @@
+package turn
+
+import (
+	"time"
+
+	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/slots"
+)
+
+// written returns the latest time in the record that was the present, or the past,
+// when it was stored. The revision cannot tell: tokens come from it, so it stays ahead
+// for good once a clock has been. A window's position may be meant to lie ahead.
+func (t Turn) written(r *record) time.Time {
+	st := r.state
+	at := latest(st.Succeeded, st.Failed, st.Resumed, st.Asked)
+	if t.kind != run.Window {
+		at = latest(at, st.Last)
+	}
+	if st.Claim != nil {
+		at = latest(at, st.Claim.Started)
+	}
+	if r.annex.Skipped != nil {
+		at = latest(at, r.annex.Skipped.At)
+	}
+	if n := len(r.annex.Backfills); n > 0 {
+		at = latest(at, r.annex.Backfills[n-1].Asked)
+	}
+	return at
+}
+
+// clockAhead returns how far ahead of the present the record was written, if that
+// shows that a clock was wrong, and otherwise 0.
+func (t Turn) clockAhead(r *record) time.Duration {
+	ahead := t.written(r).Sub(r.Now)
+	if revised := time.UnixMicro(r.revision); t.leaseIsLong(r) && r.until.After(revised) && r.until.Sub(revised) < revised.Sub(r.Now) {
+		// The revision does speak for a lease that ends soon after it.
+		ahead = max(ahead, revised.Sub(r.Now))
+	}
+	if !slots.ClockWasWrong(ahead) {
+		return 0
+	}
+	return ahead
+}
+
+// leaseIsLong reports whether a lease outlasts any of this store's by far. Alone that
+// means nothing, because other processes may have a longer LeaseTTL.
+func (t Turn) leaseIsLong(r *record) bool {
+	return r.held() && slots.ClockWasWrong(r.until.Sub(r.Now)-t.turns.backend.LeaseTTL)
+}
+
+// correctClock returns the change that deals with a clock that was wrong, if one is
+// needed. The plan is nil for a window.
+func (t Turn) correctClock(r *record, p *Plan) *change {
+	ahead := t.clockAhead(r)
+	if ahead == 0 {
+		return nil
+	}
+	ch := &change{lease: keep, ttl: keepTTL, notify: true, again: true}
+	placeAhead := r.state.Last.After(r.Now)
+	switch {
+	case t.leaseIsLong(r):
+		ch.lease, ch.report = shorten, slots.ClockReport(ahead, "the lease counts from now")
+	case r.held():
+		return nil // the rest waits for the end of the run
+	case !placeAhead:
+		ch.report = slots.ClockReport(ahead, "the job's times count from now")
+		r.clampTimes()
+	case p == nil:
+		return t.reportOnce(r, ch, slots.ClockReport(ahead, "the window's position lies in the future; it stays there until MoveTo"))
+	case p.Schedule != nil && slots.WaitsOut(ahead):
+		return t.reportOnce(r, ch, slots.CalendarReport(ahead))
+	case p.Schedule != nil:
+		ch.report = slots.CalendarReport(ahead)
+		r.clampTimes()
+		if c := r.state.Claim; c != nil && !c.Extra && r.state.Last.Equal(c.Slot) {
+			ch.lease, ch.entry = r.clearing(), r.noteCrash()
+			r.state.Claim = nil // its slot is still to come
+		}
+		r.rewind(p)
+	default:
+		ch.report = slots.ClockReport(ahead, "the interval counts from now")
+		r.clampTimes()
+		r.rewind(p)
+	}
+	return ch
+}
+
+// reportOnce returns ch with the report, unless some process has made that.
+func (t Turn) reportOnce(r *record, ch *change, report error) *change {
+	if !r.annex.ClockReported.IsZero() {
+		return nil
+	}
+	r.annex.ClockReported, ch.report = t.written(r), report
+	return ch
+}
+
+// clampTimes brings the times of writing back to the present, in their order.
+func (r *record) clampTimes() {
+	st, a := r.state, &r.annex
+	failing := st.Failed.After(st.Succeeded)
+	times := []*time.Time{&st.Succeeded, &st.Failed, &st.Resumed, &st.Asked}
+	if c := st.Claim; c != nil {
+		times = append(times, &c.Started)
+	}
+	if c := st.Claim; c != nil && c.Extra {
+		times = append(times, &c.Slot)
+	}
+	if a.Retry != nil && a.Retry.Extra {
+		times = append(times, &a.Retry.Slot)
+	}
+	if a.Retry != nil && st.Failed.After(r.Now) {
+		times = append(times, &a.Retry.At)
+	}
+	for i := range a.Backfills {
+		times = append(times, &a.Backfills[i].Asked)
+	}
+	for _, at := range times {
+		*at = earliest(*at, r.Now)
+	}
+	if failing {
+		st.Failed = latest(st.Failed, st.Succeeded.Add(1))
+	}
+	if a.Skipped != nil {
+		r.noteSkipped(a.Skipped.Slot)
+	}
+	a.ClockReported = time.Time{}
+}
+
+// rewind brings a timer's or a schedule's place back to the present.
+func (r *record) rewind(p *Plan) {
+	st := r.state
+	st.Last, st.Previous = r.Now, earliest(st.Previous, r.Now)
+	st.Due = p.next(st, r.Now).UTC()
+	if st.Claim != nil {
+		st.Claim.Slot = earliest(st.Claim.Slot, r.Now)
+	}
+	if retry := r.annex.Retry; retry != nil {
+		retry.Slot = earliest(retry.Slot, r.Now)
+	}
+}

@@ -1,0 +1,184 @@
+package turn
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/slots"
+)
+
+// decide brings the state up to date, and returns the change to store, if any.
+func (s *Slots) decide(r *record, local Local) *change {
+	s.wantsPlace = false
+	created := r.state == nil
+	if created {
+		r.state = &state{Last: r.Now}
+		if s.plan.Immediate {
+			r.state.Fired, r.state.Claim = true, &claim{Slot: r.Now}
+		}
+	}
+	if ch := s.turn.correctClock(r, &s.plan); ch != nil {
+		return ch
+	}
+	replanned := s.plan.reconcile(r, s.policy.Jitter)
+	if !s.skip.resumed.Equal(local.Resumed) {
+		s.skip = skip{resumed: local.Resumed, previous: r.state.Previous}
+	}
+	s.skip.waived = s.plan.CatchUpAll && r.state.Previous.After(s.skip.previous)
+	asks := s.asking && r.state.Asked.IsZero()
+	if asks {
+		r.state.Asked = r.Now
+	}
+
+	var ch *change
+	switch {
+	case asks && r.backingOff(): // a timer's own RunNow cuts the retries short
+		s.spend(r, r.Now)
+		ch = &change{lease: free, again: true}
+	case !r.held():
+		ch = s.advance(r, local)
+	}
+	described := s.describe(r.state)
+	if ch == nil && !created && !replanned && !asks && !described {
+		return nil
+	}
+	if ch == nil {
+		ch = &change{lease: keep}
+	}
+	ch.ttl = s.life(r.Now)
+	// The others must know of a run that they do not expect, to take it over in time.
+	ch.notify = ch.notify || asks || replanned && !created && ch.lease.grants()
+	return ch
+}
+
+func (s *Slots) describe(st *state) bool {
+	return st.describe(s.plan.words(), s.plan.schedule(st), s.afterPause(st, st.Resumed), s.policy.Jitter)
+}
+
+// advance takes the next step on a record that nobody holds. An unfinished claim comes
+// first, then the older of a slot and an extra run, and then a backfill.
+func (s *Slots) advance(r *record, local Local) *change {
+	st := r.state
+	asked := !st.Asked.IsZero() && (!local.Paused || s.asking || s.asked)
+	slot := s.pending(r, local)
+	come := !st.Paused && !local.Paused && !slot.IsZero() && !s.due(slot).After(r.Now)
+
+	switch {
+	case st.Claim != nil:
+		return s.continueClaim(r, local, asked, come)
+	case come && (!asked || slots.BeforeExtra(s.due(slot), st.Asked)):
+		return s.claimSlot(r, local, slot)
+	case !asked && (local.Paused || len(r.annex.Backfills) == 0):
+		return nil
+	case local.NoPlace:
+		s.wantsPlace = true
+		return nil
+	case asked:
+		at := st.Asked
+		st.Asked = time.Time{}
+		return s.turn.begin(r, at, true, at)
+	}
+	first := r.annex.Backfills[0]
+	r.annex.Backfills = r.annex.Backfills[1:]
+	return s.turn.begin(r, first.Slot, true, first.Asked)
+}
+
+// claimSlot runs or skips one of the slots that have come.
+func (s *Slots) claimSlot(r *record, local Local, oldest time.Time) *change {
+	st := r.state
+	choice := slots.Choose(s.policy, s.plan.series(st), oldest, s.due(oldest), r.Now)
+	if local.NoPlace && !choice.Skipped {
+		s.wantsPlace = true
+		return nil
+	}
+	st.Last, st.Fired, st.Due = choice.Slot.UTC(), true, choice.Next.UTC()
+	if !choice.Skipped {
+		return s.turn.begin(r, choice.Slot, false, s.due(choice.Slot))
+	}
+	r.noteSkipped(st.Last)
+	return &change{
+		lease:  keep,
+		entry:  &Run{Slot: st.Last, Started: r.Now, Outcome: run.Skipped, Error: "later than MaxLateness"},
+		report: slots.SkipReport(st.Last, choice.Late),
+	}
+}
+
+// continueClaim makes the next attempt at a run that is unfinished, or gives it up.
+func (s *Slots) continueClaim(r *record, local Local, asked, laterSlot bool) *change {
+	st, c := r.state, r.state.Claim
+	if !asked && s.holdsClaim(r, local) {
+		return nil
+	}
+	due := s.claimDue(r)
+	if ch := s.giveUpIfHopeless(r, due, laterSlot); ch != nil {
+		return ch
+	}
+	switch {
+	case r.backingOff() && !asked && due.After(r.Now):
+		return nil
+	case local.NoPlace:
+		s.wantsPlace = true
+		return nil
+	case asked && (r.backingOff() || st.Paused || local.Paused):
+		st.Asked = time.Time{} // this is the run that was asked for
+	}
+	return s.turn.begin(r, c.Slot, c.Extra, due)
+}
+
+// holdsClaim reports whether a pause keeps this process from the unfinished run. The
+// job's pause lets an extra run be taken over, and the timer's own lets it retry
+// what it has begun.
+func (s *Slots) holdsClaim(r *record, local Local) bool {
+	c := r.state.Claim
+	if r.backingOff() {
+		return r.state.Paused || local.Paused && !s.failed.Equal(c.Slot)
+	}
+	return local.Paused || r.state.Paused && !c.Extra
+}
+
+// claimDue returns since when the next attempt at the unfinished run is due.
+func (s *Slots) claimDue(r *record) time.Time {
+	switch c := r.state.Claim; {
+	case r.annex.Retry != nil:
+		return r.annex.Retry.At
+	case c.Extra:
+		return c.Slot
+	default:
+		return s.due(c.Slot)
+	}
+}
+
+// giveUpIfHopeless returns the change that drops the unfinished run, if it is not to be tried again.
+func (s *Slots) giveUpIfHopeless(r *record, due time.Time, laterSlot bool) *change {
+	p, c := &s.plan, r.state.Claim
+	interrupted := c.Attempts - r.failures()
+	replaced := laterSlot && !p.CatchUpAll && !p.FixedDelay
+	if c.Extra {
+		replaced = laterSlot && r.backingOff()
+	}
+
+	var why string
+	undone := true
+	switch {
+	case p.Attempts == 1 && interrupted >= 1:
+		why = "its run was interrupted, and the timer runs a slot at most once"
+	case p.Attempts > 0 && interrupted >= p.Attempts:
+		why = fmt.Sprintf("all %d attempts were interrupted", interrupted)
+	case replaced:
+		// A timer's run for that slot starts at once, and speaks for the job.
+		why, undone = "its run did not finish, and a later slot has come", s.turn.kind != run.Timer
+	case !c.Extra && s.policy.TooLate(r.Now.Sub(due)):
+		why = "its run did not finish, and it is later than MaxLateness"
+	default:
+		return nil
+	}
+
+	ch := &change{lease: r.clearing(), entry: r.noteCrash(), notify: p.Once, again: true}
+	ch.report = fmt.Errorf("gave up the slot of %s: %s", c.Slot.Format(time.RFC3339Nano), why)
+	if undone && !r.state.Failed.After(r.state.Succeeded) {
+		r.noteSkipped(c.Slot)
+	}
+	r.state.Claim = nil
+	return ch
+}

@@ -1,0 +1,184 @@
+package timer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/timer/timer/internal/alarm"
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/backoff"
+	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/turn"
+)
+
+// claimPauses lie between claims while Redis fails.
+var claimPauses = backoff.Policy{First: 50 * time.Millisecond, Max: 2 * time.Second}
+
+// An answer is what a call to Redis has brought.
+type answer struct {
+	step  turn.Step
+	lease *heldLease
+	err   error
+}
+
+// The methods whose names start with "begin" are called with the timer's lock. Each
+// starts a goroutine that ends in conclude.
+
+// callContext returns the context for a call. It outlasts the timer by a little, so
+// that a result or a lease reaches Redis before Done is closed, unless Redis is silent.
+func (n *nodeWide) callContext() (context.Context, context.CancelFunc) {
+	running, stop := context.WithCancel(context.Background())
+	n.stopCall = stop
+	if n.stopped {
+		stop()
+	}
+	return backend.Linger(running)
+}
+
+// beginClaim asks for a run, when it is this timer's turn among those of the store.
+// In a Group with a limit it only looks, unless it has a place.
+func (n *nodeWide) beginClaim(hasPlace bool) {
+	n.calling = true
+	n.queued = n.store.Turns().Claims().Enter(func() {
+		var (
+			ctx     context.Context
+			cancel  context.CancelFunc
+			local   turn.Local
+			stopped bool
+		)
+		n.timer.update(func(alarm.Instant) {
+			ctx, cancel = n.callContext()
+			local, stopped = n.local, n.stopped
+			local.ForSlot, local.NoPlace = n.forSlot && !n.poked, n.places != nil && !hasPlace
+			n.local.RunNow, n.poked = false, false
+		})
+		defer cancel()
+		if stopped {
+			n.conclude(answer{})
+			return
+		}
+		n.conclude(n.claimAndHold(ctx, local))
+	})
+}
+
+func (n *nodeWide) claimAndHold(ctx context.Context, local turn.Local) answer {
+	step, err := n.slots.Claim(ctx, local)
+	if step.Grant != nil {
+		lease := &heldLease{Grant: step.Grant, timer: n.timer}
+		err = lease.Hold(ctx, lease)
+		if err == nil {
+			return answer{step: step, lease: lease}
+		}
+		lease.Return(ctx)
+	}
+	if ctx.Err() != nil {
+		err = nil // the timer has ended, and wants no run
+	}
+	return answer{step: step, err: err}
+}
+
+// beginReturn gives back a lease whose attempt has not begun.
+func (n *nodeWide) beginReturn() {
+	lease := n.lease
+	n.calling, n.lease = true, nil
+	ctx, cancel := n.callContext()
+	go func() {
+		defer cancel()
+		lease.Return(ctx)
+		n.conclude(answer{})
+	}()
+}
+
+// beginFinish records how an attempt ended.
+func (n *nodeWide) beginFinish(r result) {
+	lease, local, cause := n.lease, n.local, n.lease.cause
+	n.calling, n.lease = true, nil
+	n.stopped = n.stopped || r.stopping
+	if n.fixedDelay {
+		n.nextRun = time.Time{}
+	}
+	ctx, cancel := n.callContext()
+	go func() {
+		defer cancel()
+		step, err := n.slots.Finish(ctx, lease.Grant, turn.Result{Outcome: r.outcome, Err: r.err, Stopping: r.stopping}, local)
+		switch {
+		case errors.Is(err, ErrInterrupted), err != nil && errors.Is(cause, ErrInterrupted):
+			step.News, err = []error{ErrInterrupted}, nil
+		case errors.Is(err, ErrLeaseLost) && r.outcome == run.Lost && r.err != nil:
+			err = nil // the run's own error has said so
+		case err != nil && ctx.Err() != nil:
+			err = fmt.Errorf("the timer has ended, and Redis did not confirm its last result within %v", backend.ShutdownWait)
+		}
+		n.conclude(answer{step: step, err: err})
+	}()
+}
+
+// conclude ends a call. It is called without the lock.
+func (n *nodeWide) conclude(a answer) {
+	news := make([]error, 0, len(a.step.News))
+	for _, err := range a.step.News {
+		news = append(news, n.slots.Wrap(err))
+	}
+	if err := n.sift(a.err); err != nil {
+		news = append(news, err)
+	}
+	n.timer.update(func(now alarm.Instant) {
+		for _, err := range news {
+			n.timer.addNews(err)
+		}
+		n.follow(a, now)
+	})
+}
+
+// sift returns what the timer is to report of a call's error. All the store's timers
+// may be having it. It is called without the lock.
+func (n *nodeWide) sift(err error) error {
+	switch {
+	case err == nil:
+		n.outages.Reset()
+		return nil
+	case backend.Closed(err):
+		n.timer.shutdown(nil)
+		return nil
+	case errors.Is(err, ErrLeaseLost):
+		return n.slots.Wrap(err)
+	case n.logsOutages:
+		n.store.Backend().LogOutage(n.slots.Wrap(err))
+		return nil
+	}
+	if _, due := n.outages.Pass(); !due {
+		return nil
+	}
+	return n.slots.Wrap(err)
+}
+
+// follow plans what comes next, by what Redis has said.
+func (n *nodeWide) follow(a answer, now alarm.Instant) {
+	if n.queued != nil {
+		n.queued.Leave()
+	}
+	n.calling, n.queued, n.stopCall, n.lease = false, nil, nil, a.lease
+
+	switch {
+	case a.lease != nil:
+		a.lease.granted = now
+		if n.poked {
+			a.lease.Check() // the wake-up may have been for this lease
+		}
+	case !a.step.WantsPlace:
+		n.leavePlace()
+	case n.place == nil && !n.stopped:
+		n.place = n.places.Enter(func() { n.timer.update(func(alarm.Instant) {}) })
+	}
+
+	wait := a.step.Wait
+	if a.err == nil {
+		n.failures, n.spent, n.nextRun = 0, a.step.Ended, a.step.Next
+	} else {
+		n.failures++
+		n.spent, wait = false, claimPauses.Pause(n.failures)
+	}
+	n.look, n.forSlot = now.Add(min(wait, n.longestSleep)), wait < n.longestSleep
+}
