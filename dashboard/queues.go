@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
+	"github.com/timer/timer"
 	"github.com/timer/timer/internal/display"
 	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/tasks"
 )
-
-// queueSlack is how long a due task may wait while all is well.
-const queueSlack = time.Minute
 
 // A queueView is a queue as the list and its own page show it.
 type queueView struct {
@@ -25,10 +23,8 @@ func (d *dashboard) queueAt(at place) *queue.Queue {
 	return queue.Open(d.inside(), queue.Ref{Space: queue.Space(at.Kind), Name: at.Name})
 }
 
-func (d *dashboard) countQueue(ctx context.Context, ref queue.Ref) (queueView, error) {
-	at := place{View: viewQueue, Kind: string(ref.Space), Name: ref.Name}
-	counts, err := display.Survey(ctx, d.queueAt(at))
-	return queueView{Queue: counts, At: at}, err
+func newQueueView(q display.Queue) queueView {
+	return queueView{Queue: q, At: place{View: viewQueue, Kind: string(q.Space), Name: q.Name}}
 }
 
 // completeQueue adds what only a queue that is on the page needs.
@@ -48,8 +44,10 @@ func (d *dashboard) completeQueue(ctx context.Context, f *frame, v queueView) (q
 	return v, nil
 }
 
-// Late reports whether the workers have fallen behind, or there are none.
-func (v queueView) Late() bool { return !v.Paused && v.OldestDue > queueSlack }
+// Late reports whether due tasks are waiting too long, whatever else is wrong.
+func (v queueView) Late() bool {
+	return tasks.Stats{OldestDue: v.OldestDue}.Health() == timer.HealthLate
+}
 
 // Owner says whose queue it is.
 func (v queueView) Owner() string {
@@ -66,15 +64,17 @@ func (v queueView) Badge() badge {
 
 // condition returns the queue's badge, and a rank that is lowest for the worst.
 func (v queueView) condition() (b badge, rank int) {
-	switch {
-	case v.Problem != "":
+	switch health := v.Health(); {
+	case health == timer.HealthUnreadable:
 		return badge{"Unreadable", bad}, 0
-	case v.Paused:
-		return badge{"Paused", idle}, 3
-	case v.Late():
-		return badge{"Late", warn}, 2
-	case v.Dead > 0:
+	case health == timer.HealthFailing && v.Stuck > 0:
+		return badge{"Stuck", bad}, 1
+	case health == timer.HealthFailing:
 		return badge{"Dead tasks", bad}, 1
+	case health == timer.HealthLate:
+		return badge{"Late", warn}, 2
+	case health == timer.HealthPaused:
+		return badge{"Paused", idle}, 3
 	}
 	return badge{"OK", good}, 4
 }
@@ -99,16 +99,19 @@ func queueParts() []part[queueView] {
 }
 
 func (d *dashboard) queuesPage(ctx context.Context, f frame) (page, error) {
-	refs, err := queue.All(ctx, d.inside())
-	if err != nil {
-		return nil, err
-	}
-	p := &queuesPage{frame: f.as("queues", "Queues"), Empty: len(refs) == 0, Axis: dueAxis()}
+	p := &queuesPage{frame: f.as("queues", "Queues"), Empty: true, Axis: dueAxis()}
 	matches := matcher(f.At.Search)
-	refs = slices.DeleteFunc(refs, func(ref queue.Ref) bool { return !matches(ref.Name) })
-	queues, err := gather(refs, func(ref queue.Ref) (queueView, error) { return d.countQueue(ctx, ref) })
-	if err != nil {
-		return nil, err
+	wanted := func(ref queue.Ref) bool {
+		p.Empty = p.Empty && matches(ref.Name) // unless it turns out to have gone
+		return matches(ref.Name)
+	}
+	var queues []queueView
+	for q, err := range display.Queues(ctx, d.store, wanted) {
+		if err != nil {
+			return nil, err
+		}
+		p.Empty = false
+		queues = append(queues, newQueueView(q))
 	}
 	slices.SortStableFunc(queues, func(a, b queueView) int {
 		_, first := a.condition()
@@ -117,6 +120,7 @@ func (d *dashboard) queuesPage(ctx context.Context, f frame) (page, error) {
 	})
 	queues, p.Tiles = narrow(f.At, queues, queueParts())
 	p.Pager = paginate(f.At, len(queues))
+	var err error
 	p.Queues, err = gather(queues[p.Pager.Offset:p.Pager.End], func(v queueView) (queueView, error) {
 		return d.completeQueue(ctx, &p.frame, v)
 	})

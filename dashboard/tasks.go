@@ -21,6 +21,7 @@ const previewLength = 160
 type taskView struct {
 	At      place
 	Badge   badge
+	Lane    string
 	Due     time.Time
 	Attempt int
 	Error   string
@@ -31,8 +32,8 @@ type taskView struct {
 // newTaskView takes a task as a queue returns it, with the error if it is damaged.
 func (d *dashboard) newTaskView(f *frame, t queue.Task, damage error) taskView {
 	v := taskView{
-		At:  place{View: viewTask, Kind: f.At.Kind, Name: f.At.Name, ID: t.ID},
-		Due: t.Due, Attempt: t.Attempt, Error: t.LastError, Preview: display.Clip(t.Payload, previewLength),
+		At:   place{View: viewTask, Kind: f.At.Kind, Name: f.At.Name, ID: t.ID},
+		Lane: t.Lane, Due: t.Due, Attempt: t.Attempt, Error: t.LastError, Preview: display.Clip(t.Payload, previewLength),
 	}
 	verbs := []string{cancel}
 	switch {
@@ -40,6 +41,8 @@ func (d *dashboard) newTaskView(f *frame, t queue.Task, damage error) taskView {
 		v.Badge, v.Error, verbs = badge{"Unreadable", bad}, damage.Error(), nil
 	case t.State == queue.Dead:
 		v.Badge, verbs = badge{"Dead", bad}, []string{retry, cancel}
+	case t.State == queue.Done:
+		v.Badge, verbs = badge{"Done", good}, nil
 	case t.State == queue.Running:
 		v.Badge = badge{"Running", busy}
 	case t.LastError != "":
@@ -66,8 +69,9 @@ type queuePage struct {
 func (d *dashboard) queuePage(ctx context.Context, f frame) (page, error) {
 	q := d.queueAt(f.At)
 	p := &queuePage{frame: f.as("queue", f.At.Label()), State: queue.Waiting}
-	var err error
-	if p.Queue, err = d.countQueue(ctx, q.Ref); err != nil || p.Queue.Problem != "" {
+	surveyed, err := display.Survey(ctx, q)
+	p.Queue = newQueueView(surveyed)
+	if err != nil || p.Queue.Problem != "" {
 		return p, err
 	}
 	if p.Queue.Waiting+p.Queue.Running+p.Queue.Dead == 0 {
@@ -80,10 +84,15 @@ func (d *dashboard) queuePage(ctx context.Context, f frame) (page, error) {
 	}
 
 	counts := map[queue.State]int{queue.Waiting: p.Queue.Waiting, queue.Running: p.Queue.Running, queue.Dead: p.Queue.Dead}
+	states := []queue.State{queue.Waiting, queue.Running, queue.Dead}
+	if p.Queue.Done > 0 {
+		counts[queue.Done] = p.Queue.Done
+		states = append(states, queue.Done)
+	}
 	if _, known := counts[queue.State(f.At.Show)]; known {
 		p.State = queue.State(f.At.Show)
 	}
-	for _, state := range []queue.State{queue.Waiting, queue.Running, queue.Dead} {
+	for _, state := range states {
 		p.Tabs = append(p.Tabs, tile{
 			Label: capital(string(state)), Count: counts[state],
 			URL: f.At.Unsearched().Showing(string(state)).URL(), Current: state == p.State && f.At.Search == "",

@@ -147,7 +147,7 @@ func (s *Server) putTask(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	payload := envelope{UID: newUID(), URL: url, TextKey: task.Key.quoted}.seal(params)
-	if err := s.deliveries.Put(ctx, queue.Spec{ID: taskID(name, task.Key.text), Payload: payload, At: due.at, After: due.delay}); err != nil {
+	if err := put(ctx, s.deliveries, queue.Spec{ID: taskID(name, task.Key.text), Payload: payload, At: due.at, After: due.delay}); err != nil {
 		return err
 	}
 	return reply(w, []byte(okReply))

@@ -11,11 +11,12 @@ import (
 
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
+	"github.com/timer/timer/internal/worker"
 )
 
 // park returns the result that parks a task. Whoever removes the reason frees
 // it, so the time is only a backstop, spread so that no backlog returns at once.
-func park(group string) error { return queue.Park(group, 10*time.Minute+rand.N(20*time.Minute)) }
+func park(group string) error { return worker.Park(group, 10*time.Minute+rand.N(20*time.Minute)) }
 
 func noHandlerGroup(category string) string { return "category " + category }
 
@@ -30,7 +31,7 @@ func (s *Server) parked(group string) {
 func (s *Server) deliver(ctx context.Context, task queue.Task) error {
 	e, err := openEnvelope(task.Payload)
 	if err != nil {
-		return queue.Permanent(err)
+		return worker.Permanent(err)
 	}
 	if name, _, isCallback := splitTaskID(task.ID); isCallback && e.URL == "" {
 		switch e.URL, err = s.catalog.handler(ctx, name); {
@@ -38,14 +39,14 @@ func (s *Server) deliver(ctx context.Context, task queue.Task) error {
 			if ctx.Err() == nil {
 				s.backend.LogOutage(err)
 			}
-			return queue.Snooze(time.Second) // no fault of the handler's
+			return worker.Snooze(time.Second) // no fault of the handler's
 		case e.URL == "":
 			return park(noHandlerGroup(name))
 		}
 	}
 	target, err := webhook.ParseTarget(e.URL)
 	if err != nil {
-		return queue.Permanent(err)
+		return worker.Permanent(err)
 	}
 
 	path, host := laneNames(target)
@@ -59,10 +60,10 @@ func (s *Server) deliver(ctx context.Context, task queue.Task) error {
 
 	err = s.client.Send(ctx, target, message(task, e))
 	if status, ok := errors.AsType[*webhook.StatusError](err); ok && status.RetryAfter > 0 {
-		return queue.RetryAfter(err, status.RetryAfter)
+		return worker.RetryAfter(err, status.RetryAfter)
 	}
 	if errors.Is(err, webhook.ErrRefused) {
-		return queue.Permanent(err)
+		return worker.Permanent(err)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
 )
 
@@ -65,4 +67,12 @@ func openEnvelope(payload string) (e envelope, err error) {
 		e.URL = private
 	}
 	return e, nil
+}
+
+// put stores a task whose payload is an envelope.
+func put(ctx context.Context, into *queue.Queue, spec queue.Spec) error {
+	if len(spec.Payload) > maxPayload+maxEnvelope {
+		return invalid("the job has %d bytes with its URL and names; the limit is %d", len(spec.Payload), maxPayload+maxEnvelope)
+	}
+	return into.Put(ctx, spec)
 }

@@ -2,7 +2,6 @@ package server
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/queue"
 )
 
@@ -85,10 +83,10 @@ func (s *Server) enqueue(w http.ResponseWriter, r *http.Request) error {
 		if err := s.catalog.use(ctx, "queue", name, maxQueues); err != nil {
 			return err
 		}
-		into = s.polls.queue(name)
+		into = s.polls.queue(name).Queue()
 	}
 	uid, payload := newUID(), envelope{URL: target, Get: get, Event: job.Event}.seal(data)
-	if err := into.Put(ctx, queue.Spec{ID: uid, Payload: payload, At: due.at, After: due.delay}); err != nil {
+	if err := put(ctx, into, queue.Spec{ID: uid, Payload: payload, At: due.at, After: due.delay}); err != nil {
 		return err
 	}
 	return reply(w, []byte(`{"job_uid":"`+uid+`"}`))
@@ -106,10 +104,11 @@ func (s *Server) ack(w http.ResponseWriter, r *http.Request) error {
 	if fields.Receipts == nil {
 		return invalid("receipts is missing")
 	}
-	acked, err := s.polls.queue(name).Ack(s.brief(), fields.Receipts...)
-	if errors.Is(err, backend.ErrInvalid) {
-		return invalid("%v", errors.Unwrap(err))
+	endings, err := readReceipts(fields.Receipts)
+	if err != nil {
+		return err
 	}
+	acked, err := s.polls.queue(name).End(s.brief(), endings)
 	if err != nil {
 		return err
 	}

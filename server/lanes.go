@@ -14,6 +14,7 @@ import (
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
+	"github.com/timer/timer/internal/worker"
 )
 
 const (
@@ -124,7 +125,7 @@ func (ls *lanes) enter(name string, due time.Time) (*lane, error) {
 	}
 	ls.watch(l)
 	if !l.listed {
-		return nil, queue.Park(name, sweepEvery) // no other server would know to free it
+		return nil, worker.Park(name, sweepEvery) // no other server would know to free it
 	}
 	return nil, park(name)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/worker"
 )
 
 const (
@@ -32,16 +33,16 @@ type polls struct {
 	close     context.CancelFunc
 
 	mu     sync.Mutex
-	queues map[string]*queue.Queue
+	queues map[string]*worker.Poller
 }
 
 func newPolls(s *store.Store) *polls {
-	p := &polls{store: s, queues: map[string]*queue.Queue{}}
+	p := &polls{store: s, queues: map[string]*worker.Poller{}}
 	p.accepting, p.close = context.WithCancel(context.Background())
 	return p
 }
 
-func (p *polls) queue(name string) *queue.Queue {
+func (p *polls) queue(name string) *worker.Poller {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	q := p.queues[name]
@@ -50,7 +51,7 @@ func (p *polls) queue(name string) *queue.Queue {
 		if len(p.queues) > 2*maxQueues {
 			clear(p.queues)
 		}
-		q = queue.Open(p.store, queue.Ref{Space: queue.HTTP, Name: "poll/" + name})
+		q = worker.NewPoller(queue.Open(p.store, queue.Ref{Space: queue.HTTP, Name: "poll/" + name}))
 		p.queues[name] = q
 	}
 	return q
@@ -131,9 +132,9 @@ func (s *Server) dequeue(w http.ResponseWriter, r *http.Request) error {
 	hurry(w, writeTime)
 	switch {
 	case r.Context().Err() != nil || !writeAll(w, body):
-		err = q.HandBack(sound...)
+		_, err = q.End(context.Background(), queue.End(queue.HandedBack, sound...))
 	case !poll.leased:
-		err = q.Finish(sound...)
+		_, err = q.End(context.Background(), queue.End(queue.Succeeded, sound...))
 	}
 	if err != nil {
 		s.backend.LogOutage(err) // the jobs come back when their leases lapse
@@ -142,7 +143,7 @@ func (s *Server) dequeue(w http.ResponseWriter, r *http.Request) error {
 }
 
 // await returns no claims and no error if the wait ends first.
-func (s *Server) await(ctx context.Context, q *queue.Queue, poll pollRequest) ([]queue.Claim, error) {
+func (s *Server) await(ctx context.Context, q *worker.Poller, poll pollRequest) ([]queue.Claim, error) {
 	if s.polls.accepting.Err() != nil {
 		return nil, refuse(http.StatusServiceUnavailable, "this server is shutting down")
 	}
@@ -165,7 +166,7 @@ func (s *Server) await(ctx context.Context, q *queue.Queue, poll pollRequest) ([
 
 // encodeJobs returns the reply and the claims in it. A damaged job is logged,
 // and kept as dead.
-func (s *Server) encodeJobs(q *queue.Queue, claims []queue.Claim, receipts bool) (body []byte, sound []queue.Claim) {
+func (s *Server) encodeJobs(q *worker.Poller, claims []queue.Claim, receipts bool) (body []byte, sound []queue.Claim) {
 	size := 2
 	for _, c := range claims {
 		size += len(c.Payload) + 160
@@ -174,7 +175,8 @@ func (s *Server) encodeJobs(q *queue.Queue, claims []queue.Claim, receipts bool)
 	for _, c := range claims {
 		e, err := openEnvelope(c.Payload)
 		if err != nil {
-			s.backend.Log().Error("timer: a job cannot be read", "id", c.ID, "error", errors.Join(err, q.Bury(c, err)))
+			_, unburied := q.End(context.Background(), queue.End(queue.Died(err), c))
+			s.backend.Log().Error("timer: a job cannot be read", "id", c.ID, "error", errors.Join(err, unburied))
 			continue
 		}
 		if sound = append(sound, c); len(sound) > 1 {
@@ -185,7 +187,7 @@ func (s *Server) encodeJobs(q *queue.Queue, claims []queue.Claim, receipts bool)
 			body = appendString(append(body, `,"event":`...), e.Event)
 		}
 		if receipts {
-			body = appendString(append(body, `,"receipt":`...), c.Receipt())
+			body = appendString(append(body, `,"receipt":`...), receiptOf(c))
 		}
 		body = append(append(append(body, `,"data":`...), e.data...), '}')
 	}

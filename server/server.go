@@ -27,12 +27,14 @@ import (
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/store"
 	"github.com/timer/timer/internal/webhook"
+	"github.com/timer/timer/internal/worker"
 )
 
 // The limits that docs/http.md states.
 const (
 	maxBody       = 2 << 20
 	maxPayload    = queue.MaxPayload
+	maxEnvelope   = 64 << 10 // what may be wrapped around a payload
 	maxName       = 200
 	maxKey        = 256
 	maxEvent      = 1024
@@ -98,7 +100,7 @@ func (c Config) complete() (Config, error) {
 	if c.Token = strings.TrimSpace(c.Token); strings.ContainsFunc(c.Token, unicode.IsControl) {
 		return c, errors.New("the Token has a control character, which no header can carry")
 	}
-	defaults := queue.Defaults()
+	defaults := worker.Defaults()
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, defaults.MaxAttempts)
 	c.Grace = cmp.Or(c.Grace, defaults.Grace)
 	c.Timeout = cmp.Or(c.Timeout, 30*time.Second)
@@ -178,8 +180,8 @@ func (s *Server) Run(ctx context.Context) error {
 		<-ctx.Done()
 		s.polls.close()
 	})
-	settings := queue.Defaults()
+	settings := worker.Defaults()
 	settings.Concurrency, settings.MaxAttempts, settings.Grace = s.config.Concurrency, s.config.MaxAttempts, s.config.Grace
 	settings.OnParked = s.parked
-	return s.deliveries.Work(ctx, settings, s.deliver)
+	return worker.Work(ctx, s.deliveries, settings, s.deliver)
 }

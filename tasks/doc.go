@@ -6,7 +6,7 @@
 // worker dies after the work but before recording it, another does it again.
 // Make handlers safe to repeat. Tasks last as long as Redis keeps its writes.
 //
-// No task runs before it is due, by Redis's clock, and tasks are handed out in
-// order of due time. One id has one run at a time; [timer.RunFrom] gives the
+// No task runs before it is due, by Redis's clock, and the tasks of a lane are
+// handed out in order of due time. Lanes take turns, within any [Limit]. One id has one run at a time; [timer.RunFrom] gives the
 // handler a fencing token against a frozen process that overlaps its successor.
 package tasks

@@ -350,7 +350,7 @@ func TestUnreadableKeysFailOneQueueAndAreLeftAlone(t *testing.T) {
 			want    string
 			command []any
 		}{
-			{"stored in format 2", []any{"hset", f.key("meta"), "format", 2}},
+			{"stored in format 3", []any{"hset", f.key("meta"), "format", 3}},
 			{"meta hash is damaged", []any{"hset", f.key("meta"), "token", "x"}},
 			{"wrong type", []any{"set", f.key("meta"), "x"}},
 			{"wrong type", []any{"set", f.key("payloads"), "x"}},

@@ -13,7 +13,8 @@ import (
 )
 
 // ErrNotFound is wrapped by the errors of Reset, Cancel and Get when the queue
-// has no task with the id. A finished or cancelled task is deleted.
+// has no task with the id. A cancelled task is deleted, and so is a finished one
+// unless [KeepDone] keeps it; then only Get finds it.
 var ErrNotFound = queue.ErrNotFound
 
 // A Queue holds tasks whose payload is a T. Payloads are stored as JSON, except
@@ -64,8 +65,8 @@ func (q *Queue[T]) Put(ctx context.Context, specs ...Spec[T]) error {
 	return q.inner.Put(ctx, encoded...)
 }
 
-// Add creates a task, unless one with its id is waiting or running. It replaces
-// a dead one.
+// Add creates a task, unless one with its id is waiting, running or done. It
+// replaces a dead one.
 func (q *Queue[T]) Add(ctx context.Context, spec Spec[T]) (added bool, err error) {
 	encoded, err := q.encode(spec)
 	if err != nil {
@@ -84,7 +85,9 @@ func (q *Queue[T]) Reset(ctx context.Context, id string, d time.Duration) (was S
 
 // Cancel deletes a task, and returns the state that it was in. If that is
 // [Running], the run's context is cancelled, in whatever process, and it is not
-// retried. Cancel does not wait for the run, which may yet do its work.
+// retried. Cancel does not wait for the run, which may yet do its work. Its lease
+// is renewed no more, so a handler that does not return holds the id for one
+// LeaseTTL at most.
 func (q *Queue[T]) Cancel(ctx context.Context, id string) (was State, err error) {
 	state, err := q.inner.Cancel(ctx, id)
 	return State(state), err
@@ -99,7 +102,8 @@ func (q *Queue[T]) Get(ctx context.Context, id string) (Task[T], error) {
 
 // List streams the tasks in a state, in no set order. It misses none that stays
 // in that state meanwhile, so the loop may reset or cancel what it is given. If
-// most of the queue vanishes meanwhile, a task can come twice.
+// most of the queue vanishes meanwhile, a task can come twice. A put that gives a
+// waiting task its first lane, or takes that away, counts as a change of state.
 //
 // A task that cannot be read comes with its ID and an error, and the list goes
 // on. An error with an empty ID ends it.
@@ -121,31 +125,12 @@ func (q *Queue[T]) read(stored queue.Task, err error) (Task[T], error) {
 	return task, q.inner.Wrap(task.ID, err)
 }
 
-// Stats is a queue at one moment.
-type Stats struct {
-	// Waiting, Running and Dead count the tasks in each state. Due counts the
-	// waiting tasks whose time has come. A cancelled task counts as running
-	// until its run has returned.
-	Waiting, Due, Running, Dead int
-
-	// OldestDue is how long the oldest due task has been waiting for a worker,
-	// or 0 if none is due.
-	OldestDue time.Duration
-
-	Paused bool
-}
-
-// Stats counts the tasks. It is cheap however many there are.
-func (q *Queue[T]) Stats(ctx context.Context) (Stats, error) {
-	s, err := q.inner.Stats(ctx)
-	return Stats{Waiting: s.Waiting, Due: s.Due, Running: s.Running, Dead: s.Dead, OldestDue: s.OldestDue, Paused: s.Paused}, err
-}
-
 // Pause stops workers from claiming tasks, in every process, until Resume. Runs
 // that have begun go on, and tasks can still be scheduled.
 func (q *Queue[T]) Pause(ctx context.Context) error { return q.inner.Pause(ctx) }
 
-// Resume undoes [Queue.Pause], and wakes the workers.
+// Resume undoes [Queue.Pause], and wakes the workers. It also ends a [SnoozeQueue],
+// and a [SnoozeLane] of the tasks without a lane.
 func (q *Queue[T]) Resume(ctx context.Context) error { return q.inner.Resume(ctx) }
 
 // RetryDead makes every dead task due now, with no attempts spent. It returns

@@ -97,9 +97,9 @@ func TestBadInputIsRefusedAndWritesNothing(t *testing.T) {
 		}
 		_, err := tasks.New[string](nil, "a")
 		require.ErrorContains(f, err, "store")
-		for _, err = range f.q.List(f.ctx, "done") { //nolint:revive // the last error is what is checked
+		for _, err = range f.q.List(f.ctx, "finished") { //nolint:revive // the last error is what is checked
 		}
-		require.ErrorContains(f, err, `"done" is not waiting, running or dead`)
+		require.ErrorContains(f, err, `"finished" is not waiting, running, dead or done`)
 		require.NoError(f, f.q.Put(f.ctx))
 		assert.Empty(f, f.client.Keys(f.ctx, "*").Val())
 	})

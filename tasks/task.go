@@ -15,15 +15,25 @@ type Spec[T any] struct {
 	Payload T
 	At      time.Time
 	After   time.Duration
+
+	// Lane is the tenant, customer or endpoint that the task is for, in up to 512
+	// bytes. Lanes with due tasks take turns, and can have a [Limit]. A put moves
+	// a task to the lane that it names; empty is none.
+	Lane string
+
+	// MaxWait caps a debounce: this put makes the task due no later than MaxWait
+	// after the first put with a MaxWait since the task was last claimed. 0 is no cap.
+	MaxWait time.Duration
 }
 
 // A Task is what a queue holds under one id.
 type Task[T any] struct {
 	ID      string
 	Payload T
+	Lane    string
 
 	// Due is when the current or next attempt is due, to the microsecond. For a
-	// dead task, it is when the last one was.
+	// dead or done task, it is when the last one was.
 	Due time.Time
 
 	State State
@@ -45,6 +55,7 @@ const (
 	Waiting State = "waiting" // for its due time, or for a worker
 	Running State = "running"
 	Dead    State = "dead" // given up, and kept until someone acts on it
+	Done    State = "done" // finished, and kept by [KeepDone]
 )
 
 // String returns the state's name.
@@ -63,11 +74,14 @@ func (q *Queue[T]) encode(spec Spec[T]) (queue.Spec, error) {
 			return queue.Spec{}, q.inner.Wrap(spec.ID, backend.Invalidf("encoding the payload: %w", err))
 		}
 	}
-	return queue.Spec{ID: spec.ID, Payload: string(payload), At: spec.At, After: spec.After}, nil
+	if len(payload) > queue.MaxPayload {
+		return queue.Spec{}, q.inner.Invalidf(spec.ID, "the payload has %d bytes; the limit is %d (1 MiB)", len(payload), queue.MaxPayload)
+	}
+	return queue.Spec{ID: spec.ID, Payload: string(payload), At: spec.At, After: spec.After, Lane: spec.Lane, MaxWait: spec.MaxWait}, nil
 }
 
 func decode[T any](t queue.Task) (Task[T], error) {
-	task := Task[T]{ID: t.ID, Due: t.Due, State: State(t.State), Attempt: t.Attempt, LastError: t.LastError}
+	task := Task[T]{ID: t.ID, Lane: t.Lane, Due: t.Due, State: State(t.State), Attempt: t.Attempt, LastError: t.LastError}
 	switch p := any(&task.Payload).(type) {
 	case *[]byte:
 		*p = []byte(t.Payload)

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/timer/timer"
 	"github.com/timer/timer/internal/display"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/store"
@@ -20,9 +23,11 @@ type tasksCommand struct {
 	List   tasksList   `cmd:"" help:"List the queues with their counts, or the tasks of one."`
 	Show   tasksShow   `cmd:"" help:"Show a task with its payload and error, or a queue's counts."`
 	Retry  tasksRetry  `cmd:"" help:"Make a dead or waiting task due now, or with --all every dead one."`
-	Cancel tasksCancel `cmd:"" help:"Delete a task, and cancel its run if it has one."`
-	Pause  tasksPause  `cmd:"" help:"Keep every worker from starting a queue's tasks."`
-	Resume tasksResume `cmd:"" help:"Undo a pause."`
+	Cancel tasksCancel `cmd:"" help:"Delete a task and cancel its run; or a lane's tasks; or every dead one."`
+	Pause  tasksPause  `cmd:"" help:"Keep every worker from starting the tasks of a queue or a lane."`
+	Resume tasksResume `cmd:"" help:"Undo a pause, and end a snooze."`
+	Lanes  tasksLanes  `cmd:"" help:"List a queue's lanes with their counts and limits."`
+	Limit  tasksLimit  `cmd:"" help:"Show or set the limit of a queue, of all its lanes, or of one."`
 }
 
 // queueFlags are the flags of every tasks command.
@@ -86,14 +91,16 @@ func queueOutcome(q *queue.Queue, id, action string) outcome {
 
 type tasksList struct {
 	Queue *text  `arg:"" optional:"" help:"The queue whose tasks to list: dead, then running, then waiting."`
-	State string `placeholder:"STATE" help:"List only the tasks in this state: waiting, running or dead."`
+	State string `placeholder:"STATE" help:"List only the tasks in this state: waiting, running, dead or done."`
 	Limit int    `short:"n" placeholder:"N" help:"Stop after this many."`
+	Check bool   `help:"Exit with 4 if a listed queue is failing, late or unreadable, and with 3 if there is none to list."`
+	laneFlag
 	queueFlags
 }
 
 func (cmd *tasksList) Run(ctx context.Context, c *console, redis *redisFlags) error {
 	states := []queue.State{queue.Dead, queue.Running, queue.Waiting}
-	state, err := choose("--state", cmd.State, states...)
+	state, err := choose("--state", cmd.State, append(states, queue.Done)...)
 	switch {
 	case err != nil:
 		return err
@@ -101,12 +108,21 @@ func (cmd *tasksList) Run(ctx context.Context, c *console, redis *redisFlags) er
 		return usageErrorf("--limit is %d; leave it out for no limit", cmd.Limit)
 	case cmd.Queue == nil && state != "":
 		return usageErrorf("--state needs a queue: timerd tasks list QUEUE --state %s", state)
+	case cmd.Queue == nil && cmd.Lane != nil:
+		return usageErrorf("--lane needs a queue: timerd tasks list QUEUE --lane LANE")
+	case cmd.Check && (state != "" || cmd.Lane != nil || cmd.Limit != 0):
+		return usageErrorf("--check judges whole queues; leave out --state, --lane and --limit")
+	case cmd.Check && cmd.Queue != nil:
+		return cmd.checkQueue(ctx, c, redis)
 	case cmd.Queue == nil:
 		return cmd.listQueues(ctx, c, redis)
 	case state != "":
 		states = []queue.State{state}
 	}
 	return cmd.with(ctx, redis, *cmd.Queue, func(conn connection, q *queue.Queue) error {
+		if cmd.Lane != nil {
+			return cmd.listLane(ctx, c, conn, q, states)
+		}
 		counts, err := q.Stats(ctx)
 		if err != nil {
 			return err
@@ -129,38 +145,93 @@ func (cmd *tasksList) listQueues(ctx context.Context, c *console, redis *redisFl
 		return err
 	}
 	return redis.connected(ctx, func(conn connection) error {
-		queues := func(yield func(display.Queue, error) bool) {
-			for q, err := range display.Queues(ctx, conn.store) {
-				if (err != nil || space == "" || q.Space == space) && !yield(q, err) {
+		return cmd.printQueues(c, display.Queues(ctx, conn.store, func(ref queue.Ref) bool { return space == "" || ref.Space == space }),
+			conn.none(strings.TrimSpace(string(space)+" queue")))
+	})
+}
+
+func (cmd *tasksList) checkQueue(ctx context.Context, c *console, redis *redisFlags) error {
+	return cmd.with(ctx, redis, *cmd.Queue, func(_ connection, q *queue.Queue) error {
+		counts, err := display.Survey(ctx, q)
+		if err != nil {
+			return err
+		}
+		return cmd.printQueues(c, each([]display.Queue{counts}), "")
+	})
+}
+
+// printQueues lists queues, or says none if there are none, and applies --check.
+func (cmd *tasksList) printQueues(c *console, queues iter.Seq2[display.Queue, error], none string) error {
+	troubled := map[timer.Health]int{}
+	judged := func(yield func(display.Queue, error) bool) {
+		for q, err := range queues {
+			if q.Health().NeedsAttention() {
+				troubled[q.Health()]++
+			}
+			if !yield(q, err) {
+				return
+			}
+		}
+	}
+	n, err := queueListing().print(c, cmd.format, first(cmd.Limit, judged))
+	switch {
+	case err != nil:
+		return err
+	case n == 0 && cmd.Check:
+		return notFoundf("%s", none)
+	case n == 0:
+		cmd.remark(c, none)
+	case cmd.Check && len(troubled) > 0:
+		summary := []string{display.Plural(n, "queue")}
+		for _, health := range slices.Sorted(maps.Keys(troubled)) {
+			summary = append(summary, display.Count(troubled[health])+" "+string(health))
+		}
+		return exitError{errors.New(strings.Join(summary, ", ")), exitTrouble}
+	}
+	return nil
+}
+
+func (cmd *tasksList) listLane(ctx context.Context, c *console, conn connection, q *queue.Queue, states []queue.State) error {
+	lane, _, err := cmd.findLane(ctx, q)
+	if err != nil {
+		return err
+	}
+	tasks := func(yield func(queue.Task, error) bool) {
+		for _, state := range states {
+			for task, err := range q.ListLane(ctx, state, lane.Name) {
+				if !passListed(yield, task, err) {
 					return
 				}
 			}
 		}
-		n, err := queueListing().print(c, cmd.format, first(cmd.Limit, queues))
-		if n == 0 && err == nil {
-			cmd.remark(c, conn.none(strings.TrimSpace(string(space)+" queue")))
-		}
-		return err
-	})
+	}
+	n, err := taskListing(q.Ref, conn.now).print(c, cmd.format, first(cmd.Limit, tasks))
+	if n == 0 && err == nil {
+		cmd.remark(c, fmt.Sprintf("lane %q has no such tasks; see timerd tasks lanes QUEUE", lane.Name))
+	}
+	return err
+}
+
+// passListed yields a task as a list shows it, and reports whether the list goes on.
+func passListed(yield func(queue.Task, error) bool, task queue.Task, err error) bool {
+	if err != nil && task.ID == "" {
+		yield(task, err)
+		return false
+	}
+	return yield(listed(task, err), nil)
 }
 
 // tasksIn yields the tasks of each state: the first in order, and any others by
 // a scan, since paging through a queue that is being worked on would skip some.
 // Payloads may be cut to clip bytes, unless that is 0.
 func tasksIn(ctx context.Context, q *queue.Queue, counts queue.Stats, states []queue.State, clip int) iter.Seq2[queue.Task, error] {
-	totals := map[queue.State]int{queue.Waiting: counts.Waiting, queue.Running: counts.Running, queue.Dead: counts.Dead}
+	totals := map[queue.State]int{queue.Waiting: counts.Waiting, queue.Running: counts.Running, queue.Dead: counts.Dead, queue.Done: counts.Done}
 	return func(yield func(queue.Task, error) bool) {
-		pass := func(task queue.Task, err error) bool {
-			if err != nil && task.ID == "" {
-				yield(task, err)
-				return false
-			}
-			return yield(listed(task, err), nil)
-		}
 		for _, state := range states {
 			seen := map[string]bool{}
 			for task, err := range q.Page(ctx, state, 0, orderedTasks, clip) {
-				if seen[task.ID] = true; !pass(task, err) {
+				seen[task.ID] = true
+				if !passListed(yield, task, err) {
 					return
 				}
 			}
@@ -168,7 +239,7 @@ func tasksIn(ctx context.Context, q *queue.Queue, counts queue.Stats, states []q
 				continue
 			}
 			for task, err := range q.List(ctx, state, "") {
-				if !seen[task.ID] && !pass(task, err) {
+				if !seen[task.ID] && !passListed(yield, task, err) {
 					return
 				}
 			}
@@ -181,7 +252,8 @@ func first[T any](n int, items iter.Seq2[T, error]) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		count := 0
 		for item, err := range items {
-			if count++; !yield(item, err) || count == n {
+			count++
+			if !yield(item, err) || count == n {
 				return
 			}
 		}
@@ -222,100 +294,5 @@ func (cmd *tasksShow) Run(ctx context.Context, c *console, redis *redisFlags) er
 			return printObject(c, newTaskObject(q.Ref, task))
 		}
 		return printTask(c, q.Ref, task, conn.now)
-	})
-}
-
-type tasksRetry struct {
-	oneQueue
-	ID  *text `arg:"" optional:"" help:"The task's id."`
-	All bool  `aliases:"all-dead,dead" help:"Retry every dead task of the queue."`
-}
-
-func (cmd *tasksRetry) Run(ctx context.Context, c *console, redis *redisFlags) error {
-	if cmd.All == (cmd.ID != nil) {
-		return usageErrorf("give either a task's id, or --all to retry every dead task of the queue")
-	}
-	return cmd.with(ctx, redis, cmd.Queue, func(_ connection, q *queue.Queue) error {
-		counts, err := q.Stats(ctx)
-		if err != nil {
-			return err
-		}
-		o, sentence, err := cmd.retry(ctx, q)
-		if err != nil {
-			return err
-		}
-		if counts.Paused {
-			sentence += " The queue is paused: nothing starts until timerd tasks resume."
-		}
-		return cmd.done(c, o, sentence)
-	})
-}
-
-func (cmd *tasksRetry) retry(ctx context.Context, q *queue.Queue) (outcome, string, error) {
-	if cmd.All {
-		n, err := q.RetryDead(ctx)
-		if err != nil {
-			return outcome{}, "", fmt.Errorf("stopped after %s: %w", display.Plural(n, "task"), err)
-		}
-		o := queueOutcome(q, "", "retry")
-		o.Count = &n
-		return o, fmt.Sprintf("Retrying %s of queue %q.", display.Plural(n, "dead task"), q.Name), nil
-	}
-	task, err := findTask(ctx, q, *cmd.ID)
-	if err != nil {
-		return outcome{}, "", err
-	}
-	was, err := q.Retry(ctx, task.ID)
-	if was == queue.Running {
-		err = fmt.Errorf("task %q is %s now, and was left as it is; see timerd tasks show", task.ID, was)
-	}
-	o := queueOutcome(q, task.ID, "retry")
-	o.Was = was
-	return o, fmt.Sprintf("Task %q was %s, and is now due, with no attempts spent.", task.ID, was), err
-}
-
-type tasksCancel struct {
-	oneQueue
-	ID text `arg:"" help:"The task's id."`
-}
-
-func (cmd *tasksCancel) Run(ctx context.Context, c *console, redis *redisFlags) error {
-	return cmd.with(ctx, redis, cmd.Queue, func(_ connection, q *queue.Queue) error {
-		task, err := findTask(ctx, q, cmd.ID)
-		if err != nil {
-			return err
-		}
-		o := queueOutcome(q, task.ID, "cancel")
-		if o.Was, err = q.Cancel(ctx, task.ID); err != nil {
-			return err
-		}
-		sentence := fmt.Sprintf("Cancelled task %q, which was %s.", task.ID, o.Was)
-		if o.Was == queue.Running {
-			sentence += " Its run is told to stop, and may yet do its work."
-		}
-		return cmd.done(c, o, sentence)
-	})
-}
-
-type tasksPause struct{ oneQueue }
-
-func (cmd *tasksPause) Run(ctx context.Context, c *console, redis *redisFlags) error {
-	return cmd.change(ctx, c, redis, "pause", (*queue.Queue).Pause, "Paused queue %q. Runs that have begun go on, and new tasks wait.")
-}
-
-type tasksResume struct{ oneQueue }
-
-func (cmd *tasksResume) Run(ctx context.Context, c *console, redis *redisFlags) error {
-	return cmd.change(ctx, c, redis, "resume", (*queue.Queue).Resume, "Resumed queue %q.")
-}
-
-func (a *oneQueue) change(ctx context.Context, c *console, redis *redisFlags, action string,
-	apply func(*queue.Queue, context.Context) error, layout string,
-) error {
-	return a.with(ctx, redis, a.Queue, func(_ connection, q *queue.Queue) error {
-		if err := apply(q, ctx); err != nil {
-			return err
-		}
-		return a.done(c, queueOutcome(q, "", action), fmt.Sprintf(layout, q.Name))
 	})
 }

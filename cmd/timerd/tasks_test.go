@@ -60,7 +60,7 @@ func TestTasksListShowsQueuesAndThenTheirTasks(t *testing.T) {
 		require.NoError(t, q.After(t.Context(), "later", 2*time.Hour, []byte(`{"n": 12345678901234567890}`)))
 		require.NoError(t, q.After(t.Context(), "sooner", -time.Hour, nil))
 
-		assert.Regexp(t, `^QUEUE .*\nmail +tasks +2 +1 +0 +1 +1h\n$`, sh.ok("tasks", "list"))
+		assert.Regexp(t, `^QUEUE .*\nmail +tasks +failing +2 +1 +0 +1 +1h\n$`, sh.ok("tasks", "list"))
 		assert.EqualValues(t, 2, jsonOf[object](sh, "tasks", "show", "mail")["waiting"])
 		assert.Regexp(t, `^ID .*\ndead +dead .* 1 +bounced +bounced\nsooner +waiting +1h ago +0\nlater .*890}\n$`, sh.ok("tasks", "list", "mail"))
 		assert.Equal(t, []any{"sooner"}, column(jsonOf[[]object](sh, "tasks", "list", "mail", "--state", "Waiting", "-n", "1"), "id"))
@@ -73,7 +73,7 @@ func TestTasksListShowsQueuesAndThenTheirTasks(t *testing.T) {
 		sh.fails(exitNotFound, "tasks", "pause", "typo")
 		sh.fails(exitUsage, "tasks", "list", "")
 		sh.fails(exitUsage, "tasks", "list", "--state", "dead")
-		sh.fails(exitUsage, "tasks", "list", "mail", "--state", "done")
+		sh.fails(exitUsage, "tasks", "list", "mail", "--state", "finished")
 		assert.Len(t, jsonOf[[]object](sh, "tasks", "list"), 1, "a typo makes no queue")
 	})
 }

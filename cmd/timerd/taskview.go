@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/timer/timer"
 	"github.com/timer/timer/internal/display"
 	"github.com/timer/timer/internal/queue"
 )
@@ -16,52 +18,77 @@ const (
 	previewLength = 40
 
 	// unreadable is the state of a task that is damaged.
-	unreadable = queue.State(display.Unreadable)
+	unreadable = queue.State(timer.HealthUnreadable)
 )
 
 type queueObject struct {
-	Name             text    `json:"name"`
-	Space            text    `json:"space"`
-	Waiting          int     `json:"waiting"`
-	Due              int     `json:"due"`
-	Parked           int     `json:"parked"`
-	Running          int     `json:"running"`
-	Dead             int     `json:"dead"`
-	OldestDueSeconds float64 `json:"oldest_due_seconds"`
-	Paused           bool    `json:"paused"`
-	Error            text    `json:"error,omitzero"`
+	Name             text         `json:"name"`
+	Space            text         `json:"space"`
+	Health           timer.Health `json:"health"`
+	Waiting          int          `json:"waiting"`
+	Due              int          `json:"due"`
+	Parked           int          `json:"parked"`
+	Running          int          `json:"running"`
+	Dead             int          `json:"dead"`
+	Done             int          `json:"done"`
+	Stuck            int          `json:"stuck"`
+	Lapsed           int          `json:"lapsed"`
+	OldestDueSeconds float64      `json:"oldest_due_seconds"`
+	Paused           bool         `json:"paused"`
+	Error            text         `json:"error,omitzero"`
 }
 
 func newQueueObject(q display.Queue) queueObject {
-	return queueObject{text(q.Name), text(q.Space), q.Waiting, q.Due, q.Parked, q.Running, q.Dead, q.OldestDue.Seconds(), q.Paused, text(q.Problem)}
+	return queueObject{
+		text(q.Name), text(q.Space), q.Health(), q.Waiting, q.Due, q.Parked, q.Running, q.Dead, q.Done, q.Stuck, q.Lapsed,
+		q.OldestDue.Seconds(), q.Paused, text(q.Problem),
+	}
 }
 
 func queueListing() listing[display.Queue, queueObject] {
 	return listing[display.Queue, queueObject]{
-		header: []string{"QUEUE", "SPACE", "WAITING", "DUE", "RUNNING", "DEAD", "OLDEST DUE", "NOTE"},
+		header: []string{"QUEUE", "SPACE", "HEALTH", "WAITING", "DUE", "RUNNING", "DEAD", "OLDEST DUE", "NOTE"},
 		object: newQueueObject,
 		row: func(q display.Queue) []cell {
-			dead, oldest, remark := number(q.Dead), cell{text: "-", colour: faint, right: true}, note(q.Problem)
+			dead, remark := number(q.Dead), note(cmp.Or(q.Problem, q.Remark()))
 			if q.Dead > 0 {
 				dead.colour = red
 			}
-			if q.Due > 0 {
-				oldest = cell{text: display.Duration(q.OldestDue), right: true}
-			}
-			if q.Paused {
-				remark = tinted(yellow, "paused")
-			} else if q.Parked > 0 {
+			if q.Parked > 0 && q.Remark() == "" {
 				remark = tinted(yellow, display.Count(q.Parked)+" held back for a missing handler or a busy host")
 			}
-			return []cell{word(q.Name), word(string(q.Space)), number(q.Waiting), number(q.Due), number(q.Running), dead, oldest, remark}
+			return []cell{
+				word(q.Name), word(string(q.Space)), queueHealthCell(q.Health()),
+				number(q.Waiting), number(q.Due), number(q.Running), dead, ageCell(q.OldestDue), remark,
+			}
 		},
 	}
+}
+
+func queueHealthCell(h timer.Health) cell {
+	switch {
+	case h == timer.HealthLate || h == timer.HealthPaused:
+		return tinted(yellow, string(h))
+	case h.NeedsAttention():
+		return tinted(red, string(h))
+	}
+	return word(string(h))
+}
+
+func ageCell(age time.Duration) cell {
+	if age == 0 {
+		return cell{text: "-", colour: faint, right: true}
+	}
+	return cell{text: display.Duration(age), right: true}
 }
 
 // queueSummary is "1,200 waiting (3 due), 2 running, 5 dead".
 func queueSummary(q queue.Stats) string {
 	summary := fmt.Sprintf("%s waiting (%s due), %s running, %s dead",
 		display.Count(q.Waiting), display.Count(q.Due), display.Count(q.Running), display.Count(q.Dead))
+	if q.Done > 0 {
+		summary += ", " + display.Count(q.Done) + " done"
+	}
 	if q.Paused {
 		summary += "; the queue is paused"
 	}
@@ -79,6 +106,7 @@ func listed(task queue.Task, damage error) queue.Task {
 type taskObject struct {
 	ID        text        `json:"id"`
 	Queue     text        `json:"queue"`
+	Lane      text        `json:"lane,omitzero"`
 	State     queue.State `json:"state"`
 	Due       *time.Time  `json:"due"`
 	Attempt   int         `json:"attempt"`
@@ -90,7 +118,7 @@ type taskObject struct {
 }
 
 func newTaskObject(ref queue.Ref, t queue.Task) taskObject {
-	o := taskObject{text(t.ID), text(ref.Name), t.State, instant(t.Due), t.Attempt, text(t.LastError), []byte(t.Payload), nil}
+	o := taskObject{text(t.ID), text(ref.Name), text(t.Lane), t.State, instant(t.Due), t.Attempt, text(t.LastError), []byte(t.Payload), nil}
 	if !utf8.Valid(o.Payload) || !json.Valid(o.Payload) {
 		o.PayloadBase64 = o.Payload
 		o.Payload, _ = json.Marshal(text(t.Payload)) // a string always encodes
@@ -113,7 +141,7 @@ func taskListing(ref queue.Ref, now time.Time) listing[queue.Task, taskObject] {
 
 func stateCell(s queue.State) cell {
 	switch s {
-	case queue.Waiting:
+	case queue.Waiting, queue.Done:
 		return word(string(s))
 	case queue.Running:
 		return tinted(cyan, string(s))
@@ -125,6 +153,9 @@ func printTask(c *console, ref queue.Ref, task queue.Task, now time.Time) error 
 	t := newTable(c.out)
 	t.field("ID", word(display.Text(task.ID)))
 	t.field("Queue", word(display.Text(ref.Name)))
+	if task.Lane != "" {
+		t.field("Lane", word(display.Text(task.Lane)))
+	}
 	t.field("State", stateCell(task.State))
 	t.field("Due", word(momentAndWhen(task.Due, now)))
 	t.field("Attempts", word(display.Count(task.Attempt)))

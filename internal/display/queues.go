@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"slices"
-	"sync"
+	"strings"
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/tasks"
 )
 
 // A Queue is a queue's name with its counts.
@@ -21,30 +21,40 @@ type Queue struct {
 	Problem string
 }
 
-// Queues yields every queue of the store, the server's too, by name. It ends
-// after an error.
-func Queues(ctx context.Context, s *timer.Store) iter.Seq2[Queue, error] {
-	const atOnce = 16
+// Health is what [tasks.Stats.Health] says of a queue that can be read.
+func (q Queue) Health() timer.Health {
+	if q.Problem != "" {
+		return timer.HealthUnreadable
+	}
+	return tasks.Stats(q.Counts).Health()
+}
+
+// Remark is what the counts of tasks by state do not show, or empty.
+func (q Queue) Remark() string {
+	var remarks []string
+	if q.Stuck > 0 {
+		remarks = append(remarks, Plural(q.Stuck, "handler")+" stuck")
+	}
+	if q.Lapsed > 0 {
+		remarks = append(remarks, Plural(q.Lapsed, "lease")+" lapsed with no worker to take over")
+	}
+	if !q.SnoozedUntil.IsZero() {
+		remarks = append(remarks, "snoozed for "+Duration(q.SnoozedUntil.Sub(q.Now)))
+	}
+	return strings.Join(remarks, "; ")
+}
+
+// Queues yields the store's queues that are wanted, by name; for nil all, the
+// server's too. It ends after an error.
+func Queues(ctx context.Context, s *timer.Store, wanted func(queue.Ref) bool) iter.Seq2[Queue, error] {
 	return func(yield func(Queue, error) bool) {
-		refs, err := queue.All(ctx, (*store.Store)(s))
-		if err != nil {
-			yield(Queue{}, err)
-			return
-		}
-		for page := range slices.Chunk(refs, atOnce) {
-			var (
-				wg     sync.WaitGroup
-				queues [atOnce]Queue
-				errs   [atOnce]error
-			)
-			for i, ref := range page {
-				wg.Go(func() { queues[i], errs[i] = Survey(ctx, queue.Open((*store.Store)(s), ref)) })
+		for found, err := range queue.Survey(ctx, (*store.Store)(s), wanted) {
+			q := Queue{Ref: found.Ref, Stats: found.Stats}
+			if found.Damage != nil {
+				q.Problem = found.Damage.Error()
 			}
-			wg.Wait()
-			for i := range page {
-				if !yield(queues[i], errs[i]) || errs[i] != nil {
-					return
-				}
+			if !yield(q, err) {
+				return
 			}
 		}
 	}

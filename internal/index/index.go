@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/timer/timer/internal/backend"
@@ -38,6 +39,8 @@ type Index struct {
 	changes *batch.Batcher[*change]
 	scans   *batch.Batcher[*scan]
 	seen    seen
+	opened  time.Time
+	swept   atomic.Int64 // how long after that
 }
 
 // An Entry is one name in an Index.
@@ -57,7 +60,7 @@ func Jobs(sender *script.Sender) *Index { return open(sender, "jobs", script.Onc
 func Queues(sender *script.Sender) *Index { return open(sender, "queues", script.Confirmed(changeLua)) }
 
 func open(sender *script.Sender, title string, changes script.Script) *Index {
-	x := &Index{backend: sender.Backend(), shard: backend.ShardOf(title)}
+	x := &Index{backend: sender.Backend(), shard: backend.ShardOf(title), opened: time.Now()}
 	x.key = x.backend.Key(x.shard, "index", title)
 	x.changes = batch.New(sender, batch.Protocol[*change]{Script: changes, Encode: x.encodeChanges, Decode: decodeChanges})
 	x.scans = batch.New(sender, batch.Protocol[*scan]{

@@ -3,62 +3,14 @@ package queue
 import (
 	"cmp"
 	"context"
-	_ "embed"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
 	"github.com/timer/timer/internal/script"
 )
-
-// Stats is a queue at one moment.
-type Stats struct {
-	Waiting, Running, Dead int
-	Due, Parked            int // parts of Waiting
-	OldestDue              time.Duration
-	Paused                 bool
-	Now                    time.Time // by Redis's clock
-}
-
-// Stats counts the tasks, in time that does not grow with their number.
-func (q *Queue) Stats(ctx context.Context) (Stats, error) {
-	c, err := q.control(ctx, q.surveys, 8, "stats")
-	if err != nil {
-		return Stats{}, err
-	}
-	n := c.numbers
-	age := time.Duration(min(n[4], math.MaxInt64/1000)) * time.Microsecond
-	return Stats{
-		Waiting: int(n[0]), Due: int(n[1]), Running: int(n[2]), Dead: int(n[3]),
-		OldestDue: age, Paused: n[5] == 1, Parked: int(n[6]), Now: time.UnixMicro(n[7]),
-	}, nil
-}
-
-// Histogram counts the waiting tasks by how long from now they are due. The
-// edges rise, and there are at most 1,000. Count i is of those due after edge
-// i-1 and by edge i; one more count is of those due after the last edge.
-func (q *Queue) Histogram(ctx context.Context, edges []time.Duration) ([]int, error) {
-	if len(edges) > 1000 || !slices.IsSorted(edges) {
-		return nil, q.invalid("", "a histogram needs up to 1000 edges in rising order")
-	}
-	args := []string{"histogram"}
-	for _, edge := range edges {
-		args = append(args, strconv.FormatInt(micros(edge), 10))
-	}
-	c, err := q.control(ctx, q.surveys, len(edges)+1, args...)
-	if err != nil {
-		return nil, err
-	}
-	counts, before := make([]int, len(c.numbers)), int64(0)
-	for i, n := range c.numbers {
-		counts[i], before = int(n-before), n
-	}
-	return counts, nil
-}
 
 // Pause stops all claims, in every process. Runs that have begun go on.
 func (q *Queue) Pause(ctx context.Context) error {
@@ -66,7 +18,7 @@ func (q *Queue) Pause(ctx context.Context) error {
 	return err
 }
 
-// Resume undoes Pause.
+// Resume undoes Pause, and ends a snooze of the queue or of its tasks without a lane.
 func (q *Queue) Resume(ctx context.Context) error {
 	_, err := q.control(ctx, q.controls, 0, "resume")
 	return err
@@ -76,51 +28,47 @@ func (q *Queue) Resume(ctx context.Context) error {
 // how many. It stops at the number that were dead when it began, so tasks that
 // die again do not keep it going.
 func (q *Queue) RetryDead(ctx context.Context) (revived int, err error) {
-	for left := int64(math.MaxInt32); left > 0; {
-		c, err := q.control(ctx, q.controls, 3, "revive", strconv.FormatInt(left, 10))
-		if err != nil {
-			return revived, err
-		}
-		left = min(left, c.numbers[0]) - c.numbers[1]
-		revived += int(c.numbers[2])
-	}
-	return revived, nil
+	return q.workThrough(ctx, q.controls, math.MaxInt32, "reviveDead")
 }
 
-// Unpark makes the n oldest tasks that [Park] put in a group due again, and
+// CancelDead is like [Queue.RetryDead], but deletes them.
+func (q *Queue) CancelDead(ctx context.Context) (deleted int, err error) {
+	return q.workThrough(ctx, q.controls, math.MaxInt32, "cancelDead")
+}
+
+// Unpark makes the n oldest tasks that [Parked] put in a group due again, and
 // returns how many there were.
 //
 // An n of 0 frees them all. Call it so after removing the reason for parking: a
 // run that saw that reason, and has yet to park its task, is then handed back.
 func (q *Queue) Unpark(ctx context.Context, group string, n int) (freed int, err error) {
 	if n < 0 {
-		return 0, q.invalid("", "cannot unpark %d tasks", n)
+		return 0, q.Invalidf("", "cannot unpark %d tasks", n)
 	}
-	for left := int64(cmp.Or(n, math.MaxInt32)); left > 0; {
-		c, err := q.control(ctx, q.chores, 2, "unpark", groupNumber(group), strconv.Itoa(max(n-freed, 0)))
+	return q.workThrough(ctx, q.chores, int64(cmp.Or(n, math.MaxInt32)), "unpark", groupNumber(group), strconv.FormatBool(n == 0))
+}
+
+// workThrough repeats a verb of control.lua that works through tasks, until it has
+// looked at most of them, or at as many as there were. It returns how many it changed.
+func (q *Queue) workThrough(ctx context.Context, batcher *batch.Batcher[*control], most int64, verb string, args ...string) (changed int, err error) {
+	var skipped int64
+	for most > 0 {
+		progress := []string{verb, strconv.FormatInt(most, 10), strconv.FormatInt(skipped, 10)}
+		c, err := q.control(ctx, batcher, 3, append(progress, args...)...)
 		if err != nil {
-			return freed, err
+			return changed, err
 		}
-		left = min(left, c.numbers[0]) - c.numbers[1]
-		freed += int(c.numbers[1])
+		there, lookedAt, done := c.numbers[0], c.numbers[1], c.numbers[2]
+		most = min(most, there) - lookedAt
+		skipped += lookedAt - done
+		changed += int(done)
 	}
-	return freed, nil
+	return changed, nil
 }
 
 // groupNumber stands for a group in Redis: it is never 0, and has at most 15
 // digits. Two groups with one number would only wake each other in vain.
 func groupNumber(group string) string { return strconv.FormatUint(backend.Hash(group)>>15|1, 10) }
-
-var (
-	//go:embed control.lua
-	controlLua string
-	//go:embed survey.lua
-	surveyLua string
-
-	controlScript = script.Confirmed(queueLua, serveLua, changeLua, controlLua)
-	choreScript   = script.Once(queueLua, serveLua, changeLua, controlLua)
-	surveyScript  = script.Repeatable(queueLua, surveyLua)
-)
 
 // A control is a call of control.lua or survey.lua.
 type control struct {
@@ -134,13 +82,13 @@ type control struct {
 // control runs a verb that answers with so many numbers.
 func (q *Queue) control(ctx context.Context, batcher *batch.Batcher[*control], numbers int, args ...string) (control, error) {
 	c := &control{args: args}
-	if err := batcher.Do(ctx, q.shard, c); err != nil {
-		return control{}, q.Wrap("", q.explain(err))
+	if err := send(ctx, q, batcher, c); err != nil {
+		return control{}, q.Wrap("", err)
 	}
 	if len(c.numbers) != numbers {
 		return control{}, q.Wrap("", errReply)
 	}
-	if c.unlisted {
+	if c.unlisted && batcher != q.surveys {
 		q.enlist(ctx)
 	}
 	return *c, nil
@@ -150,14 +98,17 @@ func (q *Queue) controlProtocol(s script.Script) batch.Protocol[*control] {
 	return batch.Protocol[*control]{
 		Script: s,
 		Encode: func(r *script.Request, alone []*control) {
-			q.begin(r)
+			q.begin(r, true)
 			for _, arg := range alone[0].args {
 				r.Text(arg)
 			}
 		},
-		Decode: func(r script.Reply, alone []*control) (err error) {
+		Decode: func(r script.Reply, alone []*control) error {
 			c := alone[0]
-			text, unlisted := body(r)
+			text, unlisted, err := q.readStatus(r)
+			if err != nil {
+				return err
+			}
 			c.list, c.unlisted = r.Extra, unlisted
 			c.numbers, err = parseNumbers(text)
 			return err

@@ -3,8 +3,6 @@ package queue
 import (
 	"cmp"
 	"context"
-	_ "embed"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -23,6 +21,8 @@ type Spec struct {
 	Payload string
 	At      time.Time
 	After   time.Duration
+	Lane    string
+	MaxWait time.Duration
 }
 
 // Put creates or replaces tasks. If any is invalid it writes none; after any
@@ -46,10 +46,10 @@ func (q *Queue) Put(ctx context.Context, specs ...Spec) error {
 	return nil
 }
 
-// Add creates a task, unless one with its id is waiting or running.
+// Add creates a task, unless one with its id is waiting, running or done.
 func (q *Queue) Add(ctx context.Context, spec Spec) (added bool, err error) {
 	was, err := q.editOne(ctx, "add", spec)
-	return err == nil && was != Waiting && was != Running, err
+	return err == nil && (was == "" || was == Dead), err
 }
 
 // Reset makes a task due in d, with no attempts spent.
@@ -73,15 +73,15 @@ func (q *Queue) Expedite(ctx context.Context, id string) (was State, err error) 
 	return q.change(ctx, "expedite", Spec{ID: id})
 }
 
-// Cancel deletes a task, and cancels the context of its run if it has one.
+// Cancel deletes a task. If it has a run, that is cancelled and its lease is renewed no more.
 func (q *Queue) Cancel(ctx context.Context, id string) (was State, err error) {
 	return q.change(ctx, "cancel", Spec{ID: id})
 }
 
-// change edits a task that must exist.
+// change edits a task that must exist, and not be done.
 func (q *Queue) change(ctx context.Context, verb string, spec Spec) (State, error) {
 	was, err := q.editOne(ctx, verb, spec)
-	if err == nil && was == "" {
+	if err == nil && (was == "" || was == Done) {
 		return "", q.Wrap(spec.ID, ErrNotFound)
 	}
 	return was, err
@@ -99,14 +99,16 @@ func (q *Queue) editOne(ctx context.Context, verb string, spec Spec) (was State,
 		was = Running
 	case "d":
 		was = Dead
+	case "k":
+		was = Done
 	}
 	return was, err
 }
 
 func (q *Queue) edit(ctx context.Context, verb string, specs []Spec) (answers string, err error) {
 	e := &edit{verb: verb, specs: specs}
-	if err := q.edits.Do(ctx, q.shard, e); err != nil {
-		return "", q.Wrap("", q.explain(err))
+	if err := send(ctx, q, q.edits, e); err != nil {
+		return "", q.Wrap("", err)
 	}
 	if e.unlisted {
 		q.enlist(ctx)
@@ -124,46 +126,44 @@ func (q *Queue) edit(ctx context.Context, verb string, specs []Spec) (answers st
 
 func (q *Queue) check(s Spec) error {
 	if err := backend.CheckName("the id", s.ID); err != nil {
-		return q.invalid("", "%v", err)
-	}
-	limit := MaxPayload
-	if q.Space == HTTP {
-		limit += MaxEnvelope
+		return q.Invalidf("", "%v", err)
 	}
 	switch {
-	case len(s.Payload) > limit:
-		return q.invalid(s.ID, "the payload has %d bytes; the limit is %d (1 MiB)", len(s.Payload), limit)
+	case len(s.Lane) > backend.MaxName:
+		return q.Invalidf(s.ID, "%v", backend.CheckName("the lane", s.Lane))
+	case s.MaxWait < 0:
+		return q.Invalidf(s.ID, "MaxWait is %v; it must not be negative", s.MaxWait)
 	case s.At.IsZero():
 		return nil
 	case s.After != 0:
-		return q.invalid(s.ID, "both At and After are set; choose one")
+		return q.Invalidf(s.ID, "both At and After are set; choose one")
 	case s.At.Year() < 1 || s.At.Year() > 9999:
-		return q.invalid(s.ID, "the due time is in the year %d, not between 1 and 9999", s.At.Year())
+		return q.Invalidf(s.ID, "the due time is in the year %d, not between 1 and 9999", s.At.Year())
 	}
 	return nil
 }
 
-func (q *Queue) invalid(id, format string, args ...any) error {
-	return q.Wrap(id, fmt.Errorf("%w: %s", backend.ErrInvalid, fmt.Sprintf(format, args...)))
-}
+func (s Spec) size() int { return len(s.ID) + len(s.Payload) + len(s.Lane) }
 
-func (s Spec) size() int { return len(s.ID) + len(s.Payload) }
+// isPlain reports whether format 1 can hold the task.
+func (s Spec) isPlain() bool { return s.Lane == "" && s.MaxWait == 0 }
 
-// due spells the due time for put.lua.
-func (s Spec) due() string {
+// when spells the due time and the options for edit.lua.
+func (s Spec) when() string {
+	text := make([]byte, 0, 64)
 	if s.At.IsZero() {
-		return string(strconv.AppendInt(append(make([]byte, 0, 24), '+'), micros(s.After), 10))
+		text = strconv.AppendInt(append(text, '+'), micros(s.After), 10)
+	} else {
+		text = strconv.AppendInt(text, s.At.Add(time.Microsecond-1).UnixMicro(), 10)
 	}
-	return strconv.FormatInt(s.At.Add(time.Microsecond-1).UnixMicro(), 10)
+	if s.Lane != "" {
+		text = append(append(text, ",l="...), escape(s.Lane)...)
+	}
+	if s.MaxWait != 0 {
+		text = strconv.AppendInt(append(text, ",m="...), micros(s.MaxWait), 10)
+	}
+	return string(text)
 }
-
-//go:embed put.lua
-var putLua string
-
-//go:embed edit.lua
-var editLua string
-
-var editScript = script.Confirmed(queueLua, serveLua, putLua, changeLua, editLua)
 
 // An edit is a call of edit.lua. Only a put has more than one spec.
 type edit struct {
@@ -177,10 +177,13 @@ type edit struct {
 
 func (q *Queue) editProtocol() batch.Protocol[*edit] {
 	return batch.Protocol[*edit]{
-		Script: editScript,
+		Script: q.scripts.edit,
 		Encode: q.encodeEdits,
 		Decode: func(r script.Reply, edits []*edit) error {
-			text, unlisted := body(r)
+			text, unlisted, err := q.readStatus(r)
+			if err != nil {
+				return err
+			}
 			for _, e := range edits {
 				if len(text) < e.offset+len(e.specs) {
 					return errReply
@@ -201,22 +204,32 @@ func (q *Queue) editProtocol() batch.Protocol[*edit] {
 // encodeEdits groups the edits by verb. They overlap in time, so any order
 // among them is right.
 func (q *Queue) encodeEdits(r *script.Request, edits []*edit) {
-	q.begin(r)
-	largest := 0
+	largest, allPlain, allPuts := 0, true, true
 	for _, e := range edits {
+		allPuts = allPuts && e.verb == "put"
 		for _, s := range e.specs {
 			largest = max(largest, len(s.Payload))
+			allPlain = allPlain && s.isPlain()
 		}
 	}
+	q.begin(r, !allPlain || !q.isPlain.Load())
 	r.Int(int64(largest))
+	if allPlain && allPuts {
+		r.Text("plain")
+	} else {
+		r.Text("")
+	}
 
-	edits = slices.Clone(edits)
-	slices.SortStableFunc(edits, func(a, b *edit) int { return cmp.Compare(a.verb, b.verb) })
+	if !allPuts {
+		edits = slices.Clone(edits)
+		slices.SortStableFunc(edits, func(a, b *edit) int { return cmp.Compare(a.verb, b.verb) })
+	}
 	for offset := 0; len(edits) > 0; {
 		section := edits[:sectionLength(edits)]
 		start := offset
 		for _, e := range section {
-			e.offset, offset = offset, offset+len(e.specs)
+			e.offset = offset
+			offset += len(e.specs)
 		}
 		r.Text(section[0].verb)
 		r.Int(int64(offset - start))
@@ -228,7 +241,7 @@ func (q *Queue) encodeEdits(r *script.Request, edits []*edit) {
 		}
 		for _, e := range section {
 			for _, s := range e.specs {
-				r.Text(s.due())
+				r.Text(s.when())
 			}
 		}
 		edits = edits[len(section):]

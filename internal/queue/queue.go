@@ -1,46 +1,44 @@
-// Package queue keeps tasks in Redis, ordered by due time, and hands each to
-// one holder at a time. Payloads are bytes to it, held in strings so that
-// nobody can change one that is still being sent.
+// Package queue keeps tasks in Redis, and hands each to one holder at a time.
+// Payloads are bytes to it, held in strings so that nobody can change one that is
+// still being sent.
 //
 // A task may run more than once, if its holder dies or loses Redis. It never
 // runs before it is due, and is never dropped without being asked.
 //
-// Package tasks puts types on top of it, and package server HTTP. queue.lua
-// describes what is stored.
+// This package is the store: typed calls, and the scripts behind them. Package
+// worker waits for tasks and runs them. lua/layout.lua describes what is stored.
 package queue
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
-	"github.com/timer/timer/internal/index"
 	"github.com/timer/timer/internal/lease"
-	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/script"
 	"github.com/timer/timer/internal/store"
 )
 
-const (
-	// MaxPayload is the size, in bytes, of the largest payload.
-	MaxPayload = 1 << 20
-
-	// MaxEnvelope is how much more the server may wrap around one.
-	MaxEnvelope = 64 << 10
-)
+// MaxPayload is the size, in bytes, of the largest payload that a user may give.
+const MaxPayload = 1 << 20
 
 var (
 	// ErrNotFound says that a queue has no task with the id.
 	ErrNotFound = errors.New("no such task")
 
 	errReply = errors.New("unexpected script result")
+
+	// errNeedsKeys says that a call did nothing, because the queue has changed to
+	// format 2 and the call had only the keys of format 1.
+	errNeedsKeys = errors.New("the queue has changed its format")
 )
 
 // A Space is a set of queue names. It is part of the stored keys.
@@ -49,11 +47,17 @@ type Space string
 // The spaces.
 const (
 	Tasks Space = "tasks" // queues that Go programs name
-
-	// HTTP holds the server's queues. There, what follows a NUL byte in a
-	// payload is secret: only a claim has it, so no page or command can show it.
-	HTTP Space = "http"
+	HTTP  Space = "http"  // the server's
 )
+
+// shown returns the part of a payload that others than its holder may see. Outside
+// [Tasks], what follows a NUL byte is secret, so no page or command can show it.
+func (s Space) shown(payload string) string {
+	if s != Tasks {
+		payload, _, _ = strings.Cut(payload, "\x00")
+	}
+	return payload
+}
 
 // A Ref names a queue.
 type Ref struct {
@@ -61,95 +65,100 @@ type Ref struct {
 	Name  string
 }
 
-//go:embed queue.lua
-var queueLua string
+// parts are a queue's keys, in the order that layout.lua takes them.
+var parts = [...]string{
+	"meta", "payloads", "records", "waiting", "running", "dead", "parked",
+	"stuck", "done", "laned", "order", "lanes", "ready", "resting", "oldest", "places",
+}
 
-//go:embed serve.lua
-var serveLua string
-
-//go:embed change.lua
-var changeLua string
-
-// parts are a queue's keys, in the order that queue.lua takes them.
-var parts = [...]string{"meta", "payloads", "records", "waiting", "running", "dead", "parked"}
+// plainParts is how many of them the tasks of format 1 need.
+const plainParts = 7
 
 // A Queue is a handle on one queue. It holds nothing while it is not in use.
-// Calls share round trips, and pollers share their looks at Redis, only if they
-// go through the same Queue.
+// Calls share round trips only if they go through the same Queue.
 type Queue struct {
 	Ref
 	store   *store.Store
 	backend *backend.Backend
+	scripts *scripts
 	shard   backend.Shard
 	keys    [len(parts)]string
 	channel string
 
+	isPlain   atomic.Bool  // it had format 1 at the last call
+	listeners atomic.Int64 // through this handle
+
 	edits    *batch.Batcher[*edit]
 	fetches  *batch.Batcher[*fetch]
 	surveys  *batch.Batcher[*control]
-	controls *batch.Batcher[*control] // an operator's, which replicas confirm
-	chores   *batch.Batcher[*control] // the library's own
+	controls *batch.Batcher[*control]
+	chores   *batch.Batcher[*control]
 	renewer  *lease.Renewer
-	poller   *consumer
 	loading  chan struct{} // full while a withheld payload is being read
 }
 
 // Open returns a handle on a queue. It does not touch Redis, and leaves
 // checking the name to its caller.
-func Open(s *store.Store, ref Ref) *Queue {
+func Open(s *store.Store, ref Ref) *Queue { return openWith(s, ref, usualScripts()) }
+
+func openWith(s *store.Store, ref Ref, scripts *scripts) *Queue {
 	b := s.Backend()
 	q := &Queue{
-		Ref: ref, store: s, backend: b, shard: backend.ShardOf(ref.Name),
+		Ref: ref, store: s, backend: b, scripts: scripts, shard: backend.ShardOf(ref.Name),
 		channel: b.Channel(string(ref.Space) + ":" + ref.Name),
+		loading: make(chan struct{}, 1),
 	}
 	for i, part := range parts {
 		q.keys[i] = b.Key(q.shard, string(ref.Space)+"."+part, ref.Name)
 	}
 	q.edits = batch.New(s.Sender(), q.editProtocol())
 	q.fetches = batch.New(s.Sender(), q.fetchProtocol())
-	q.surveys = batch.New(s.Sender(), q.controlProtocol(surveyScript))
-	q.controls = batch.New(s.Sender(), q.controlProtocol(controlScript))
-	q.chores = batch.New(s.Sender(), q.controlProtocol(choreScript))
+	q.surveys = batch.New(s.Sender(), q.controlProtocol(scripts.survey))
+	q.controls = batch.New(s.Sender(), q.controlProtocol(scripts.control))
+	q.chores = batch.New(s.Sender(), q.controlProtocol(scripts.chore))
 	q.renewer = q.newRenewer()
-	q.loading = make(chan struct{}, 1)
-	q.poller = q.newConsumer(limits{}, func(err error) { b.Log().Error("timer: task failed", "error", err) })
 	return q
 }
 
-// All returns every queue that has held a task or been paused, by name.
-func All(ctx context.Context, s *store.Store) ([]Ref, error) {
-	entries, err := s.Queues().Entries(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("tasks: listing queues: %w", err)
-	}
-	refs := make([]Ref, len(entries))
-	for i, e := range entries {
-		refs[i] = Ref{Space(e.Kind), e.Name}
-	}
-	return refs, nil
-}
+// Backend returns the settings and the log of the queue's store.
+func (q *Queue) Backend() *backend.Backend { return q.backend }
 
-// enlist enters the queue in the index. Until that has worked, every script
-// asks for it again, so a failure here need not fail the call.
-func (q *Queue) enlist(ctx context.Context) {
-	entry := index.Entry{Kind: run.Kind(q.Space), Name: q.Name, Entered: time.Now()}
-	if q.store.Queues().Enter(ctx, entry) == nil {
-		_, _ = q.control(ctx, q.chores, 0, "listed")
+// begin adds what every script starts with. Each key costs time, so a call that can
+// do without those of format 2 leaves them out.
+func (q *Queue) begin(r *script.Request, allKeys bool) {
+	keys := q.keys[:]
+	if !allKeys {
+		keys = keys[:plainParts]
 	}
-}
-
-// begin adds what every script starts with.
-func (q *Queue) begin(r *script.Request) {
-	for _, key := range q.keys {
+	for _, key := range keys {
 		r.Key(key)
 	}
 	r.Text(q.channel)
 }
 
-// body returns a reply without its first byte, and whether that byte asks for
-// [Queue.enlist].
-func body(r script.Reply) (text string, unlisted bool) {
-	return r.Text[min(1, len(r.Text)):], strings.HasPrefix(r.Text, "?")
+// readStatus notes the status that a reply starts with. It returns the rest, and
+// whether the queue has yet to be entered in the index.
+func (q *Queue) readStatus(r script.Reply) (rest string, unlisted bool, err error) {
+	if len(r.Text) < 2 {
+		return "", false, errReply
+	}
+	q.isPlain.Store(r.Text[0] == '1')
+	if r.Text[1] == '!' {
+		return "", false, errNeedsKeys
+	}
+	return r.Text[2:], r.Text[1] == '?', nil
+}
+
+// send makes a call, again if it lacked keys.
+func send[C any](ctx context.Context, q *Queue, batcher *batch.Batcher[C], call C) error {
+	err := batcher.Do(ctx, q.shard, call)
+	for errors.Is(err, errNeedsKeys) {
+		err = batcher.Do(ctx, q.shard, call)
+	}
+	if err != nil {
+		return q.explain(err)
+	}
+	return nil
 }
 
 // Wrap says which queue and, unless id is empty, which task an error is about.
@@ -161,6 +170,11 @@ func (q *Queue) Wrap(id string, err error) error {
 		return fmt.Errorf("tasks: queue %q: %w", q.Name, err)
 	}
 	return fmt.Errorf("tasks: queue %q: task %q: %w", q.Name, id, err)
+}
+
+// Invalidf returns a backend.ErrInvalid about the queue or, with an id, a task.
+func (q *Queue) Invalidf(id, format string, args ...any) error {
+	return q.Wrap(id, fmt.Errorf("%w: %s", backend.ErrInvalid, fmt.Sprintf(format, args...)))
 }
 
 // explain turns a script's complaint about stored data into ErrDamaged.
@@ -185,4 +199,9 @@ func micros(d time.Duration) int64 {
 		n++
 	}
 	return n
+}
+
+// duration returns so many microseconds, or the longest duration if that is less.
+func duration(micros int64) time.Duration {
+	return time.Duration(min(micros, math.MaxInt64/1000)) * time.Microsecond
 }

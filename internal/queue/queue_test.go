@@ -1,11 +1,9 @@
 package queue
 
 import (
-	"context"
 	"log/slog"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,11 +14,6 @@ import (
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/store"
-)
-
-const (
-	patience = 25 * time.Second
-	tick     = 50 * time.Millisecond
 )
 
 func open(t *testing.T, client *redis.Client) *Queue {
@@ -44,11 +37,13 @@ func fill(t *testing.T, q *Queue, n int, payload string) {
 	require.NoError(t, q.Put(t.Context(), specs...))
 }
 
-func take(t *testing.T, q *Queue, limit int, lease time.Duration) []Claim {
+func stepper(q *Queue) *Stepper { return q.NewStepper(Rules{}, func([]Notice) {}) }
+
+func take(t *testing.T, q *Queue, limit int) []Claim {
 	t.Helper()
-	claims, err := q.Take(t.Context(), limit, lease)
-	require.NoError(t, err)
-	return claims
+	s := &Step{Want: min(limit, MaxClaims), Lease: time.Hour}
+	require.NoError(t, stepper(q).Do(t.Context(), s))
+	return s.Claims
 }
 
 func stats(t *testing.T, q *Queue) Stats {
@@ -65,119 +60,30 @@ func ids(claims []Claim) (ids []string) {
 	return ids
 }
 
-func conclude(t *testing.T, q *Queue, how string, claims ...Claim) {
+func conclude(t *testing.T, q *Queue, how Result, claims ...Claim) {
 	t.Helper()
-	held, err := q.poller.end(t.Context(), endAll(claims, how))
+	held, err := stepper(q).End(t.Context(), End(how, claims...))
 	require.NoError(t, err)
 	require.Equal(t, len(claims), held)
 }
 
-func TestAReceiptWorksAnywhereUntilItIsStale(t *testing.T) {
-	each(t, func(t *testing.T, r *redistest.Redis, q *Queue) {
-		other := open(t, r.Client())
+func TestAnAcknowledgementCountsOnceAndOnlyWithinItsLease(t *testing.T) {
+	each(t, func(t *testing.T, _ *redistest.Redis, q *Queue) {
 		require.NoError(t, q.Put(t.Context(), Spec{ID: "a b.\x00\xff", Payload: "p"}))
-		first := take(t, q, 10, tick)[0]
-		time.Sleep(2 * tick)
-		acked, err := other.Ack(t.Context(), first.Receipt())
+		first := take(t, q, 10)[0]
+		lapse(t, q, first.ID)
+		acked, err := stepper(q).End(t.Context(), End(Acknowledged, first))
 		require.NoError(t, err)
 		assert.Zero(t, acked, "late")
 
-		second := take(t, other, 10, time.Hour)[0]
+		second := take(t, q, 10)[0]
 		assert.Equal(t, 2, second.Attempt)
 		assert.Greater(t, second.Token, first.Token)
-		for _, bad := range []string{"", "7", "7.", "x.YQ", "-7.YQ", "7.*"} {
-			_, err = q.Ack(t.Context(), second.Receipt(), bad)
-			require.ErrorIs(t, err, backend.ErrInvalid, bad)
-		}
-		acked, err = q.Ack(t.Context(), first.Receipt(), second.Receipt(), second.Receipt())
+		acked, err = stepper(q).End(t.Context(), End(Acknowledged, first, second, second))
 		require.NoError(t, err)
 		assert.Equal(t, 1, acked)
 		_, err = q.Get(t.Context(), second.ID)
 		require.ErrorIs(t, err, ErrNotFound)
-	})
-}
-
-func TestNextWakesForADueTimeAndForALapsedLease(t *testing.T) {
-	each(t, func(t *testing.T, r *redistest.Redis, q *Queue) {
-		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second) // less than the backstop
-		defer cancel()
-		got := make(chan []Claim)
-		for range 2 {
-			go func() {
-				claims, err := q.Next(ctx, 5, 2*tick)
-				assert.NoError(t, err)
-				got <- claims
-			}()
-		}
-		time.Sleep(tick)
-		began := time.Now()
-		require.NoError(t, open(t, r.Client()).Put(ctx, Spec{ID: "a", After: tick}))
-		for _, due := range []time.Duration{tick, 3 * tick} {
-			require.Equal(t, []string{"a"}, ids(<-got))
-			assert.GreaterOrEqual(t, time.Since(began), due-time.Microsecond)
-			assert.True(t, r.Real || time.Since(began) == due)
-		}
-		assert.False(t, q.poller.watched())
-	})
-}
-
-type counter struct {
-	mu sync.Mutex
-	n  int
-}
-
-func (c *counter) DialHook(next redis.DialHook) redis.DialHook { return next }
-func (c *counter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
-}
-
-func (c *counter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		c.mu.Lock()
-		c.n++
-		c.mu.Unlock()
-		return next(ctx, cmd)
-	}
-}
-
-func (c *counter) take() (n int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	n, c.n = c.n, 0
-	return n
-}
-
-func TestIdleWaitersCostOneLookPerBackstop(t *testing.T) {
-	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
-		if r.Real {
-			t.Skip("it takes minutes on a real clock")
-		}
-		var calls counter
-		client := r.Client()
-		client.AddHook(&calls)
-		q := open(t, client)
-		poll := func(ctx context.Context) { _, _ = q.Next(ctx, 1, time.Second) }
-		work := func(n int) func(context.Context) {
-			s := Defaults()
-			s.Concurrency = n
-			return func(ctx context.Context) { assert.NoError(t, q.Work(ctx, s, nil)) }
-		}
-		for _, waiters := range []struct {
-			n    int
-			wait func(context.Context)
-		}{{1, poll}, {200, poll}, {1, work(1)}, {1, work(100)}} {
-			ctx, cancel := context.WithCancel(t.Context())
-			var wg sync.WaitGroup
-			for range waiters.n {
-				wg.Go(func() { waiters.wait(ctx) })
-			}
-			time.Sleep(time.Second)
-			calls.take()
-			time.Sleep(10 * backstop)
-			assert.Equal(t, 10, calls.take())
-			cancel()
-			wg.Wait()
-		}
 	})
 }
 
@@ -186,9 +92,9 @@ func TestTokensKeepToTheClockHoweverManyTasksAreWanted(t *testing.T) {
 		for range 50 {
 			time.Sleep(2 * time.Microsecond)
 			fill(t, q, 1, "")
-			c := take(t, q, 256, time.Hour)[0]
-			require.Equal(t, c.stamp.Now.UnixMicro()+1, c.Token)
-			require.NoError(t, q.Finish(c))
+			c := take(t, q, 256)[0]
+			require.Equal(t, c.Stamp.Now.UnixMicro()+1, c.Token)
+			conclude(t, q, Succeeded, c)
 		}
 	})
 }
@@ -198,14 +104,14 @@ func TestAStepIsBoundedInTasksAndBytes(t *testing.T) {
 		fill(t, q, 600, "")
 		var all []Claim
 		for _, want := range []int{256, 256, 88} {
-			claims := take(t, q, 1000, time.Hour)
+			claims := take(t, q, 1000)
 			assert.Len(t, claims, want)
 			all = append(all, claims...)
 		}
 		for _, c := range all {
 			lapse(t, q, c.ID)
 		}
-		take(t, q, 1, time.Hour)
+		take(t, q, 1)
 		assert.Equal(t, 600-256+1, stats(t, q).Running)
 
 		big := Open(q.store, Ref{HTTP, "big"})
@@ -217,8 +123,8 @@ func TestAStepIsBoundedInTasksAndBytes(t *testing.T) {
 			listed++
 		}
 		assert.Equal(t, 6, listed)
-		assert.Equal(t, []string{"0", "1", "2", "3"}, ids(take(t, big, 10, time.Hour)))
-		assert.Equal(t, []string{"4", "5"}, ids(take(t, big, 10, time.Hour)))
+		assert.Equal(t, []string{"0", "1", "2", "3"}, ids(take(t, big, 10)))
+		assert.Equal(t, []string{"4", "5"}, ids(take(t, big, 10)))
 	})
 }
 
@@ -230,11 +136,11 @@ func lapse(t *testing.T, q *Queue, id string) {
 func TestParkedTasksComeBackOldestFirst(t *testing.T) {
 	each(t, func(t *testing.T, _ *redistest.Redis, q *Queue) {
 		ctx := t.Context()
-		park := func(group string) string { return (&deferral{park: true, group: group, wait: time.Hour}).ending() }
+		park := func(group string) Result { return Parked(group, time.Hour) }
 		fill(t, q, 302, "")
-		conclude(t, q, park("other"), take(t, q, 1, time.Hour)...)
-		conclude(t, q, park("g"), append(take(t, q, 150, time.Hour), take(t, q, 150, time.Hour)...)...)
-		late := take(t, q, 10, time.Hour)
+		conclude(t, q, park("other"), take(t, q, 1)...)
+		conclude(t, q, park("g"), append(take(t, q, 150), take(t, q, 150)...)...)
+		late := take(t, q, 10)
 		assert.Equal(t, 301, stats(t, q).Parked)
 		task, err := q.Get(ctx, "9")
 		require.NoError(t, err)
@@ -243,7 +149,7 @@ func TestParkedTasksComeBackOldestFirst(t *testing.T) {
 		freed, err := q.Unpark(ctx, "g", 2)
 		require.NoError(t, err)
 		assert.Equal(t, 2, freed)
-		claims := take(t, q, 10, time.Hour)
+		claims := take(t, q, 10)
 		assert.Equal(t, []string{"1", "2"}, ids(claims))
 		assert.Equal(t, 1, claims[0].Attempt)
 
@@ -259,40 +165,18 @@ func TestParkedTasksComeBackOldestFirst(t *testing.T) {
 	})
 }
 
-func TestAParkedTaskIsTriedAgainByItself(t *testing.T) {
-	each(t, func(t *testing.T, _ *redistest.Redis, q *Queue) {
-		fill(t, q, 1, "")
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
-		defer cancel()
-		var seen []Task
-		s, parked := Defaults(), make(chan string, 1)
-		s.Concurrency, s.OnParked = 1, func(group string) { parked <- group }
-		require.NoError(t, q.Work(ctx, s, func(_ context.Context, task Task) error {
-			if seen = append(seen, task); len(seen) == 1 {
-				return Park("g", tick)
-			}
-			cancel()
-			return nil
-		}))
-		want := Task{ID: "0", Due: time.Unix(1000, 0), State: Running, Attempt: 1}
-		assert.Equal(t, []Task{want, want}, seen)
-		assert.Equal(t, "g", <-parked)
-		assert.Zero(t, stats(t, q).Parked)
-	})
-}
-
 func TestRetryingTheDeadKeepsWhetherTheyWereExpedited(t *testing.T) {
 	each(t, func(t *testing.T, _ *redistest.Redis, q *Queue) {
 		fill(t, q, 2, "")
 		_, err := q.Expedite(t.Context(), "1")
 		require.NoError(t, err)
-		for _, c := range take(t, q, 2, time.Hour) {
-			require.NoError(t, q.Bury(c, errReply))
+		for _, c := range take(t, q, 2) {
+			conclude(t, q, Died(errReply), c)
 		}
 		revived, err := q.RetryDead(t.Context())
 		require.NoError(t, err)
 		require.Equal(t, 2, revived)
-		for _, c := range take(t, q, 2, time.Hour) {
+		for _, c := range take(t, q, 2) {
 			assert.Equal(t, c.ID == "1", c.Early)
 		}
 	})
@@ -304,7 +188,7 @@ func TestOnlyAClaimHasTheSecretInAServerPayload(t *testing.T) {
 		task, err := q.Get(t.Context(), "0")
 		require.NoError(t, err)
 		assert.Equal(t, "public", task.Payload)
-		assert.Equal(t, "public\x00secret", take(t, q, 1, time.Hour)[0].Payload)
+		assert.Equal(t, "public\x00secret", take(t, q, 1)[0].Payload)
 	})
 }
 
@@ -320,13 +204,13 @@ func TestSurveys(t *testing.T) {
 		}
 		assert.Empty(t, page(Waiting, 0, 10))
 		assert.Zero(t, stats(t, q).Waiting)
-		assert.Empty(t, take(t, q, 1, time.Hour))
+		assert.Empty(t, take(t, q, 1))
 		assert.Empty(t, r.Client().Keys(ctx, "*").Val(), "looking creates nothing")
 
 		fill(t, q, 12, "payload")
 		require.NoError(t, q.Put(ctx, Spec{ID: "soon", After: time.Hour}, Spec{ID: "later", After: 48 * time.Hour}))
 		for range 2 {
-			conclude(t, q, endAfter("dead", 0, "boom"), take(t, q, 1, time.Hour)...)
+			conclude(t, q, Died(errReply), take(t, q, 1)...)
 			time.Sleep(time.Millisecond)
 		}
 		assert.Equal(t, []string{"1:pay", "0:pay"}, page(Dead, 0, 10))
@@ -354,19 +238,4 @@ func TestSurveys(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []Ref{q.Ref}, refs, "the index mends itself")
 	})
-}
-
-func TestDefaultBackoffStaysBetweenASecondAndAnHour(t *testing.T) {
-	for _, attempt := range []int{-1, 0, 1, 2, 12, 13, 34, 35, 64, 1000} {
-		waits := map[time.Duration]bool{}
-		for range 100 {
-			wait := Backoff(attempt)
-			waits[wait] = true
-			assert.GreaterOrEqual(t, wait, time.Second)
-			assert.LessOrEqual(t, wait, time.Hour)
-		}
-		assert.Greater(t, len(waits), 50, "jitter")
-	}
-	assert.Less(t, Backoff(1), 2*time.Second)
-	assert.Greater(t, Backoff(25), 45*time.Minute)
 }

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -17,12 +18,14 @@ const (
 	Waiting State = "waiting"
 	Running State = "running"
 	Dead    State = "dead"
+	Done    State = "done"
 )
 
 // A Task is what a queue holds under one id.
 type Task struct {
 	ID        string
 	Payload   string
+	Lane      string
 	Due       time.Time
 	State     State
 	Attempt   int  // attempts so far, counting one that is running
@@ -32,13 +35,25 @@ type Task struct {
 
 // A record is the part of a task that changes. It is stored as
 //
-//	<phase> <token> <attempt> <due> <early: 0 or 1> <last error>
+//	<phase> <token> <attempt> <due> <early: 0 or 1><fields> <last error>
 //
-// A task that waits for its first claim has none.
+// A task with no fields that waits for its first claim has none.
+//
+// Only format 2 has fields. Each is ",<name>=<value>", where a value has its commas,
+// spaces and control bytes escaped:
+//
+//	l  the lane
+//	w  the time of the first put with MaxWait since the last claim
+//	e  until when a task that is done is kept
+//
+// A reader keeps the fields with other names in lower case, through every change of
+// the task. A name with a capital is of a field that a reader must know: to one that
+// does not, the task is unreadable, and is left as it is.
 type record struct {
 	Task
-	phase byte
-	token int64 // of the latest claim, or 0
+	phase     byte
+	token     int64 // of the latest claim, or 0
+	keptUntil int64 // if it is done
 }
 
 // The phases. In the last three a run still holds the id, but its result no
@@ -48,31 +63,37 @@ const (
 	phaseParked    = 'p' // waiting, and scheduled later than it is due
 	phaseRunning   = 'r'
 	phaseDead      = 'd'
+	phaseDone      = 'k'
 	phaseReplaced  = 'n' // the due time is that of the new version
 	phaseCancelled = 'c'
 	phaseRecreated = 'x' // cancelled, then replaced
 )
 
-var errRecord = fmt.Errorf("%w: its record is damaged", backend.ErrDamaged)
+var errRecord = fmt.Errorf("%w: its record is damaged, or is of a later version", backend.ErrDamaged)
 
-// decodeRecord accepts exactly what decode in queue.lua does.
+// decodeRecord accepts exactly what decode in record.lua does.
 func decodeRecord(id, text string) (record, error) {
-	var fields [5]string
-	for i := range fields {
+	var parts [5]string
+	for i := range parts {
 		var found bool
-		if fields[i], text, found = strings.Cut(text, " "); !found {
+		parts[i], text, found = strings.Cut(text, " ")
+		if !found {
 			return record{}, errRecord
 		}
 	}
-	token, okToken := integer(fields[1], 18, false)
-	attempt, okAttempt := integer(fields[2], 9, false)
-	due, okDue := integer(fields[3], 18, true)
-	if len(fields[0]) != 1 || !okToken || !okAttempt || !okDue || fields[4] != "0" && fields[4] != "1" {
+	token, okToken := integer(parts[1], 18, false)
+	attempt, okAttempt := integer(parts[2], 9, false)
+	due, okDue := integer(parts[3], 18, true)
+	early, named, hasFields := strings.Cut(parts[4], ",")
+	if len(parts[0]) != 1 || !okToken || !okAttempt || !okDue || early != "0" && early != "1" {
 		return record{}, errRecord
 	}
 	r := record{
-		Task:  Task{ID: id, Due: time.UnixMicro(due), Attempt: int(attempt), Early: fields[4] == "1", LastError: text},
-		phase: fields[0][0], token: token,
+		Task:  Task{ID: id, Due: time.UnixMicro(due), Attempt: int(attempt), Early: early == "1", LastError: text},
+		phase: parts[0][0], token: token,
+	}
+	if hasFields && !r.readFields(named) {
+		return record{}, errRecord
 	}
 	switch r.phase {
 	case phaseWaiting, phaseParked:
@@ -81,6 +102,8 @@ func decodeRecord(id, text string) (record, error) {
 		r.State = Running
 	case phaseDead:
 		r.State = Dead
+	case phaseDone:
+		r.State = Done
 	case phaseCancelled:
 	default:
 		return record{}, errRecord
@@ -91,4 +114,48 @@ func decodeRecord(id, text string) (record, error) {
 func integer(text string, width int, signed bool) (n int64, ok bool) {
 	n, err := strconv.ParseInt(text, 10, 64)
 	return n, err == nil && len(text) <= width && text[0] != '+' && (signed || text[0] != '-')
+}
+
+// readFields reports whether this version can read the fields.
+func (r *record) readFields(fields string) bool {
+	for field := range strings.SplitSeq(fields, ",") {
+		name, value, found := strings.Cut(field, "=")
+		switch {
+		case !found || name == "" || strings.ContainsFunc(name, func(c rune) bool { return c < 'a' || c > 'z' }):
+			return false
+		case name == "l":
+			r.Lane = unescape(value)
+		case name == "e":
+			r.keptUntil, _ = strconv.ParseInt(value, 10, 64)
+		}
+	}
+	return true
+}
+
+func needsEscape(c byte) bool { return c <= ' ' || c == ',' || c == '%' }
+
+// escape spells text as a field's value.
+func escape(text string) string {
+	var escaped []byte
+	for i := range len(text) {
+		switch c := text[i]; {
+		case needsEscape(c) && escaped == nil:
+			escaped = fmt.Appendf([]byte(text[:i]), "%%%02X", c)
+		case needsEscape(c):
+			escaped = fmt.Appendf(escaped, "%%%02X", c)
+		case escaped != nil:
+			escaped = append(escaped, c)
+		}
+	}
+	if escaped == nil {
+		return text
+	}
+	return string(escaped)
+}
+
+func unescape(value string) string {
+	if text, err := url.PathUnescape(value); err == nil {
+		return text
+	}
+	return value
 }

@@ -49,10 +49,10 @@ func TestFormat1IsReadAndRun(t *testing.T) {
 		require.NoError(t, err)
 		_, err = q.RetryDead(ctx)
 		require.NoError(t, err)
-		claims := take(t, q, 100, time.Hour)
-		assert.Equal(t, []string{"new", "retried", "early", "parked", "running", "replaced", "recreated", "dead"}, ids(claims))
+		claims := take(t, q, 100)
+		assert.Equal(t, []string{"new", "retried", "early", "parked", "replaced", "recreated", "running", "dead"}, ids(claims))
 		assert.Greater(t, claims[0].Token, int64(946684800000017))
-		require.NoError(t, q.Finish(claims...))
+		conclude(t, q, Succeeded, claims...)
 		assert.Equal(t, []string{q.keys[0]}, client.Keys(ctx, "*:jobs").Val())
 	})
 }
@@ -63,6 +63,7 @@ func FuzzRecord(f *testing.F) {
 	for _, seed := range []string{
 		"", "w", "w 0 0 0 0 ", "r 17 1 -5 1 why", "d 1 25 9 0 a\x00b\n", "p 9 0 1 0 ", "c 1 1 1 0 ", "w 1 1 1 0", "q 1 1 1 0 ",
 		"w +1 1 1 0 ", "w 1 -1 1 0 ", "w 1 1 1e3 0 ", "w 1 1 1 2 ", "w  1 1 1 0 ", "w 1 9999999999 1 0 ", "w 1 1 9999999999999999999 0 ",
+		"w 0 0 1 0,l=a ", "w 0 0 1 0,later=,x=%zz why", "w 0 0 1 0,R=1 ", "w 0 0 1 0, ", "w 0 0 1 0,=1 ", "w 0 0 1 0,a ", "w 0 0 1 00 ", "k 1 1 1 0,e=x ",
 	} {
 		f.Add(seed)
 	}
@@ -78,7 +79,7 @@ func FuzzRecord(f *testing.F) {
 		_, broken := decodeRecord("0", text)
 		_, err := q.Get(ctx, "0")
 		assert.Equal(t, broken != nil, errors.Is(err, backend.ErrDamaged))
-		assert.Contains(t, ids(take(t, q, 2, time.Hour)), "1")
+		assert.Contains(t, ids(take(t, q, 2)), "1")
 		if broken != nil {
 			require.ErrorIs(t, q.Put(ctx, Spec{ID: "0"}), backend.ErrDamaged)
 			assert.Equal(t, text, client.HGet(ctx, q.keys[2], "0").Val())

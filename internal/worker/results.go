@@ -1,41 +1,46 @@
-package queue
+package worker
 
 import (
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"time"
 
+	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/run"
 )
 
-// maxReason is how many bytes of an error are stored.
-const maxReason = 2048
+// The range of a snooze of a lane or a queue.
+const minSnooze, maxSnooze = time.Second, 24 * time.Hour
 
 // A deferral is a handler's wish to run again later, at no cost in attempts.
 type deferral struct {
-	wait  time.Duration
-	park  bool
-	group string
+	result queue.Result
+	what   string // is put off, with a space after it; or empty for the task
+	wait   time.Duration
+	group  string // if it parks
 }
 
-func (d *deferral) Error() string      { return fmt.Sprintf("tasks: snoozed for %v", d.wait) }
+func (d *deferral) Error() string      { return fmt.Sprintf("tasks: %ssnoozed for %v", d.what, d.wait) }
 func (*deferral) Outcome() run.Outcome { return run.Snoozed }
 
-func (d *deferral) ending() string {
-	if d.park {
-		return endAfter("park", d.wait, groupNumber(d.group))
-	}
-	return endAfter("snooze", d.wait, "")
+// Snooze returns a handler's result that makes its task due again in d.
+func Snooze(d time.Duration) error { return &deferral{result: queue.Snoozed(d), wait: d} }
+
+// SnoozeLane returns a handler's result that hands its task back, and holds up its lane.
+func SnoozeLane(d time.Duration) error {
+	d = min(max(d, minSnooze), maxSnooze)
+	return &deferral{result: queue.SnoozedLane(d), what: "lane ", wait: d}
 }
 
-// Snooze returns a handler's result that makes its task due again in d.
-func Snooze(d time.Duration) error { return &deferral{wait: d} }
+// SnoozeQueue is [SnoozeLane] for the whole queue.
+func SnoozeQueue(d time.Duration) error {
+	d = min(max(d, minSnooze), maxSnooze)
+	return &deferral{result: queue.SnoozedQueue(d), what: "queue ", wait: d}
+}
 
-// Park returns a handler's result that makes its task wait until [Queue.Unpark]
-// is called for the group, and for d at most. The task keeps its due time.
+// Park returns the handler's result for [queue.Parked]. The group is not empty.
 func Park(group string, d time.Duration) error {
-	return &deferral{wait: d, park: true, group: group}
+	return &deferral{result: queue.Parked(group, d), wait: d, group: group}
 }
 
 type retryAfterError struct {
@@ -70,13 +75,4 @@ func Permanent(err error) error {
 func Backoff(attempt int) time.Duration {
 	wait := min(time.Second<<min(max(attempt-1, 0), 12), time.Hour*5/6)
 	return wait + rand.N(wait/5)
-}
-
-// reason returns the text to store for err.
-func reason(err error) string {
-	text := fmt.Sprint(err) // survives an Error method that panics
-	if len(text) > maxReason {
-		text = strings.ToValidUTF8(text[:maxReason], "") + "…"
-	}
-	return text
 }

@@ -1,0 +1,102 @@
+package queue
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/timer/timer/internal/run"
+)
+
+// maxReason is how many bytes of an error are stored.
+const maxReason = 2048
+
+// An Ending says what becomes of a claimed task.
+type Ending struct {
+	ID     string
+	Token  int64
+	Result Result
+}
+
+// A Result is an ending in the words of finish.lua.
+type Result string
+
+// The results that take no argument.
+const (
+	Succeeded    Result = ""
+	Acknowledged Result = "ack"  // Succeeded, provided that the lease has not lapsed
+	HandedBack   Result = "back" // to its place, at no cost in attempts
+
+	// Begun ends nothing. It spends the attempt of a claim that is [Claim.Alone].
+	Begun Result = "begin"
+)
+
+// Retried makes the task due again in d.
+func Retried(d time.Duration, why error) Result { return result("retry", d, reason(why)) }
+
+// Died makes the task dead.
+func Died(why error) Result { return result("dead", 0, reason(why)) }
+
+// Snoozed makes the task due again in d, at no cost in attempts.
+func Snoozed(d time.Duration) Result { return result("snooze", d, "") }
+
+// Parked makes the task wait until [Queue.Unpark] is called for the group, and for
+// d at most, at no cost in attempts. It keeps its due time. For a task with a lane
+// it is [Snoozed].
+func Parked(group string, d time.Duration) Result { return result("park", d, groupNumber(group)) }
+
+// SnoozedLane is [HandedBack], and keeps the task's lane from starting anything for d.
+func SnoozedLane(d time.Duration) Result { return result("snoozeLane", d, "") }
+
+// SnoozedQueue is [SnoozedLane] for the whole queue.
+func SnoozedQueue(d time.Duration) Result { return result("snoozeQueue", d, "") }
+
+func result(verb string, d time.Duration, text string) Result {
+	return Result(verb + " " + strconv.FormatInt(micros(max(d, 0)), 10) + " " + text)
+}
+
+// needsFormat2 reports whether format 1 cannot hold the result.
+func (r Result) needsFormat2() bool {
+	return strings.HasPrefix(string(r), "snoozeLane") || strings.HasPrefix(string(r), "snoozeQueue")
+}
+
+// reason returns the text to store for err.
+func reason(err error) string {
+	text := fmt.Sprint(err) // survives an Error method that panics
+	if len(text) > maxReason {
+		text = strings.ToValidUTF8(text[:maxReason], "") + "…"
+	}
+	return text
+}
+
+// End returns the same ending for each claim.
+func End(result Result, claims ...Claim) []Ending {
+	endings := make([]Ending, len(claims))
+	for i, c := range claims {
+		endings[i] = Ending{c.ID, c.Token, result}
+	}
+	return endings
+}
+
+// An Answer is what came of an ending.
+type Answer byte
+
+// The answers.
+const (
+	Recorded   Answer = 'k'
+	Superseded Answer = 's' // the task was cancelled or replaced, so the result is moot
+	NotHeld    Answer = '-'
+	Unreadable Answer = '!'
+)
+
+// Err returns the error that the answer stands for, if any.
+func (a Answer) Err() error {
+	switch a {
+	case NotHeld:
+		return run.ErrLeaseLost
+	case Unreadable:
+		return errRecord
+	}
+	return nil
+}

@@ -1,0 +1,132 @@
+-- Claims tasks: picks those that may start, admits each, and grants the leases.
+
+local CLAIM_BYTES = 4194304 -- of payloads in one reply
+
+-- pickPlain is lanes.pick for a queue in format 1. The due times stay as Redis gave them.
+local function pickPlain(wanted)
+  local found = read('ZRANGEBYSCORE', WAITING, '-inf', int(now), 'WITHSCORES', 'LIMIT', '0', int(wanted))
+  local ids, dues = {unpack(found, 1, #found / 2)}, {unpack(found, 1, #found / 2)} -- tables of the right size
+  for i = 1, #ids do
+    ids[i], dues[i] = found[2 * i - 1], found[2 * i]
+  end
+  return ids, dues
+end
+
+-- admitNew is the shortcut of admit for a new task that is in time. It returns nil
+-- for any other.
+local function admitNew(text, due, token)
+  if maxLateness > 0 and now - score(due) > maxLateness then
+    return nil
+  elseif text then
+    local stored, rest = match(text, '^w 0 0 (%d+)( 0,l=[^, ]* )$')
+    return stored and #stored <= 18 and format('r %d 1 ', token) .. stored .. rest
+  elseif type(due) == 'number' or string.find(due, 'e', 1, true) then
+    return format('r %d 1 %d 0 ', token, score(due))
+  end
+  return format('r %d 1 %s 0 ', token, due)
+end
+
+-- admit judges a task that was picked, and returns its record as a running task. If
+-- it returns nil, the task is dead or has been set aside.
+local function admit(id, text, due, payload, token, lane)
+  local r = text and decode(text) or newRecord()
+  local inLane = lane and lane ~= lanes.plain
+  if r.phase == 'p' then
+    remove(PARKED, parkedMember(id, r))
+  elseif r.phase ~= 'w' then
+    if inLane then
+      lanes.putBack(lane, id, now + HOUR)
+    else
+      schedule(id, now + HOUR)
+    end
+    tell(id, '!', '')
+    return nil
+  elseif not (inLane and text) then
+    r.due = due
+  end
+  r.fields = withField(r.fields, 'w', nil)
+
+  if not payload then
+    condemn(id, r, 'its payload is missing from Redis')
+    return nil
+  elseif maxLateness > 0 and r.token == 0 and now - due > maxLateness then
+    condemn(id, r, 'it was later than MaxLateness allows')
+    return nil
+  elseif r.reason == LAPSED and r.attempt + 1 == maxAttempts then
+    r.reason = RESERVED
+  else
+    r.attempt = r.attempt + 1
+  end
+  r.phase, r.token = 'r', token
+  return encode(r)
+end
+
+-- grant writes the first n arguments of each list: ids with records, and the ends of
+-- leases with ids.
+--
+-- Redis keeps a small hash or set as a list that every command searches, which
+-- slows a busy queue by a fifth. One long member, too long to be an id, makes it
+-- a hash table for as long as the key lasts.
+local function grant(records, leases, n)
+  local long = n >= 24 and string.rep('--------------------------------', 17)
+  if long then
+    records[n + 1], records[n + 2] = long, ''
+    leases[n + 1], leases[n + 2] = '0', long
+    n = n + 2
+  end
+  call('HSET', RECORDS, unpack(records, 1, n))
+  call('ZADD', RUNNING, unpack(leases, 1, n))
+  if long then
+    call('HDEL', RECORDS, long)
+    call('ZREM', RUNNING, long)
+  end
+end
+
+-- claim returns how many tasks it claimed, and when the first of their leases ends.
+local function claim(wanted)
+  local ids, dues, from = (lanes and lanes.pick or pickPlain)(wanted)
+  if #ids == 0 then
+    flush()
+    return 0, NEVER
+  end
+  local count = fitting(ids, CLAIM_BYTES)
+  local stored = read('HMGET', RECORDS, unpack(ids, 1, count))
+  local payloads = read('HMGET', PAYLOADS, unpack(ids, 1, count))
+
+  local records, leases, claimed = {}, {}, 0
+  local leaseArg, leftOfLease, leaseEnd, firstEnd = FIRST_LEASE, 0, nil, NEVER
+  for i = 1, count do
+    local id, payload, lane, token = ids[i], payloads[i], from and from[i], base + claimed + 1
+    if lane then
+      lanes.take(lane, id)
+    end
+    local text = SHORTCUTS and payload and admitNew(stored[i], dues[i], token) or
+      admit(id, stored[i], score(dues[i]), payload, token, lane)
+    if text then
+      if leftOfLease == 0 then
+        local ends = now + tonumber(ARGV[leaseArg])
+        leaseEnd, leftOfLease, firstEnd = int(ends), tonumber(ARGV[leaseArg + 1]), min(firstEnd, ends)
+        leaseArg = leaseArg + 2
+      end
+      if lane then
+        lanes.start(lane, id)
+      end
+      claimed, leftOfLease = claimed + 1, leftOfLease - 1
+      records[2 * claimed - 1], records[2 * claimed] = id, text
+      leases[2 * claimed - 1], leases[2 * claimed] = leaseEnd, id
+      tell(id, text, payload)
+    end
+  end
+
+  if lanes then
+    lanes.endTurns(claimed)
+  else
+    takenFromWaiting = count
+  end
+  add(META, 'token', int(base + claimed))
+  flush()
+  if claimed > 0 then
+    grant(records, leases, 2 * claimed)
+  end
+  return claimed, firstEnd
+end

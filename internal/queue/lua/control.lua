@@ -1,0 +1,193 @@
+-- Steers a whole queue or a lane, a bounded step at a time.
+--
+-- ARGV    a verb, then the arguments of its function below
+-- Reply   the numbers that the function returns
+
+local acts = {}
+
+function acts.listed()
+  if version then
+    listed = '1'
+    add(META, 'listed', listed)
+  end
+  return {}
+end
+
+function acts.pause()
+  add(META, 'paused', '1')
+  return {}
+end
+
+function acts.resume()
+  if paused or lanes and max(lanes.whole.snoozedUntil, lanes.plain.snoozedUntil) > now then
+    remove(META, 'paused')
+    remove(META, 'snooze')
+    remove(META, 'plain_snooze')
+    soonerStart = true
+  end
+  return {}
+end
+
+-- Sets the queue's limit and that of its lanes. "=" leaves one as it is.
+function acts.limit(total, perLane)
+  if not lanes and not match(total .. perLane, '%d') then
+    return {}
+  end
+  upgrade()
+  local changedTotal = total ~= '=' and lanes.setLimit('limit', total)
+  local changedPerLane = perLane ~= '=' and lanes.setLimit('lane_limit', perLane)
+  lanes.review()
+  soonerStart = soonerStart or changedTotal or changedPerLane
+  return {}
+end
+
+-- The next three return 1 if the lane is damaged.
+
+function acts.limitLane(name, limit)
+  if not lanes and limit == '' then
+    return {0}
+  end
+  upgrade()
+  return {lanes.setOwnLimit(name, limit).damaged and 1 or 0}
+end
+
+function acts.pauseLane(name)
+  upgrade()
+  local lane = lanes.change(name)
+  lane.paused, lane.fields = true, withField(lane.fields, 'p', '1')
+  return {lane.damaged and 1 or 0}
+end
+
+function acts.resumeLane(name)
+  if not lanes then
+    return {0}
+  end
+  local lane = lanes.change(name)
+  lane.paused, lane.snoozedUntil = false, 0
+  lane.fields = withField(withField(lane.fields, 'p', nil), 's', nil)
+  return {lane.damaged and 1 or 0}
+end
+
+-- cancelIn cancels those of the tasks that are in the lane, and returns how many.
+local function cancelIn(name, ids)
+  local count = 0
+  for _, id in ipairs(ids) do
+    local text = read('HGET', RECORDS, id)
+    local r = text and decode(text)
+    if r and r.phase ~= '!' and laneOf(r) == name then
+      cancel(id, r)
+      count = count + 1
+    end
+  end
+  return count
+end
+
+-- The verbs that work through tasks take how many to look at, and how many earlier
+-- steps have left unchanged. They return how many there were, how many they looked
+-- at, and how many they changed.
+
+-- Cancels a lane's waiting tasks, but for those that cannot be read.
+function acts.cancelWaiting(most, skipped, name)
+  if not lanes then
+    return {0, 0, 0}
+  end
+  local ids, skip = {}, tonumber(skipped)
+  for i, member in ipairs(lanes.members(name, skip + min(tonumber(most), STEP))) do
+    if i > skip then
+      ids[i - skip] = select(2, lanes.splitMember(name, member))
+    end
+  end
+  return {max(lanes.count(name) - skip, 0), #ids, cancelIn(name, ids)}
+end
+
+-- Cancels a lane's running tasks. Returns the next cursor, how many, and how many wait.
+function acts.cancelRunning(cursor, name)
+  local ids, seen = {}, {}
+  cursor = scan('ZSCAN', RUNNING, cursor, STEP, function(id)
+    ids[#ids + 1] = not seen[id] and id or nil
+    seen[id] = true
+  end)
+  return {tonumber(cursor), cancelIn(name, ids), lanes and lanes.count(name) or 0}
+end
+
+local function eachLongestDead(most, fn)
+  local dead, changed = read('ZCARD', DEAD), 0
+  local ids = read('ZRANGE', DEAD, '0', int(min(tonumber(most), STEP) - 1))
+  takeOut(DEAD, 'd', ids, function(id, r)
+    fn(id, r)
+    changed = changed + 1
+  end)
+  return {dead, #ids, changed}
+end
+
+function acts.reviveDead(most)
+  return eachLongestDead(most, function(id, r)
+    restart(id, r, now)
+  end)
+end
+
+function acts.cancelDead(most)
+  return eachLongestDead(most, delete)
+end
+
+-- Gives a group's oldest parked tasks their due times back. If all are to be freed,
+-- no run that has already begun can park.
+function acts.unpark(most, _, group, all)
+  local low, high = format('[%015d', tonumber(group)), format('(%015d', tonumber(group) + 1)
+  local parked, ids = read('ZLEXCOUNT', PARKED, low, high), {}
+  for i, member in ipairs(read('ZRANGEBYLEX', PARKED, low, high, 'LIMIT', '0', int(min(tonumber(most), STEP)))) do
+    ids[i] = string.sub(member, 34)
+    remove(PARKED, member)
+  end
+  for i, text in ipairs(valuesOf(RECORDS, ids)) do
+    local r = text and decode(text)
+    if r and r.phase == 'p' then
+      requeue(ids[i], r, r.due)
+    end
+  end
+  if version and all == 'true' then
+    add(META, 'unparked', int(lastToken))
+  end
+  return {parked, #ids, #ids}
+end
+
+-- Marks a run as stuck.
+function acts.stuck(id, token)
+  countStuck(function(gone)
+    remove(STUCK, gone)
+  end)
+  if version then
+    add(STUCK, id, token)
+  end
+  return {}
+end
+
+-- Deletes the queue if it has been empty for a day, with no pause or limit. Returns 1
+-- if it is gone. Tokens that are ahead of the clock keep it, or they would fall.
+function acts.removeIfUnused()
+  if paused or max(clock, lastToken) > now - DAY or call('EXISTS', WAITING, RUNNING, DEAD, LANED) > 0 then
+    return {0}
+  elseif version and clock == 0 then
+    add(META, 'clock', int(now)) -- nothing says since when, so the day begins now
+    return {0}
+  elseif read('HLEN', PAYLOADS) > read('ZCOUNT', DONE, '-inf', int(now - DAY)) then
+    return {0}
+  elseif lanes and (lanes.storedLimit or lanes.storedLaneLimit) then
+    return {0}
+  elseif read('HLEN', LANES) > read('ZCOUNT', RESTING, '-inf', int(now)) then
+    return {0}
+  end
+  writing()
+  call('UNLINK', unpack(KEYS, FIRST_KEY))
+  version = nil
+  return {1}
+end
+
+return serve(function()
+  local numbers = acts[ARGV[ARG]](unpack(ARGV, ARG + 1))
+  flush()
+  for i, n in ipairs(numbers) do
+    numbers[i] = int(n)
+  end
+  return concat(numbers, ' ')
+end)

@@ -1,0 +1,114 @@
+-- Records how runs ended.
+
+-- finishSuccesses is the shortcut for runs that have all succeeded, when each ending
+-- is the start of its record. It returns whether that is so.
+local function finishSuccesses(ids, records, places)
+  local find = string.find
+  for i = 1, ENDED do
+    if not records[i] or find(records[i], ARGV[FIRST_ENDING + i - 1], 1, true) ~= 1 then
+      return false
+    end
+  end
+  for id, lane in pairs(places) do
+    lanes.release(lane, id)
+  end
+  removals[PAYLOADS], removals[RECORDS], removals[RUNNING] = ids, ids, ids
+  return true
+end
+
+-- finishEach returns an answer for each run.
+local function finishEach(ids, records, places)
+  local function succeed(id, r)
+    if keepDone == 0 then
+      delete(id)
+      return
+    end
+    upgrade()
+    r.phase, r.fields = 'k', withField(r.fields, 'e', int(now + keepDone))
+    store(id, r)
+    add(DONE, int(now + keepDone), id)
+  end
+
+  -- putOff makes a task wait again at no cost in attempts.
+  local function putOff(id, r, verb, delay, group)
+    if r.reason == RESERVED then
+      r.reason = LAPSED
+    else
+      r.attempt = max(r.attempt - 1, 0)
+    end
+    if verb == 'snooze' or verb == 'park' and laneOf(r) then
+      requeue(id, r, now + delay)
+    elseif verb == 'park' and r.token > unparked then
+      r.phase, r.token = 'p', tonumber(group)
+      store(id, r)
+      schedule(id, now + delay)
+      add(PARKED, '0', parkedMember(id, r))
+    else -- back to its place; also if parked for a reason that may have gone by
+      requeue(id, r, r.due)
+    end
+  end
+
+  local function finishOne(id, r, ending)
+    local token, verb, delay, text = match(ending, '^r (%d+) (%a*) ?(%d*) ?(.*)$')
+    delay = tonumber(delay)
+    if r.phase == '!' then
+      return '!'
+    elseif not held(r) or r.token ~= tonumber(token) then
+      return '-'
+    elseif verb == 'ack' and score(read('ZSCORE', RUNNING, id) or '0') <= now then
+      return '-'
+    elseif verb == 'begin' and r.phase == 'r' then
+      r.attempt = r.attempt + (r.reason == RESERVED and 1 or 0)
+      r.reason = LAPSED
+      store(id, r)
+      return 'k'
+    end
+
+    remove(RUNNING, id)
+    if places[id] then
+      lanes.release(places[id], id)
+    end
+    if verb == 'snoozeQueue' then
+      upgrade()
+      lanes.snooze(lanes.whole, delay)
+    elseif verb == 'snoozeLane' then
+      upgrade()
+      lanes.snooze(places[id] and lanes.change(places[id]) or lanes.plain, delay)
+    end
+
+    if r.phase ~= 'r' then
+      supersede(id, r, now)
+      return 's'
+    elseif verb == '' or verb == 'ack' then
+      succeed(id, r)
+    elseif verb == 'dead' then
+      bury(id, r, text)
+    elseif verb == 'retry' then
+      r.reason = text
+      requeue(id, r, now + delay)
+    else
+      putOff(id, r, verb, delay, text)
+    end
+    return 'k'
+  end
+
+  local answers, ended = {}, {}
+  for i, id in ipairs(ids) do
+    answers[i] = records[i] and not ended[id] and finishOne(id, decode(records[i]), ARGV[FIRST_ENDING + i - 1]) or '-'
+    ended[id] = ended[id] or answers[i] ~= '-'
+  end
+  return concat(answers)
+end
+
+local function finish()
+  local ids = {unpack(ARGV, FIRST_ID, FIRST_ENDING - 1)}
+  local records, places = valuesOf(RECORDS, ids), lanes and lanes.placesOf(ids) or {}
+  local answers
+  if SHORTCUTS and keepDone == 0 and finishSuccesses(ids, records, places) then
+    answers = string.rep('k', ENDED)
+  else
+    answers = finishEach(ids, records, places)
+  end
+  flush()
+  return answers
+end

@@ -1,0 +1,59 @@
+-- The start of every queue script: the stored layout.
+--
+-- KEYS  meta      hash; see below
+--       payloads  hash: id to payload
+--       records   hash: id to record (record.lua); a new task with no lane has none
+--       waiting   sorted set: the waiting tasks that have no lane, by due time
+--       running   sorted set: ids, by the end of the lease
+--       dead      sorted set: ids, by time of death
+--       parked    sorted set: the waiting tasks that are parked; see parkedMember
+--     A busy caller leaves out the rest while the queue has format 1:
+--       stuck     hash: id to the token of a run that is stuck, or once was
+--       done      sorted set: the finished tasks that are kept, by until when
+--       laned, order, lanes, ready, resting, oldest, places: see lanes.lua
+-- ARGV  the channel that workers listen on
+--
+-- meta  format    1, or 2 from the first use of what format 1 cannot hold
+--       token     the last one given out
+--       listed    it has been entered in the index
+--       largest   payload so far
+--       paused
+--       unparked  a token; no run up to it may park
+--       clock     when it was last written, to a second; a put need not set it
+--       unplaced  see mend
+--       and in format 2 what lanes.lua lists
+--
+-- Times are in microseconds.
+
+local META, PAYLOADS, RECORDS, WAITING, RUNNING, DEAD, PARKED,
+  STUCK, DONE, LANED, ORDER, LANES, READY, RESTING, OLDEST, PLACES = unpack(KEYS, FIRST_KEY)
+local CHANNEL, ARG = ARGV[FIRST_ARG], FIRST_ARG + 1
+
+local meta = call('HMGET', META, 'format', 'token', 'listed', 'largest', 'paused', 'unparked', 'clock')
+local version, listed, paused = meta[1], meta[3], meta[5]
+local lastToken, largest = tonumber(meta[2] or 0), tonumber(meta[4] or 0)
+local unparked, clock = tonumber(meta[6] or 0), tonumber(meta[7] or meta[2] or 0)
+if version and version ~= '1' and version ~= '2' then
+  return redis.error_reply('UNREADABLE it is stored in format ' .. (string.match(version, '^%d+$') or '?') ..
+    ', and this version reads formats 1 and 2')
+elseif not (lastToken and largest and unparked and clock) then
+  return redis.error_reply('UNREADABLE its meta hash is damaged')
+end
+
+-- score reads a score, which some servers give as a number. The embedded store
+-- cannot read its own "2e+15".
+local function score(text)
+  return tonumber(text) or tonumber((string.gsub(text, 'e', '.0e')))
+end
+
+-- wakeWorkers says that a task may start sooner than they know, and to how many.
+local function wakeWorkers()
+  local listeners = pcall('PUBSUB', 'NUMSUB', CHANNEL)
+  publish(CHANNEL, 'due ' .. (type(listeners) == 'table' and listeners[2] or 0))
+end
+
+-- status is the start of the reply of a script that writes: the format, and then
+-- "?" if the queue has yet to be entered in the index, or else ".".
+local function status()
+  return (version or '1') .. (version and not listed and '?' or '.')
+end

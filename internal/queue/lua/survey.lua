@@ -1,0 +1,144 @@
+-- Reads a whole queue, a bounded step at a time.
+--
+-- ARGV    a verb, then the arguments of its function below
+-- Reply   the status, then the numbers that a function in counts returns
+-- Extra   the strings that a function in lists returns
+
+if version == '2' then
+  lanes = openLanes()
+  if not lanes then
+    return redis.error_reply('UNREADABLE its meta hash is damaged')
+  end
+end
+
+local SETS = {waiting = WAITING, laned = LANED, running = RUNNING, dead = DEAD, done = DONE}
+local counts, lists = {}, {}
+
+-- dueBy returns how many tasks are due by a time.
+local function dueBy(time)
+  return read('ZCOUNT', WAITING, '-inf', time) + (lanes and read('ZCOUNT', LANED, '-inf', time) or 0)
+end
+
+-- Returns the numbers that stats.go names.
+function counts.stats()
+  local running = read('ZCARD', RUNNING)
+  local lapsed = clock > now + MINUTE and running or read('ZCOUNT', RUNNING, '-inf', int(now - MINUTE))
+  local oldest = min(lowest(WAITING), lanes and lowest(OLDEST) or NEVER)
+  return {
+    dueBy('+inf'), dueBy(int(now)), running, read('ZCARD', DEAD),
+    lanes and read('ZCOUNT', DONE, '(' .. int(now), '+inf') or 0,
+    running > 0 and countStuck() or 0, lapsed, read('ZCARD', PARKED),
+    max(now - oldest, 0), paused and 1 or 0, lanes and lanes.whole.snoozedUntil or 0,
+    max(clock, lastToken) <= now - DAY and 1 or 0, now,
+  }
+end
+
+-- Returns how many tasks are due by each time from now, then how many wait.
+function counts.histogram(...)
+  local due = {}
+  for i, edge in ipairs({...}) do
+    due[i] = dueBy(int(now + tonumber(edge)))
+  end
+  due[#due + 1] = dueBy('+inf')
+  return due
+end
+
+-- Returns the queue's limit and that of its lanes.
+function lists.limits()
+  return {lanes and lanes.storedLimit or '', lanes and lanes.storedLaneLimit or ''}
+end
+
+-- waitingPage is a page of the waiting tasks with a lane and without, merged.
+local function waitingPage(offset, count)
+  local function dueAt(key, rank)
+    local due = read('ZRANGE', key, int(rank), int(rank), 'WITHSCORES')[2]
+    return due and score(due) or NEVER
+  end
+  -- A search for how many of those before the page have no lane.
+  local low, high = max(offset - read('ZCARD', LANED), 0), min(offset, read('ZCARD', WAITING))
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    if dueAt(WAITING, middle) <= dueAt(LANED, offset - middle - 1) then
+      low = middle + 1
+    else
+      high = middle
+    end
+  end
+
+  local plain = read('ZRANGE', WAITING, int(low), int(low + count - 1), 'WITHSCORES')
+  local laned = read('ZRANGE', LANED, int(offset - low), int(offset - low + count - 1), 'WITHSCORES')
+  local ids, p, l = {}, 1, 1
+  while #ids < count and (plain[p] or laned[l]) do
+    if plain[p] and (not laned[l] or score(plain[p + 1]) <= score(laned[l + 1])) then
+      ids[#ids + 1] = plain[p]
+      p = p + 2
+    else
+      ids[#ids + 1] = laned[l]
+      l = l + 2
+    end
+  end
+  return ids
+end
+
+-- Returns so many ids from an offset. The dead and the done come latest first.
+function lists.page(set, offset, count)
+  offset, count = min(tonumber(offset), 2 ^ 50), tonumber(count)
+  if set == 'waiting' and lanes then
+    return waitingPage(offset, count)
+  end
+  return read((set == 'dead' or set == 'done') and 'ZREVRANGE' or 'ZRANGE', SETS[set], int(offset), int(offset + count - 1))
+end
+
+-- The next three return the next cursor first.
+
+-- Returns ids with the prefix.
+function lists.scan(cursor, set, prefix)
+  local found = {cursor}
+  found[1] = scan('ZSCAN', SETS[set], cursor, 500, function(id)
+    if string.sub(id, 1, #prefix) == prefix then
+      found[#found + 1] = id
+    end
+  end)
+  return found
+end
+
+-- Returns the ids that wait in a lane, in order.
+function lists.lane(cursor, name)
+  local found = {'0'}
+  for i, member in ipairs(lanes and lanes.members(name, STEP, cursor ~= '0' and cursor) or {}) do
+    found[1] = i == STEP and member or '0'
+    found[i + 1] = select(2, lanes.splitMember(name, member))
+  end
+  return found
+end
+
+-- Returns lanes, each as its name and the numbers that lanes.go names, or "!".
+function lists.lanes(cursor, only)
+  local found = {'0'}
+  local function describe(name, text)
+    local lane = lanes.read(name, text)
+    if lane.damaged or lanes.listingOf(lane) then
+      local limit = lane.limit
+      found[#found + 1] = name
+      found[#found + 1] = lane.damaged and '!' or format('%d %d %d %d %d %d %d %d %d',
+        lanes.count(name), lanes.count(name, now), lane.running, max(now - lane.oldest, 0), limit.running, limit.starts, limit.per,
+        lane.paused and 1 or 0, lane.snoozedUntil > now and lane.snoozedUntil or 0)
+    end
+  end
+  if lanes and only then
+    describe(only, read('HGET', LANES, only))
+  elseif lanes then
+    found[1] = scan('HSCAN', LANES, cursor, STEP, describe)
+  end
+  return found
+end
+
+local verb = ARGV[ARG]
+if lists[verb] then
+  return answer(status(), lists[verb](unpack(ARGV, ARG + 1)))
+end
+local numbers = counts[verb](unpack(ARGV, ARG + 1))
+for i, n in ipairs(numbers) do
+  numbers[i] = int(n)
+end
+return answer(status() .. concat(numbers, ' '))

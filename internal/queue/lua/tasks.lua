@@ -1,0 +1,122 @@
+-- The changes of a task that several scripts make.
+
+-- upgrade gives the queue format 2, with the next flush.
+local function upgrade()
+  version = '2'
+  lanes = lanes or openLanes()
+end
+
+if version == '2' and LANES then
+  upgrade()
+  if not lanes then
+    return redis.error_reply('UNREADABLE its meta hash is damaged')
+  end
+end
+
+-- serve is once, for a script that changes the queue. If that has format 2 and the
+-- caller has left out its keys, nothing is done, and the reply asks for them.
+local function serve(apply, expand)
+  return once(function()
+    if version == '2' and not LANES then
+      return '2!'
+    end
+    local reply = apply()
+    if soonerStart or firstDeath then
+      wakeWorkers()
+    end
+    return status() .. reply
+  end, expand)
+end
+
+local function store(id, r)
+  add(RECORDS, id, encode(r))
+end
+
+local function laneOf(r)
+  return lanes and field(r.fields, 'l')
+end
+
+-- schedule makes a task wait, in a lane or else in none.
+local function schedule(id, due, lane)
+  if lane then
+    lanes.schedule(lane, id, due)
+  else
+    soonest = min(soonest, due)
+    add(WAITING, int(due), id)
+  end
+end
+
+-- parkedMember sorts by group and then by due time. A parked task's record holds
+-- the group in place of a token.
+local function parkedMember(id, r)
+  return format('%015d%018d', r.token, max(r.due, 0)) .. id
+end
+
+-- unlist takes a task that no run holds out of the sets that it is in.
+local function unlist(id, r)
+  if r.phase == 'd' then
+    remove(DEAD, id)
+  elseif r.phase == 'k' then
+    remove(DONE, id)
+  elseif laneOf(r) then
+    lanes.unschedule(laneOf(r), id)
+  else
+    remove(WAITING, id)
+  end
+  if r.phase == 'p' then
+    remove(PARKED, parkedMember(id, r))
+  end
+end
+
+-- requeue makes a task wait with the attempts that it has spent.
+local function requeue(id, r, due)
+  r.phase, r.due = 'w', due
+  store(id, r)
+  schedule(id, due, laneOf(r))
+end
+
+-- restart makes a task wait as if it were new.
+local function restart(id, r, due)
+  if r.early == '0' and r.fields == '' then
+    remove(RECORDS, id)
+    schedule(id, due)
+  else
+    r.token, r.attempt, r.reason = 0, 0, ''
+    requeue(id, r, due)
+  end
+end
+
+local function delete(id)
+  remove(RECORDS, id)
+  remove(PAYLOADS, id)
+end
+
+-- cancel deletes a task. If a run holds its id, the record stays until that ends.
+local function cancel(id, r)
+  if held(r) then
+    r.phase, r.fields = 'c', ''
+    store(id, r)
+    remove(PAYLOADS, id)
+    publish(CHANNEL, 'cancel ' .. int(r.token))
+  else
+    unlist(id, r)
+    delete(id)
+  end
+end
+
+-- takeOut takes the ids out of the dead or the done set, and calls fn with each task
+-- that has the phase. One that is damaged goes to the back instead, to block no others.
+local function takeOut(key, phase, ids, fn)
+  for i, text in ipairs(valuesOf(RECORDS, ids)) do
+    local r = text and decode(text) or {}
+    if r.phase == '!' then
+      add(key, int(key == DONE and now + HOUR or now), ids[i])
+    else
+      remove(key, ids[i])
+    end
+    if r.phase == phase then
+      fn(ids[i], r)
+    end
+  end
+  flush()
+end

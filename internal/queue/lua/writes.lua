@@ -1,0 +1,89 @@
+-- Writes are gathered, and flush makes one command of each kind, removals first.
+-- Between two flushes a task may be changed only once.
+
+local additions, removals = {}, {}
+local takenFromWaiting = 0 -- so many of its first are to be removed
+local soonest = NEVER      -- of the due times that are to be added to it
+local storedVersion = meta[1]
+
+-- Workers sleep until the first task may start, or the first dead one expires.
+-- These say that one of those times has come closer.
+local soonerStart, firstDeath = false, false
+
+local lanes -- what openLanes returns, in format 2
+
+local function add(key, a, b)
+  local list = additions[key]
+  if list then
+    local n = #list
+    list[n + 1], list[n + 2] = a, b
+  else
+    additions[key] = {a, b}
+  end
+end
+
+local function remove(key, member)
+  local list = removals[key]
+  if list then
+    list[#list + 1] = member
+  else
+    removals[key] = {member}
+  end
+end
+
+local function isHash(key)
+  return key == META or key == PAYLOADS or key == RECORDS or key == STUCK or key == LANES or key == PLACES
+end
+
+local function writeList(command, key, list)
+  local ARGUMENTS = 4000 -- that unpack can take on every server
+  for first = 1, #list, ARGUMENTS do
+    call(command, key, unpack(list, first, min(first + ARGUMENTS - 1, #list)))
+  end
+end
+
+local function writeGathered()
+  for key, list in pairs(removals) do
+    writeList(isHash(key) and 'HDEL' or 'ZREM', key, list)
+  end
+  for key, list in pairs(additions) do
+    writeList(isHash(key) and 'HSET' or 'ZADD', key, list)
+  end
+  additions, removals = {}, {}
+end
+
+local function flush()
+  local lanesChanged = lanes and lanes.changed()
+  if not (next(additions) or next(removals) or lanesChanged) then
+    return
+  end
+  soonerStart = soonerStart or soonest < NEVER and soonest < lowest(WAITING)
+  firstDeath = firstDeath or additions[DEAD] and lowest(DEAD) == NEVER
+  for i = FIRST_KEY + 1, #KEYS do
+    local key = KEYS[i]
+    local saved = lanesChanged and (key == READY or key == RESTING or key == OLDEST or key == ORDER)
+    if not sound[key] and (additions[key] or removals[key] or saved) then
+      read(isHash(key) and 'HLEN' or 'ZCARD', key)
+    end
+  end
+
+  writing()
+  version = version or '1'
+  if version ~= storedVersion then
+    storedVersion = version
+    add(META, 'format', version)
+  end
+  if now - clock > SECOND then
+    clock = now
+    add(META, 'clock', int(now))
+  end
+  if takenFromWaiting > 0 then
+    call('ZREMRANGEBYRANK', WAITING, '0', int(takenFromWaiting - 1))
+  end
+  takenFromWaiting, soonest = 0, NEVER
+  writeGathered()
+  if lanesChanged then
+    lanes.save()
+    writeGathered()
+  end
+end

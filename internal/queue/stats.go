@@ -1,0 +1,73 @@
+package queue
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// Counts converts to tasks.Stats, which describes them and judges their health.
+type Counts struct {
+	Waiting, Due, Running, Dead int
+	Done                        int
+	Stuck, Lapsed               int
+	OldestDue                   time.Duration
+	Paused                      bool
+}
+
+// Stats is a queue at one moment.
+type Stats struct {
+	Counts
+	Parked       int           // a part of Waiting
+	Behind       time.Duration // OldestDue, also while the whole queue is paused
+	SnoozedUntil time.Time     // zero unless it is snoozed
+	Now          time.Time     // by Redis's clock
+
+	idle bool // nothing was written for a day, but for puts
+}
+
+// Stats counts the tasks, in time that does not grow with their number.
+func (q *Queue) Stats(ctx context.Context) (Stats, error) {
+	c, err := q.control(ctx, q.surveys, 13, "stats")
+	if err != nil {
+		return Stats{}, err
+	}
+	n := c.numbers
+	s := Stats{
+		Counts: Counts{
+			Waiting: int(n[0]), Due: int(n[1]), Running: int(n[2]), Dead: int(n[3]), Done: int(n[4]),
+			Stuck: int(n[5]), Lapsed: int(n[6]), Paused: n[9] == 1,
+		},
+		Parked: int(n[7]), Behind: duration(n[8]), idle: n[11] == 1, Now: time.UnixMicro(n[12]),
+	}
+	if !s.Paused {
+		s.OldestDue = s.Behind
+	}
+	if n[10] > n[12] {
+		s.SnoozedUntil = time.UnixMicro(n[10])
+	}
+	return s, nil
+}
+
+// Histogram counts the waiting tasks by how long from now they are due. The
+// edges rise, and there are at most 1,000. Count i is of those due after edge
+// i-1 and by edge i; one more count is of those due after the last edge.
+func (q *Queue) Histogram(ctx context.Context, edges []time.Duration) ([]int, error) {
+	if len(edges) > 1000 || !slices.IsSorted(edges) {
+		return nil, q.Invalidf("", "a histogram needs up to 1000 edges in rising order")
+	}
+	args := []string{"histogram"}
+	for _, edge := range edges {
+		args = append(args, strconv.FormatInt(micros(edge), 10))
+	}
+	c, err := q.control(ctx, q.surveys, len(edges)+1, args...)
+	if err != nil {
+		return nil, err
+	}
+	counts, before := make([]int, len(c.numbers)), int64(0)
+	for i, n := range c.numbers {
+		counts[i], before = int(n-before), n
+	}
+	return counts, nil
+}

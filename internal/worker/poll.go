@@ -1,0 +1,157 @@
+package worker
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/timer/timer/internal/queue"
+)
+
+// A Poller claims tasks for callers who run them elsewhere. Nobody renews those leases:
+// a task comes back, as often as it takes, unless its ending is recorded in time.
+type Poller struct {
+	queue *queue.Queue
+	steps *queue.Stepper
+	turn  chan struct{} // full while a caller sleeps on the watch or looks
+
+	mu      sync.Mutex
+	waiters int
+	watch   *watch // while there are any
+	stop    func()
+}
+
+// NewPoller returns a Poller. It holds nothing while nobody waits.
+func NewPoller(q *queue.Queue) *Poller {
+	p := &Poller{queue: q, turn: make(chan struct{}, 1)}
+	p.steps = q.NewStepper(queue.Rules{}, p.log)
+	return p
+}
+
+// Queue returns the queue that is polled.
+func (p *Poller) Queue() *queue.Queue { return p.queue }
+
+// Take claims up to limit tasks that may start now, and at most [queue.MaxClaims].
+func (p *Poller) Take(ctx context.Context, limit int, lease time.Duration) ([]queue.Claim, error) {
+	if err := p.check(ctx, limit, lease); err != nil {
+		return nil, err
+	}
+	s := &queue.Step{Want: min(limit, queue.MaxClaims), Lease: lease}
+	if err := p.steps.Do(ctx, s); err != nil {
+		return nil, p.queue.Wrap("", err)
+	}
+	return p.claimsOf(ctx, s), nil
+}
+
+// Next is like [Poller.Take], but waits until it has a task, ctx ends, or Redis
+// fails. Callers are served in turn, and many cost Redis no more than one.
+func (p *Poller) Next(ctx context.Context, limit int, lease time.Duration) ([]queue.Claim, error) {
+	if err := p.check(ctx, limit, lease); err != nil {
+		return nil, err
+	}
+	// A busy queue is served without a subscription.
+	if !p.hasWaiters() {
+		if claims, err := p.Take(ctx, limit, lease); err != nil || len(claims) > 0 {
+			return claims, err
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer p.queue.Backend().Join(cancel)()
+	w := p.join()
+	defer p.leave()
+	for {
+		s := &queue.Step{Want: min(limit, queue.MaxClaims), Lease: lease}
+		if err := p.lookInTurn(ctx, w, s); err != nil {
+			return nil, p.queue.Wrap("", err)
+		}
+		if claims := p.claimsOf(ctx, s); len(claims) > 0 {
+			return claims, nil
+		}
+	}
+}
+
+// End records endings, and returns how many of them held their lease.
+func (p *Poller) End(ctx context.Context, endings []queue.Ending) (held int, err error) {
+	return p.steps.End(ctx, endings)
+}
+
+// lookInTurn keeps the turn until a look has brought claims or notices.
+func (p *Poller) lookInTurn(ctx context.Context, w *watch, s *queue.Step) error {
+	select {
+	case p.turn <- struct{}{}:
+		defer func() { <-p.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for len(s.Claims) == 0 && len(s.Notices) == 0 {
+		if err := w.sleep(ctx); err != nil {
+			return err
+		}
+		if err := w.look(ctx, p.steps, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Poller) hasWaiters() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.waiters > 0
+}
+
+func (p *Poller) join() *watch {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.waiters++
+	if p.waiters == 1 {
+		p.watch = newWatch(nil)
+		p.stop = p.queue.Listen(p.watch)
+	}
+	return p.watch
+}
+
+func (p *Poller) leave() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.waiters--
+	if p.waiters == 0 {
+		p.stop()
+		p.watch, p.stop = nil, nil
+	}
+}
+
+// claimsOf returns the claims of a step that have their payloads. The others go back
+// behind the tasks that are due, and the notices to the log.
+func (p *Poller) claimsOf(ctx context.Context, s *queue.Step) []queue.Claim {
+	var unread []queue.Claim
+	claims := s.Claims[:0]
+	for _, c := range s.Claims {
+		if p.queue.LoadPayload(ctx, &c) == nil {
+			claims = append(claims, c)
+		} else {
+			unread = append(unread, c)
+		}
+	}
+	if len(unread) > 0 || len(s.Notices) > 0 {
+		p.queue.Backend().Go(func() {
+			_, _ = p.End(context.Background(), queue.End(queue.Snoozed(0), unread...)) // or else their leases lapse
+			p.log(s.Notices)
+		})
+	}
+	return claims
+}
+
+func (p *Poller) log(notices []queue.Notice) {
+	for _, n := range notices {
+		logFailure(p.queue, noticed(p.queue, n))
+	}
+}
+
+func (p *Poller) check(ctx context.Context, limit int, lease time.Duration) error {
+	if limit < 1 || lease <= 0 {
+		return p.queue.Invalidf("", "a claim of %d tasks for %v; both must be positive", limit, lease)
+	}
+	return p.queue.Wrap("", ctx.Err())
+}

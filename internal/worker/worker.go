@@ -1,0 +1,205 @@
+// Package worker waits for a queue's tasks and runs them: [Work] in this process, and
+// a [Poller] for callers elsewhere. Package queue keeps them.
+package worker
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/backoff"
+	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/internal/run"
+)
+
+// outagePauses lie between calls during an outage.
+var outagePauses = backoff.Policy{First: 20 * time.Millisecond, Max: time.Second / 2}
+
+// A Handler runs a task. It may return the results in results.go.
+type Handler func(context.Context, queue.Task) error
+
+// A worker is one call of Work. Each place that runs a task is a goroutine, which
+// claims its next task in the call that finishes the last; dispatch fills the others.
+type worker struct {
+	queue    *queue.Queue
+	backend  *backend.Backend
+	settings Settings
+	handle   Handler
+	steps    *queue.Stepper
+	reporter *reporter
+	stuck    *run.Watch
+
+	claiming context.Context // ends when it must claim no more
+	running  context.Context // ends when the grace does
+	parting  context.Context // ends when it must wait for Redis no more
+
+	places     places
+	goroutines sync.WaitGroup
+
+	cancellations atomic.Int64 // that it has heard of
+	mu            sync.Mutex
+	attempts      map[int64]*attempt // by token
+}
+
+// Work runs due tasks until ctx ends, then gives the running ones their grace,
+// cancels the rest, hands them back and returns nil. It outlives outages, and
+// returns an error only for bad settings or a closed client.
+func Work(ctx context.Context, q *queue.Queue, s Settings, handle Handler) error {
+	if err := s.check(); err != nil {
+		return q.Invalidf("", "%v", err)
+	}
+	claiming, stopClaiming := context.WithCancel(ctx)
+	running, stopRunning := context.WithCancel(context.WithoutCancel(ctx))
+	stop := func() {
+		stopClaiming()
+		stopRunning()
+	}
+	defer q.Backend().Join(stop)()
+	defer stop()
+
+	parting, stopParting := backend.Linger(running)
+	defer stopParting()
+
+	w := &worker{
+		queue: q, backend: q.Backend(), settings: s, handle: handle, reporter: newReporter(q, s.OnError),
+		claiming: claiming, running: running, parting: parting,
+		places: places{size: s.Concurrency}, attempts: make(map[int64]*attempt),
+	}
+	rules := queue.Rules{MaxAttempts: s.MaxAttempts, MaxLateness: s.MaxLateness, KeepDead: s.KeepDead, KeepDone: s.KeepDone}
+	w.steps = q.NewStepper(rules, w.reporter.tellNotices)
+	w.stuck = &run.Watch{Patience: w.backend.LeaseTTL, Stuck: w.reportStuck}
+	watch := newWatch(w.checkLeases)
+	defer q.Listen(watch)()
+
+	// The grace counts from the end of ctx, even while dispatch waits for Redis.
+	w.backend.Go(func() {
+		<-claiming.Done()
+		select {
+		case <-time.After(s.Grace):
+			stopRunning()
+		case <-running.Done():
+		}
+		w.eachAttempt(func(a *attempt) { a.ctx.ParentEnded() })
+	})
+	err := w.dispatch(watch)
+	if err != nil {
+		stop()
+	}
+	w.goroutines.Wait()
+	w.reporter.pending.Wait()
+	return q.Wrap("", err)
+}
+
+// dispatch fills free places until claiming ends, or the client is closed.
+func (w *worker) dispatch(watch *watch) (closed error) {
+	// A claim that is on its way is waited for, so that it is handed back.
+	asking, stopAsking := backend.Linger(w.claiming)
+	defer stopAsking()
+	for closed == nil && w.claiming.Err() == nil {
+		outagePauses.Retry(w.claiming, func() (done bool) {
+			err := w.fillPlaces(asking, watch)
+			switch {
+			case err == nil, w.claiming.Err() != nil:
+			case backend.Closed(err):
+				closed = err
+			default:
+				w.reporter.outage(w.queue.Wrap("", err))
+				return false
+			}
+			return true
+		})
+	}
+	return closed
+}
+
+// fillPlaces waits for a free place and for the time to look, and starts what it finds.
+func (w *worker) fillPlaces(asking context.Context, watch *watch) error {
+	if err := w.places.awaitFree(w.claiming); err != nil {
+		return err
+	}
+	if err := watch.sleep(w.claiming); err != nil {
+		return err
+	}
+	want := w.places.take(queue.MaxClaims)
+	if want == 0 {
+		return nil
+	}
+	s := &queue.Step{Want: want, Lease: w.backend.LeaseTTL}
+	heard := w.cancellations.Load()
+	if err := watch.look(asking, w.steps, s); err != nil {
+		w.places.giveBack(want)
+		return err
+	}
+	w.reporter.outages.Reset()
+	for i := range s.Claims {
+		a := w.adopt(&s.Claims[i], heard)
+		w.goroutines.Go(func() { w.serve(a) })
+	}
+	w.places.giveBack(want - len(s.Claims))
+	w.reporter.tellLater(s.Notices)
+	return nil
+}
+
+// serve runs tasks in one place for as long as each brings the next.
+func (w *worker) serve(next *attempt) {
+	defer func() {
+		if next != nil { // the handler called runtime.Goexit
+			w.goroutines.Go(func() { w.serve(next) })
+		} else {
+			w.places.giveBack(1)
+		}
+	}()
+	for next != nil {
+		a := next
+		next = nil
+		a.run(&next)
+	}
+}
+
+// windUp returns the context for recording a result or handing a task back. A run
+// that has outlasted the grace gets a little time of its own.
+func (w *worker) windUp() (context.Context, context.CancelFunc) {
+	if w.running.Err() == nil {
+		return w.parting, func() {}
+	}
+	return backend.Linger(w.running)
+}
+
+func (w *worker) attemptWith(token int64) *attempt {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.attempts[token]
+}
+
+func (w *worker) eachAttempt(fn func(*attempt)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, a := range w.attempts {
+		fn(a)
+	}
+}
+
+// checkLeases asks Redis about the run with the token, or about all for 0.
+func (w *worker) checkLeases(token int64) {
+	w.cancellations.Add(1)
+	if token == 0 {
+		w.eachAttempt(func(a *attempt) { a.lease.Check() })
+	} else if a := w.attemptWith(token); a != nil {
+		a.lease.Check()
+	}
+}
+
+// reportStuck tells Redis and the user of a handler that ignores the end of its context.
+func (w *worker) reportStuck(info run.Info, err error) {
+	w.backend.Go(func() {
+		outagePauses.Retry(context.Background(), func() (done bool) {
+			err := w.queue.MarkStuck(context.Background(), info.TaskID, info.Token)
+			return err == nil || backend.Closed(err) || w.backend.Stopped() || w.attemptWith(info.Token) == nil
+		})
+	})
+	notice := queue.Notice{ID: info.TaskID, Attempt: info.Attempt, Err: err}
+	w.reporter.tell(taskError(w.queue, notice, fmt.Sprintf("attempt %d", info.Attempt)))
+}

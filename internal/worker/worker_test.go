@@ -1,0 +1,161 @@
+package worker
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/store"
+)
+
+const (
+	patience = 25 * time.Second
+	tick     = 50 * time.Millisecond
+)
+
+func open(t *testing.T, client *redis.Client) *queue.Queue {
+	s := store.New(client, backend.Config{Prefix: "timer", LeaseTTL: 15 * time.Second, Logger: slog.New(slog.DiscardHandler)})
+	t.Cleanup(s.Backend().Stop)
+	return queue.Open(s, queue.Ref{Space: queue.HTTP, Name: "jobs"})
+}
+
+func each(t *testing.T, test func(t *testing.T, r *redistest.Redis, q *queue.Queue)) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) { test(t, r, open(t, r.Client())) })
+}
+
+func TestNextWakesForADueTimeAndForALapsedLease(t *testing.T) {
+	each(t, func(t *testing.T, r *redistest.Redis, q *queue.Queue) {
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second) // less than the backstop
+		defer cancel()
+		p := NewPoller(q)
+		got := make(chan []queue.Claim)
+		for range 2 {
+			go func() {
+				claims, err := p.Next(ctx, 5, 2*tick)
+				assert.NoError(t, err)
+				got <- claims
+			}()
+		}
+		time.Sleep(tick)
+		began := time.Now()
+		require.NoError(t, open(t, r.Client()).Put(ctx, queue.Spec{ID: "a", After: tick}))
+		for _, due := range []time.Duration{tick, 3 * tick} {
+			claims := <-got
+			require.Len(t, claims, 1)
+			assert.Equal(t, "a", claims[0].ID)
+			assert.GreaterOrEqual(t, time.Since(began), due-time.Microsecond)
+			assert.True(t, r.Real || time.Since(began) == due)
+		}
+		assert.False(t, p.hasWaiters())
+	})
+}
+
+type counter struct {
+	mu sync.Mutex
+	n  int
+}
+
+func (c *counter) DialHook(next redis.DialHook) redis.DialHook { return next }
+func (c *counter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (c *counter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		c.mu.Lock()
+		c.n++
+		c.mu.Unlock()
+		return next(ctx, cmd)
+	}
+}
+
+func (c *counter) take() (n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n, c.n = c.n, 0
+	return n
+}
+
+func TestIdleWaitersCostOneLookPerBackstop(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		if r.Real {
+			t.Skip("it takes minutes on a real clock")
+		}
+		var calls counter
+		client := r.Client()
+		client.AddHook(&calls)
+		q := open(t, client)
+		p := NewPoller(q)
+		poll := func(ctx context.Context) { _, _ = p.Next(ctx, 1, time.Second) }
+		work := func(n int) func(context.Context) {
+			s := Defaults()
+			s.Concurrency = n
+			return func(ctx context.Context) { assert.NoError(t, Work(ctx, q, s, nil)) }
+		}
+		for _, waiters := range []struct {
+			n    int
+			wait func(context.Context)
+		}{{1, poll}, {200, poll}, {1, work(1)}, {1, work(100)}} {
+			ctx, cancel := context.WithCancel(t.Context())
+			var wg sync.WaitGroup
+			for range waiters.n {
+				wg.Go(func() { waiters.wait(ctx) })
+			}
+			time.Sleep(time.Second)
+			calls.take()
+			time.Sleep(10 * queue.MaxWait)
+			assert.Equal(t, 10, calls.take())
+			cancel()
+			wg.Wait()
+		}
+	})
+}
+
+func TestAParkedTaskIsTriedAgainByItself(t *testing.T) {
+	each(t, func(t *testing.T, _ *redistest.Redis, q *queue.Queue) {
+		require.NoError(t, q.Put(t.Context(), queue.Spec{ID: "0", At: time.Unix(1000, 0)}))
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		var seen []queue.Task
+		s, parked := Defaults(), make(chan string, 1)
+		s.Concurrency, s.OnParked = 1, func(group string) { parked <- group }
+		require.NoError(t, Work(ctx, q, s, func(_ context.Context, task queue.Task) error {
+			if seen = append(seen, task); len(seen) == 1 {
+				return Park("g", tick)
+			}
+			cancel()
+			return nil
+		}))
+		want := queue.Task{ID: "0", Due: time.Unix(1000, 0), State: queue.Running, Attempt: 1}
+		assert.Equal(t, []queue.Task{want, want}, seen)
+		assert.Equal(t, "g", <-parked)
+		stats, err := q.Stats(t.Context())
+		require.NoError(t, err)
+		assert.Zero(t, stats.Parked)
+	})
+}
+
+func TestDefaultBackoffStaysBetweenASecondAndAnHour(t *testing.T) {
+	for _, attempt := range []int{-1, 0, 1, 2, 12, 13, 34, 35, 64, 1000} {
+		waits := map[time.Duration]bool{}
+		for range 100 {
+			wait := Backoff(attempt)
+			waits[wait] = true
+			assert.GreaterOrEqual(t, wait, time.Second)
+			assert.LessOrEqual(t, wait, time.Hour)
+		}
+		assert.Greater(t, len(waits), 50, "jitter")
+	}
+	assert.Less(t, Backoff(1), 2*time.Second)
+	assert.Greater(t, Backoff(25), 45*time.Minute)
+}
