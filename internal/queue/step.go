@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/timer/timer/internal/batch"
 	"github.com/timer/timer/internal/script"
+	"github.com/timer/timer/internal/slots"
 )
 
 const (
@@ -218,9 +218,8 @@ func (st *Stepper) decode(r script.Reply, steps []*Step) error {
 		return nil
 	}
 	if clockStep != 0 {
-		owners[0].Notices = append(owners[0].Notices, Notice{Err: fmt.Errorf(
-			"the clock of Redis was wrong, or is now: the queue was last written %v ahead of it; leases and limits count from now, and tasks keep their due times",
-			duration(clockStep).Round(time.Second))})
+		report := slots.ClockReport(duration(clockStep), "leases and limits count from now; tasks keep their due times")
+		owners[0].Notices = append(owners[0].Notices, Notice{Err: report})
 	}
 	return shareOut(r, base, owners)
 }
