@@ -31,22 +31,20 @@ type Claim struct {
 // extends each by the store's LeaseTTL. Its reply has a byte for each claim:
 //
 //	k  kept
-//	c  kept, but its run is to be cancelled
 //	r  revoked: its run is to be cancelled, and it lapses unless that returns in time
 //	-  no longer this claim's
 type Renewer struct {
 	Script script.Script
 	Encode func(r *script.Request, claims []Claim)
 
-	// Cancelled is the cause for a run whose answer is c or r.
+	// Cancelled is the cause for a run whose answer is r.
 	Cancelled error
 }
 
 // The answers to a renewal.
 const (
-	kept      = 'k'
-	cancelled = 'c'
-	revoked   = 'r'
+	kept    = 'k'
+	revoked = 'r'
 )
 
 // A Holder is the run that a lease is for, such as a run.Context. Cancel must not

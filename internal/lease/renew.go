@@ -80,9 +80,6 @@ func (k *Keeper) noteAnswer(l *Lease, call *script.Call, n int, cs cancellations
 		k.retrySoon(l, call.Made)
 	case answers[n] == kept:
 		k.extend(l, call.Made)
-	case answers[n] == cancelled:
-		k.extend(l, call.Made)
-		return cs.add(l, l.claim.Renewer.Cancelled)
 	case answers[n] == revoked:
 		k.remove(l)
 		l.endProof()

@@ -16,7 +16,8 @@ local RECORD_MS = '60000' -- RecordTTL
 
 -- writing must be called before any write. It returns whether Redis has room
 -- for new work. Either way later writes go through, because a full Redis
--- checks only the first write of a script, and lets a removal pass.
+-- checks only the first write of a script, and lets a removal pass. A script whose
+-- own first write has shown that there is room may set `room` itself.
 local room
 local function writing()
   if room == nil then

@@ -35,6 +35,7 @@ func TestABadArgumentIsInvalidAndNeverReachesRedis(t *testing.T) {
 			"lease":              ignoring(timer.NewStore(p.client, timer.LeaseTTL(0))),
 			"replicas":           ignoring(timer.NewStore(p.client, timer.WaitForReplicas(-1))),
 			"no store":           new(timer.Store).Ping(ctx),
+			"no store to list":   firstError(new(timer.Store).Jobs(ctx)),
 			"interval":           ignoring(timer.Every(ctx, 0, succeed)),
 			"no callback":        ignoring(timer.New(ctx, 0, nil)),
 			"option":             ignoring(timer.New(ctx, 0, succeed, timer.Retry(0, 0))),

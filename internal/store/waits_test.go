@@ -22,6 +22,7 @@ import (
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/memredis"
 	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/tasks"
 )
 
 func eachClient(t *testing.T, test func(t *testing.T, kind clientKind)) {
@@ -279,6 +280,53 @@ func TestAPutThatTimedOutDoesNotOvertakeALaterCall(t *testing.T) {
 		got, err := q.Get(t.Context(), "id")
 		require.NoError(t, err)
 		assert.Equal(t, "third", string(got.Payload))
+	})
+}
+
+func TestWorkAndTimersEndSoonAfterTheirGraceWithoutRedis(t *testing.T) {
+	const grace = time.Second
+	test := func(t *testing.T, p *process, freeze func(), limit time.Duration) {
+		ctx, cancel := context.WithCancel(t.Context())
+		started := make(chan struct{}, 2)
+		block := func(ctx context.Context) error {
+			started <- struct{}{}
+			<-ctx.Done()
+			return ctx.Err()
+		}
+		var ending sync.WaitGroup
+		require.NoError(t, p.queue("busy").After(ctx, "id", 0, nil))
+		require.NoError(t, p.queue("claiming").After(ctx, "id", 500*milli, nil))
+		for _, name := range []string{"busy", "claiming"} {
+			ending.Go(func() {
+				assert.NoError(t, p.queue(name).Work(ctx, func(ctx context.Context, _ task) error {
+					if name == "claiming" {
+						return tasks.Snooze(10 * milli)
+					}
+					return block(ctx)
+				}, tasks.Grace(grace)))
+			})
+		}
+		for name, fn := range map[string]timer.Func{"busy": block, "claiming": succeed} {
+			tm, err := timer.Every(ctx, 50*milli, fn, timer.NodeWide(p.Store, name), timer.Grace(grace))
+			require.NoError(t, err)
+			ending.Go(func() { <-tm.Done() })
+		}
+		<-started
+		<-started
+		freeze()
+		time.Sleep(600 * milli)
+		began := time.Now()
+		cancel()
+		ending.Wait()
+		assert.LessOrEqual(t, time.Since(began), limit)
+	}
+	eachClient(t, func(t *testing.T, kind clientKind) {
+		inBubble(t, func(t *testing.T, server *memredis.Server) {
+			p := connect(t, server.Options(), kind)
+			test(t, p, p.faults.Silence, grace+3*time.Second)
+		})
+		server := redistest.Start(t)
+		test(t, connect(t, at(server), kind), server.Freeze, 9*time.Second) // less than two of the client's time-outs
 	})
 }
 
