@@ -182,7 +182,7 @@ func (s *servers) channels() (names []string) {
 }
 
 // lasting matches the keys of which there is a fixed number for each name, however much work was done.
-var lasting = regexp.MustCompile(`^timer:\{\w+}:((timer|schedule|window)(-runs)?:|index:|\w+\.meta:|http1:(queues|categories)$)`)
+var lasting = regexp.MustCompile(`^timer:\{\w+}:((timer|schedule|window)(-runs|-annex)?:|index:|\w+\.meta:|http1:(queues|categories)$)`)
 
 // leftoverKeys returns the keys that should be gone once every task is done: all but the lasting
 // ones and those that expire within two minutes.
