@@ -3,6 +3,8 @@
 package faults
 
 import (
+	"errors"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -10,8 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/timer/timer"
+	"github.com/timer/timer/e2e/internal/check"
 	"github.com/timer/timer/e2e/internal/history"
 	"github.com/timer/timer/e2e/internal/workload"
+	"github.com/timer/timer/tasks"
 )
 
 // onReleased makes a rig's nodes start on the released library.
@@ -45,13 +50,40 @@ func TestReleasedAndNewProcessesShareAllWorkThroughADeployAndARollback(t *testin
 		r.assertNoSlotIsSkippedInTime(job)
 	}
 	for slot, a := range r.attemptsBySlot(workload.Retried) {
-		assert.Equal(t, 1, a.succeeded, "successes of retried at %v", slot)
+		assert.True(t, a.succeeded == 1 || a.succeeded == 0 && a.cutShort, "retried at %v: %+v", slot, a)
 	}
 	for slot, a := range r.attemptsBySlot(workload.Doomed) {
-		// A released process that is stopped forgets its count, so there may be more.
-		assert.GreaterOrEqual(t, a.begun, workload.Attempts, "attempts of doomed at %v", slot)
-		assert.LessOrEqual(t, a.begun, 3*workload.Attempts, "attempts of doomed at %v", slot)
+		assert.True(t, a.begun >= workload.Attempts || a.cutShort, "doomed at %v: %+v", slot, a)
+		// A released process that is stopped forgets its count.
+		assert.LessOrEqual(t, a.begun, 2*workload.Attempts, "attempts of doomed at %v", slot)
 	}
+}
+
+func TestReleasedAndNewProcessesTakeOverFromEachOther(t *testing.T) {
+	t.Parallel()
+	needReleased(t)
+	r := newRig(t, single, *firstSeed, func(r *rig) { r.nodes[0].program = releasedNode })
+	killAll := func(nodes ...*process) fault {
+		return fault{name: "kill-one-version", cause: func(b *blow) (err error) {
+			for _, n := range nodes {
+				b.kill(n)
+			}
+			from := len(r.events())
+			r.await("the other version to run every job", func() []string {
+				_, missing := check.Resumed(r.events()[from:])
+				return slices.DeleteFunc(missing, func(name string) bool { return slices.Contains(workload.Nodes(), name) })
+			})
+			for _, n := range nodes {
+				err = errors.Join(err, n.start())
+			}
+			return err
+		}}
+	}
+	rng := rand.New(rand.NewPCG(uint64(*firstSeed), 0))
+	for _, f := range []fault{killAll(r.nodes[0]), killAll(r.nodes[1:]...), {name: "drop-replies", cause: (*blow).dropReplies}} {
+		require.True(t, r.play(rng, f))
+	}
+	r.finish()
 }
 
 // find returns the events of a kind, from a position in the history on. An empty name is any.
@@ -119,17 +151,24 @@ func (r *rig) replaceOne(nodes []*process, version string) *process {
 	return n
 }
 
+// stalled reports whether any process stood still at some time in [from, to].
+func (r *rig) stalled(from, to time.Time) bool {
+	return slices.ContainsFunc(r.find(0, history.Stall, ""), func(s history.Event) bool { return s.At.After(from) && s.Since.Before(to) })
+}
+
 // assertNoSlotIsSkippedInTime is for a job that passes over a slot only if the next has come.
 func (r *rig) assertNoSlotIsSkippedInTime(job workload.Job) {
-	runs, stalls := r.find(0, history.Begin, job.Name), r.find(0, history.Stall, "")
+	runs := r.find(0, history.Begin, job.Name)
 	for i := 1; i < len(runs); i++ {
 		a, b := runs[i-1], runs[i]
-		stalled := slices.ContainsFunc(stalls, func(s history.Event) bool { return s.At.After(a.At) && s.Since.Before(b.At) })
-		assert.True(r.t, b.Slot.Sub(a.Slot) <= job.Period || stalled, "%s ran for %v, then for %v", job.Name, a.Slot, b.Slot)
+		assert.True(r.t, b.Slot.Sub(a.Slot) <= job.Period || r.stalled(a.At, b.At), "%s ran for %v, then for %v", job.Name, a.Slot, b.Slot)
 	}
 }
 
-type attempts struct{ begun, succeeded int }
+type attempts struct {
+	begun, succeeded int
+	cutShort         bool // the next slot came before another attempt could, which ends the retries
+}
 
 // attemptsBySlot covers each slot of a timer with CatchUpAll but the last, which may have been cut short.
 func (r *rig) attemptsBySlot(job workload.Job) map[time.Time]attempts {
@@ -143,6 +182,9 @@ func (r *rig) attemptsBySlot(job workload.Job) map[time.Time]attempts {
 		if ends[i].Error == "" {
 			a.succeeded++
 		}
+		const leeway = 100 * time.Millisecond
+		retry, nextSlot := ends[i].At.Add(workload.FirstPause<<(e.Attempt-1)), e.Slot.Add(job.Period)
+		a.cutShort = retry.Add(leeway).After(nextSlot) || r.stalled(retry, nextSlot)
 		bySlot[e.Slot] = a
 	}
 	first, last := begins[0].Slot, begins[len(begins)-1].Slot
@@ -150,4 +192,47 @@ func (r *rig) attemptsBySlot(job workload.Job) map[time.Time]attempts {
 	require.Greater(r.t, len(bySlot), 5)
 	delete(bySlot, last)
 	return bySlot
+}
+
+func TestAReleasedProcessFailsOnAQueueThatUsesALaneAndChangesNothing(t *testing.T) {
+	t.Parallel()
+	needReleased(t)
+	r, ctx := newRig(t, single, *firstSeed, onReleased), t.Context()
+	client := r.redis.clients[r.redis.servers[0]]
+	store, err := timer.NewStore(client)
+	require.NoError(t, err)
+	queue, err := tasks.New[struct{}](store, workload.Probed)
+	require.NoError(t, err)
+	probe := func() []history.Event {
+		from := len(r.events())
+		r.order(r.nodes[0], workload.Probe)
+		calls := r.find(from, history.Called, workload.Probed)
+		require.NotEmpty(t, calls)
+		return calls
+	}
+	contents := func() map[string]string {
+		dumps := map[string]string{}
+		for _, key := range client.Keys(ctx, "*:"+workload.Probed).Val() {
+			dumps[key] = client.Dump(ctx, key).Val()
+		}
+		require.NotEmpty(t, dumps)
+		return dumps
+	}
+
+	require.NoError(t, queue.Put(ctx, tasks.Spec[struct{}]{ID: workload.ProbedTask}))
+	for _, call := range probe() {
+		assert.Empty(t, call.Error, "%s, before the queue has a lane", call.ID)
+	}
+
+	require.NoError(t, queue.Put(ctx, tasks.Spec[struct{}]{ID: workload.ProbedTask}, tasks.Spec[struct{}]{ID: "laned", Lane: "tenant"}))
+	before := contents()
+	for _, call := range probe() {
+		assert.Contains(t, call.Error, "format", call.ID)
+	}
+	assert.Equal(t, before, contents())
+	for _, id := range []string{workload.ProbedTask, "laned"} {
+		task, err := queue.Get(ctx, id)
+		require.NoError(t, err)
+		assert.Equal(t, tasks.Waiting, task.State, id)
+	}
 }

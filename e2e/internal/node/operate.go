@@ -13,7 +13,7 @@ import (
 )
 
 func (n *node) startExtras(ctx context.Context) error {
-	retrying := []timer.Option{timer.Recurring(), timer.CatchUpAll(), timer.Retry(workload.Attempts, 200*time.Millisecond)}
+	retrying := []timer.Option{timer.Recurring(), timer.CatchUpAll(), timer.Retry(workload.Attempts, workload.FirstPause)}
 	return errors.Join(
 		n.startTimer(ctx, workload.Retried, 1, retrying...),
 		n.startTimer(ctx, workload.Doomed, math.MaxInt, retrying...),

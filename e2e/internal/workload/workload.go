@@ -62,8 +62,11 @@ var (
 	Operated = Job{"operated", 200 * ms, 20 * ms} // orders pause it and run it
 )
 
-// Attempts is what Retried and Doomed give to Retry.
-const Attempts = 3
+// What Retried and Doomed give to Retry.
+const (
+	Attempts   = 3
+	FirstPause = 200 * ms
+)
 
 // Extras returns those timers.
 func Extras() []Job { return []Job{Retried, Doomed, Operated} }
