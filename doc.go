@@ -25,8 +25,9 @@
 // runs it once per period, [Scheduled] once per slot of a calendar, and
 // [SlidingWindow] once for each window of time.
 //
-// [Store.Jobs] and [Job] tell how jobs are doing, and pause or run them from
-// any process. [Observe] hooks in traces and metrics.
+// [Store.Jobs] and [Job] tell how jobs are doing, and pause, run or interrupt them
+// from any process. [Status.Health] says whether one needs attention.
+// [Observe] hooks in traces and metrics.
 //
 // # Other packages
 //

@@ -25,11 +25,11 @@ func ExampleStore_Jobs() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		if status.LastFailure.After(status.LastSuccess) {
-			fmt.Println(status.Kind, status.Name, "is failing:", status.LastError)
-		}
+		fmt.Printf("%s %s: %s %q\n", status.Kind, status.Name, status.Schedule, status.LastError)
 	}
-	// Output: window export is failing: disk full
+	// Output:
+	// window export: every 1h "disk full"
+	// schedule report: daily at 09:00 (UTC) ""
 }
 
 func ExampleJob() {

@@ -166,3 +166,23 @@ func TestTimerInAGroupIsOneSmallAllocation(t *testing.T) {
 	start()
 	assert.InDelta(t, 1, testing.AllocsPerRun(1000, func() { start().Cancel() }), 0)
 }
+
+func TestShutdownFromCallbacksWaitsOnlyForTheOthers(t *testing.T) {
+	inGroup(t, func(t *testing.T, tr *trace, g *timer.Group) {
+		tr.once(0, lasting(time.Second))
+		for range 2 {
+			tr.once(0, func(ctx context.Context) error {
+				time.Sleep(milli)
+				derived, cancel := context.WithTimeout(ctx, time.Hour)
+				defer cancel()
+				assert.NoError(t, g.Shutdown(derived))
+				assert.Equal(t, time.Second, time.Since(tr.began))
+				return lasting(time.Second)(ctx)
+			})
+		}
+		tr.until(2 * milli)
+		require.NoError(t, g.Shutdown(t.Context()))
+		assert.Equal(t, 2*time.Second, time.Since(tr.began), "from outside, it waits for them too")
+		assert.Empty(t, tr.reported())
+	})
+}

@@ -232,3 +232,64 @@ func TestManyNamesLeaveNothingBehind(t *testing.T) {
 		assert.Positive(t, client.PTTL(t.Context(), key).Val(), key)
 	}
 }
+
+func TestASmallerBurstWaitsAtMostItsPeriodAndRefundsNothing(t *testing.T) {
+	eachSite(t, func(t *testing.T, s site) {
+		store := s.store()
+		large, small := store.RateLimit("n").Burst(30), store.RateLimit("n").Burst(3)
+		turns := func(limit timer.RateLimit, period time.Duration) (n int, wait time.Duration) {
+			for ; ; n++ {
+				if ok, wait := allow(t, limit, period); !ok {
+					return n, wait
+				}
+			}
+		}
+		n, _ := turns(large, time.Hour)
+		assert.Equal(t, 30, n)
+		n, wait := turns(small, 10*time.Hour)
+		assert.Zero(t, n)
+		assert.InDelta(t, 10*time.Hour, wait, float64(time.Minute))
+
+		s.clock.set(10 * time.Hour)
+		store = s.store() // which remembers no refusal
+		n, _ = turns(store.RateLimit("n").Burst(3), time.Hour)
+		assert.Equal(t, 3, n)
+		n, _ = turns(store.RateLimit("n").Burst(30), time.Hour)
+		assert.Equal(t, 7, n, "ten were earned")
+	})
+}
+
+func TestALongerPeriodDoesNotMultiplyTheDebtOfALargeBurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limit := timertest.NewStore(t).RateLimit("n")
+		for range 600 {
+			require.True(t, allowed(t, limit.Burst(600), 100*time.Millisecond))
+		}
+		time.Sleep(50 * time.Second)
+		for range 5 {
+			assert.True(t, allowed(t, limit.Burst(6), 10*time.Second))
+		}
+		_, wait := allow(t, limit.Burst(6), 10*time.Second)
+		assert.Equal(t, 10*time.Second, wait)
+	})
+}
+
+func TestOnceEveryRefusesABurst(t *testing.T) {
+	t.Parallel()
+	ran, err := timertest.NewStore(t).RateLimit("n").Burst(5).OnceEvery(t.Context(), time.Hour, succeed)
+	assert.False(t, ran)
+	require.ErrorIs(t, err, timer.ErrInvalid)
+	assert.ErrorContains(t, err, "Burst(5)")
+}
+
+func TestALimitsNextTurnIsNowWhileItHasSomeLeft(t *testing.T) {
+	eachSite(t, func(t *testing.T, s site) {
+		store := s.store()
+		for _, next := range inUnits(time.Hour, 0, 0, 1) {
+			require.True(t, allowed(t, store.RateLimit("n").Burst(3), time.Hour))
+			status := statusOf(t, store.Job(timer.KindRateLimit, "n"))
+			assert.WithinDuration(t, time.Now().Add(next), status.Coming[0], time.Minute)
+			assert.Equal(t, timer.HealthOK, status.Health())
+		}
+	})
+}

@@ -402,3 +402,10 @@ func TestNoRunIsEarlyByTheRealClock(t *testing.T) {
 	}
 	wg.Wait()
 }
+
+func TestAttachRefusesAnOwnerOfZeroSize(t *testing.T) {
+	t.Parallel()
+	_, err := timer.Attach(t.Context(), new(struct{}), time.Second, func(*struct{}, context.Context) error { return nil })
+	require.ErrorIs(t, err, timer.ErrInvalid)
+	assert.ErrorContains(t, err, "zero size")
+}

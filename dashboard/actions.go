@@ -30,13 +30,14 @@ type action struct {
 
 // The verbs.
 const (
-	pause    = "pause"
-	resume   = "resume"
-	runNow   = "run"
-	forget   = "forget"
-	retry    = "retry"
-	retryAll = "retry-dead"
-	cancel   = "cancel"
+	pause     = "pause"
+	resume    = "resume"
+	runNow    = "run"
+	interrupt = "interrupt"
+	forget    = "forget"
+	retry     = "retry"
+	retryAll  = "retry-dead"
+	cancel    = "cancel"
 )
 
 // onJob runs fn on the job at a place. If that fails although the job can be
@@ -59,6 +60,12 @@ func jobActions() []action {
 		{on: viewJob, verb: pause, Label: "Pause", done: "Paused %s.", run: onJob(timer.Job.Pause)},
 		{on: viewJob, verb: resume, Label: "Resume", done: "Resumed %s.", run: onJob(timer.Job.Resume)},
 		{on: viewJob, verb: runNow, Label: "Run now", done: "Asked for a run of %s.", run: onJob(timer.Job.RunNow)},
+		{
+			on: viewJob, verb: interrupt, Label: "Interrupt", done: "Any run of %s has been interrupted.", run: onJob(timer.Job.Interrupt),
+			question: "Interrupt the run of %s?",
+			Consequence: "Whatever run is going on is cancelled and counts as failed. If its callback does not return, " +
+				"its lease lapses, and the job goes on in another process beside it.",
+		},
 		{
 			on: viewJob, verb: forget, Label: "Forget", done: "Forgot %s.", run: onJob(timer.Job.Forget),
 			question: "Forget %s?", Destroys: true,

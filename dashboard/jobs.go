@@ -41,7 +41,7 @@ func (d *dashboard) newJobView(ctx context.Context, f *frame, job display.Job) (
 
 // jobVerbs returns what a job in its condition allows, short of forgetting it.
 func jobVerbs(job display.Job) []string {
-	if job.Health == display.Unreadable || job.Health == display.Ended || job.Kind == timer.KindRateLimit {
+	if job.Health == timer.HealthUnreadable || job.Health == timer.HealthEnded || job.Kind == timer.KindRateLimit {
 		return nil
 	}
 	if job.Kind == timer.KindWindow {
@@ -57,24 +57,24 @@ func (v jobView) LastEnded() time.Time {
 
 // Overdue reports whether the next run should have begun well before now.
 func (v jobView) Overdue() bool {
-	return v.Health == display.Late || v.Health == display.Failing && v.Lag >= time.Second
+	return v.Health.NeedsAttention() && v.Lag >= time.Second
 }
 
-func healthBadge(h display.Health) badge {
+func healthBadge(h timer.Health) badge {
 	switch h {
-	case display.Unreadable:
+	case timer.HealthUnreadable:
 		return badge{"Unreadable", bad}
-	case display.Failing:
+	case timer.HealthFailing:
 		return badge{"Failing", bad}
-	case display.Late:
+	case timer.HealthLate:
 		return badge{"Late", warn}
-	case display.Paused:
+	case timer.HealthPaused:
 		return badge{"Paused", idle}
-	case display.Running:
+	case timer.HealthRunning:
 		return badge{"Running", busy}
-	case display.New:
+	case timer.HealthNew:
 		return badge{"New", idle}
-	case display.Ended:
+	case timer.HealthEnded:
 		return badge{"Ended", idle}
 	default:
 		return badge{"OK", good}
@@ -112,8 +112,8 @@ type jobsPage struct {
 func jobParts() []part[display.Job] {
 	return []part[display.Job]{
 		{"", "All jobs", plain, func(*display.Job) bool { return true }},
-		{"failing", "Failing", bad, func(j *display.Job) bool { return j.Problem != "" || j.Health == display.Failing }},
-		{"late", "Late", warn, func(j *display.Job) bool { return j.Health == display.Late }},
+		{"failing", "Failing", bad, func(j *display.Job) bool { return j.Problem != "" || j.Health == timer.HealthFailing }},
+		{"late", "Late", warn, func(j *display.Job) bool { return j.Health == timer.HealthLate }},
 		{"running", "Running", busy, func(j *display.Job) bool { return j.Running }},
 		{"paused", "Paused", idle, func(j *display.Job) bool { return j.Paused }},
 	}
@@ -154,7 +154,10 @@ func (d *dashboard) jobPage(ctx context.Context, f frame) (page, error) {
 	if p.Job, err = d.newJobView(ctx, &p.frame, display.Assess(status, err)); err != nil {
 		return nil, err
 	}
-	if p.Job.Health != display.Unreadable {
+	if status.Running {
+		p.Job.Buttons = append(p.Job.Buttons, d.buttons(f.At, p.Job.At, interrupt)...)
+	}
+	if p.Job.Health != timer.HealthUnreadable {
 		p.Job.Buttons = append(p.Job.Buttons, d.buttons(f.At, p.Job.At, forget)...)
 	}
 	if !status.Paused {

@@ -175,3 +175,35 @@ func TestWhatAJobDoesNotAllowIsNoOutage(t *testing.T) {
 		b.open("?view=job&kind=ratelimit&name=login").shows("A rate limit keeps no history").press("Forget").press("Yes, forget").shows("Forgot")
 	})
 }
+
+func TestASkippedSlotAndAWaitingRequestShow(t *testing.T) {
+	each(t, func(t *testing.T, store *timer.Store, b *browser) {
+		everySecond, err := timer.Cron("* * * * * *", nil)
+		require.NoError(t, err)
+		job := store.Job(timer.KindSchedule, "report")
+		for status := (timer.Status{}); status.Skipped.IsZero(); time.Sleep(7 * time.Millisecond) {
+			_, err := store.Scheduled("report").MaxLateness(1).At(t.Context(), everySecond, succeed)
+			require.NoError(t, err)
+			status, err = job.Status(t.Context())
+			require.NoError(t, err)
+		}
+		require.NoError(t, job.RunSlot(t.Context(), time.Date(1999, 1, 1, 0, 0, 0, 0, time.UTC)))
+		b.open("").shows("Late 1", "a slot was skipped", "1 extra run waiting")
+		b.follow("report").shows("Late", "Asked for an extra run", "1999")
+
+		require.NoError(t, job.Pause(t.Context()))
+		require.True(t, addSchedule(t, store, "report", succeed))
+		b.reload().shows("extra run")
+		assert.NotContains(t, b.body, "Asked for")
+	})
+}
+
+func TestARunCanBeInterruptedFromItsJobsPage(t *testing.T) {
+	each(t, func(t *testing.T, store *timer.Store, b *browser) {
+		_, err := store.SlidingWindow("export").Advance(t.Context(), time.Hour, func(context.Context, time.Time, time.Time) error {
+			b.open("").follow("export").press("Interrupt").shows("Interrupt the run of").press("Yes, interrupt").shows("Failing", "interrupted by an operator")
+			return nil
+		})
+		require.ErrorIs(t, err, timer.ErrInterrupted)
+	})
+}

@@ -94,8 +94,8 @@ func (f *frame) timeline(job display.Job, runs []timer.PastRun) timeline {
 		t.Spans, t.Past = append(t.Spans, running), append(t.Past, running)
 	}
 
-	if job.Health == display.Late {
-		t.Spans = append(t.Spans, since(job.Coming[0], warn, "Overdue"))
+	if job.Health == timer.HealthLate && job.Lag > 0 {
+		t.Spans = append(t.Spans, since(f.Now.Add(-job.Lag), warn, "Overdue"))
 	}
 	for _, when := range slices.Backward(job.Coming) {
 		switch future := when.After(f.Now); {

@@ -32,9 +32,10 @@ func (g jobGauges) read(ctx context.Context, s survey) (metrics []prometheus.Met
 	if err != nil {
 		return nil, false
 	}
-	counts, lags, successes := map[display.Health]int{}, map[subject]time.Duration{}, map[subject]time.Time{}
+	counts, lags, successes := map[timer.Health]int{}, map[subject]time.Duration{}, map[subject]time.Time{}
 	for _, j := range jobs {
-		if counts[j.Health]++; j.Health == display.Unreadable {
+		counts[j.Health]++
+		if j.Health == timer.HealthUnreadable {
 			continue
 		}
 		if j.Paused {
@@ -46,8 +47,8 @@ func (g jobGauges) read(ctx context.Context, s survey) (metrics []prometheus.Met
 			successes[of] = j.LastSuccess
 		}
 	}
-	for _, h := range []display.Health{
-		display.Unreadable, display.Failing, display.Late, display.Paused, display.Running, display.OK, display.New, display.Ended,
+	for _, h := range []timer.Health{
+		timer.HealthUnreadable, timer.HealthFailing, timer.HealthLate, timer.HealthPaused, timer.HealthRunning, timer.HealthOK, timer.HealthNew, timer.HealthEnded,
 	} {
 		metrics = append(metrics, gauge(g.health, counts[h], string(h)))
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -13,12 +12,14 @@ import (
 )
 
 type jobsCommand struct {
-	List   jobsList   `cmd:"" help:"List the jobs, failures and lag first."`
-	Show   jobsShow   `cmd:"" help:"Show a job's status and its last 20 runs."`
-	Pause  jobsPause  `cmd:"" help:"Keep every process from starting a job."`
-	Resume jobsResume `cmd:"" help:"Undo a pause."`
-	Run    jobsRun    `cmd:"" help:"Ask for one extra run, even of a paused job."`
-	Forget jobsForget `cmd:"" help:"Delete a job's record and history."`
+	List      jobsList      `cmd:"" help:"List the jobs, failures and lag first."`
+	Show      jobsShow      `cmd:"" help:"Show a job's status and its last 20 runs."`
+	Pause     jobsPause     `cmd:"" help:"Keep every process from starting a job."`
+	Resume    jobsResume    `cmd:"" help:"Undo a pause."`
+	Run       jobsRun       `cmd:"" help:"Ask for one extra run, even of a paused job."`
+	Interrupt jobsInterrupt `cmd:"" help:"Cancel a job's run, wherever it is, and count it as failed."`
+	Move      jobsMove      `cmd:"" help:"Set where a window's next run starts."`
+	Forget    jobsForget    `cmd:"" help:"Delete a job's record and history."`
 }
 
 func jobKinds() []timer.Kind {
@@ -62,7 +63,7 @@ func (cmd *jobsList) Run(ctx context.Context, c *console, redis *redisFlags) err
 		switch {
 		case cmd.Check && len(jobs) == 0:
 			return notFoundf("%s", summary)
-		case cmd.Check && jobs[0].Health.Trouble():
+		case cmd.Check && jobs[0].Health.NeedsAttention():
 			return exitError{errors.New(summary), exitTrouble}
 		}
 		cmd.remark(c, summary)
@@ -72,12 +73,12 @@ func (cmd *jobsList) Run(ctx context.Context, c *console, redis *redisFlags) err
 
 // tally is "12 jobs, 2 failing, 1 paused".
 func tally(jobs []display.Job) string {
-	counts := map[display.Health]int{}
+	counts := map[timer.Health]int{}
 	for _, j := range jobs {
 		counts[j.Health]++
 	}
 	parts := []string{display.Plural(len(jobs), "job")}
-	for _, h := range []display.Health{display.Unreadable, display.Failing, display.Late, display.Paused} {
+	for _, h := range []timer.Health{timer.HealthUnreadable, timer.HealthFailing, timer.HealthLate, timer.HealthPaused} {
 		if counts[h] > 0 {
 			parts = append(parts, display.Count(counts[h])+" "+string(h))
 		}
@@ -90,6 +91,8 @@ type oneJob struct {
 	Name text   `arg:"" help:"The job's name."`
 	Kind string `placeholder:"KIND" help:"timer, schedule, window or ratelimit; needed only if the name is in use under several."`
 	format
+
+	preferred timer.Kind // if the name is in use under several, and no kind is given
 }
 
 // with calls fn with the job and its status.
@@ -107,6 +110,9 @@ func (a *oneJob) with(ctx context.Context, redis *redisFlags, fn func(connection
 			found, err := jobsCalled(ctx, conn.store, name)
 			if err != nil {
 				return err
+			}
+			if kind == "" && slices.ContainsFunc(found, func(j display.Job) bool { return j.Kind == a.preferred }) {
+				kind = a.preferred
 			}
 			if len(found) > 0 {
 				j, err := pick(found, kind)
@@ -164,80 +170,12 @@ func (cmd *jobsShow) Run(ctx context.Context, c *console, redis *redisFlags) err
 	return cmd.with(ctx, redis, func(conn connection, job timer.Job, j display.Job) error {
 		// A history that cannot be read does not hide the status.
 		runs, err := job.Runs(ctx)
-		if j.Health == display.Unreadable {
+		if j.Health == timer.HealthUnreadable {
 			err = errors.New(j.Problem)
 		}
 		if cmd.JSON {
 			return errors.Join(err, printObject(c, newJobDetail(j, runs)))
 		}
 		return errors.Join(err, printJob(c, j, runs, conn.now))
-	})
-}
-
-// change applies an action to the job, and tells what that means for it.
-func (a *oneJob) change(ctx context.Context, c *console, redis *redisFlags, action string,
-	apply func(timer.Job, context.Context) error, tell func(title string, before display.Job) string,
-) error {
-	return a.with(ctx, redis, func(_ connection, job timer.Job, j display.Job) error {
-		if err := apply(job, ctx); err != nil {
-			return err
-		}
-		return a.done(c, outcome{Kind: j.Kind, Name: text(j.Name), Action: action}, tell(fmt.Sprintf("%s %q", j.Kind, j.Name), j))
-	})
-}
-
-type jobsPause struct{ oneJob }
-
-func (cmd *jobsPause) Run(ctx context.Context, c *console, redis *redisFlags) error {
-	return cmd.change(ctx, c, redis, "pause", timer.Job.Pause, func(title string, before display.Job) string {
-		switch {
-		case before.Paused:
-			return "The " + title + " was paused already."
-		case before.Running:
-			return "Paused " + title + ". The run that has begun on " + before.Holder + " goes on."
-		}
-		return "Paused " + title + "."
-	})
-}
-
-type jobsResume struct{ oneJob }
-
-func (cmd *jobsResume) Run(ctx context.Context, c *console, redis *redisFlags) error {
-	return cmd.change(ctx, c, redis, "resume", timer.Job.Resume, func(title string, before display.Job) string {
-		if !before.Paused {
-			return "The " + title + " was not paused."
-		}
-		return "Resumed " + title + "."
-	})
-}
-
-type jobsRun struct{ oneJob }
-
-func (cmd *jobsRun) Run(ctx context.Context, c *console, redis *redisFlags) error {
-	return cmd.change(ctx, c, redis, "run", timer.Job.RunNow, func(title string, before display.Job) string {
-		asked := "Asked for a run of " + title + ". "
-		switch {
-		case before.Running:
-			return asked + "It follows the run that has begun on " + before.Holder + "."
-		case before.Kind == timer.KindSchedule:
-			return asked + "It starts when the application next calls the schedule."
-		case before.Health == display.Late:
-			return asked + "The timer is " + display.Duration(before.Lag) + " behind, so check that some process has it."
-		}
-		return asked + "See how it went with timerd jobs show."
-	})
-}
-
-type jobsForget struct{ oneJob }
-
-func (cmd *jobsForget) Run(ctx context.Context, c *console, redis *redisFlags) error {
-	return cmd.change(ctx, c, redis, "forget", timer.Job.Forget, func(title string, before display.Job) string {
-		switch {
-		case before.Kind == timer.KindRateLimit:
-			return "Forgot " + title + "."
-		case !before.Position.IsZero():
-			return "Forgot " + title + ", which had reached " + moment(before.Position) + "."
-		}
-		return "Forgot " + title + ". A process that still has it starts it anew."
 	})
 }

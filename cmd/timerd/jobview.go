@@ -9,24 +9,27 @@ import (
 )
 
 type jobObject struct {
-	Name         text           `json:"name"`
-	Kind         timer.Kind     `json:"kind"`
-	Health       display.Health `json:"health"`
-	Schedule     text           `json:"schedule"`
-	Next         *time.Time     `json:"next"`
-	LagSeconds   float64        `json:"lag_seconds"`
-	Position     *time.Time     `json:"position"`
-	Paused       bool           `json:"paused"`
-	Running      bool           `json:"running"`
-	Holder       text           `json:"holder"`
-	RunningSince *time.Time     `json:"running_since"`
-	LastSuccess  *time.Time     `json:"last_success"`
-	LastFailure  *time.Time     `json:"last_failure"`
-	LastError    text           `json:"last_error"`
+	Name              text         `json:"name"`
+	Kind              timer.Kind   `json:"kind"`
+	Health            timer.Health `json:"health"`
+	Schedule          text         `json:"schedule"`
+	Next              *time.Time   `json:"next"`
+	LagSeconds        float64      `json:"lag_seconds"`
+	Position          *time.Time   `json:"position"`
+	Paused            bool         `json:"paused"`
+	Running           bool         `json:"running"`
+	Holder            text         `json:"holder"`
+	RunningSince      *time.Time   `json:"running_since"`
+	LastSuccess       *time.Time   `json:"last_success"`
+	LastFailure       *time.Time   `json:"last_failure"`
+	LastError         text         `json:"last_error"`
+	Requested         []time.Time  `json:"requested"`
+	Skipped           *time.Time   `json:"skipped"`
+	ClockAheadSeconds float64      `json:"clock_ahead_seconds"`
 }
 
 func newJobObject(j display.Job) jobObject {
-	if j.Health == display.Unreadable {
+	if j.Health == timer.HealthUnreadable {
 		j.LastError = j.Problem
 	}
 	return jobObject{
@@ -34,6 +37,7 @@ func newJobObject(j display.Job) jobObject {
 		Next: instant(j.Next()), LagSeconds: j.Lag.Seconds(), Position: instant(j.Position),
 		Paused: j.Paused, Running: j.Running, Holder: text(j.Holder), RunningSince: instant(j.RunningSince),
 		LastSuccess: instant(j.LastSuccess), LastFailure: instant(j.LastFailure), LastError: text(j.LastError),
+		Requested: append([]time.Time{}, j.Requested...), Skipped: instant(j.Skipped), ClockAheadSeconds: j.ClockAhead.Seconds(),
 	}
 }
 
@@ -50,12 +54,13 @@ type runObject struct {
 	Attempt         int           `json:"attempt"`
 	Outcome         timer.Outcome `json:"outcome"`
 	Error           text          `json:"error"`
+	Extra           bool          `json:"extra"`
 }
 
 func newJobDetail(j display.Job, runs []timer.PastRun) jobDetail {
 	detail := jobDetail{newJobObject(j), make([]runObject, len(runs))}
 	for i, r := range runs {
-		detail.Runs[i] = runObject{instant(r.Slot), instant(r.Started), r.Duration.Seconds(), text(r.Host), r.Attempt, r.Outcome, text(r.Error)}
+		detail.Runs[i] = runObject{instant(r.Slot), instant(r.Started), r.Duration.Seconds(), text(r.Host), r.Attempt, r.Outcome, text(r.Error), r.Extra}
 	}
 	return detail
 }
@@ -75,15 +80,21 @@ func jobListing(now time.Time) listing[display.Job, jobObject] {
 
 // jobNote says what the job's health leaves open.
 func jobNote(j display.Job, now time.Time) string {
+	var notes []string
 	switch {
 	case j.Problem != "":
-		return firstLine(j.Problem)
+		notes = append(notes, firstLine(j.Problem))
+	case j.Setback() != "":
+		notes = append(notes, j.Setback())
 	case j.Running:
-		return "running" + holder(j, now)
-	case j.Health == display.Late:
-		return display.Duration(j.Lag) + " behind"
+		notes = append(notes, "running"+holder(j, now))
+	case j.Health == timer.HealthLate:
+		notes = append(notes, display.Duration(j.Lag)+" behind")
 	}
-	return ""
+	if j.Waiting() != "" {
+		notes = append(notes, j.Waiting())
+	}
+	return strings.Join(notes, "; ")
 }
 
 func holder(j display.Job, now time.Time) string {
@@ -99,16 +110,16 @@ func firstLine(s string) string {
 	return line
 }
 
-func healthCell(h display.Health) cell {
+func healthCell(h timer.Health) cell {
 	c := plain
 	switch h {
-	case display.Unreadable, display.Failing:
+	case timer.HealthUnreadable, timer.HealthFailing:
 		c = red
-	case display.Late, display.Paused:
+	case timer.HealthLate, timer.HealthPaused:
 		c = yellow
-	case display.Running:
+	case timer.HealthRunning:
 		c = cyan
-	case display.OK:
+	case timer.HealthOK:
 		c = green
 	}
 	return tinted(c, string(h))
@@ -129,7 +140,7 @@ func printJob(c *console, j display.Job, runs []timer.PastRun, now time.Time) er
 	t.field("Name", word(display.Text(j.Name)))
 	t.field("Kind", word(string(j.Kind)))
 	t.field("Health", healthCell(j.Health))
-	if j.Health == display.Unreadable {
+	if j.Health == timer.HealthUnreadable {
 		return t.flush()
 	}
 	t.field("Schedule", word(j.Schedule))
@@ -138,6 +149,15 @@ func printJob(c *console, j display.Job, runs []timer.PastRun, now time.Time) er
 	}
 	if next := j.Next(); !next.IsZero() {
 		t.field("Next run", word(momentAndWhen(next, now)))
+	}
+	if len(j.Requested) > 0 {
+		t.field("Asked for", word(j.Waiting()+", from the slot of "+moment(j.Requested[0])))
+	}
+	if !j.Skipped.IsZero() {
+		t.field("Skipped", word(momentAndWhen(j.Skipped, now)))
+	}
+	if j.ClockAhead > 0 {
+		t.field("Clock", word("has been "+display.Duration(j.ClockAhead)+" ahead of what it says now"))
 	}
 	if j.Lag >= time.Second {
 		t.field("Lag", word(display.Duration(j.Lag)))
@@ -159,7 +179,11 @@ func printJob(c *console, j display.Job, runs []timer.PastRun, now time.Time) er
 
 	t = newTable(c.out, "SLOT", "STARTED", "TOOK", "HOST", "ATTEMPT", "OUTCOME", "ERROR")
 	for _, r := range runs {
-		_ = t.row(word(moment(r.Slot)), when(r.Started, now), cell{text: display.Duration(r.Duration), right: true},
+		slot := moment(r.Slot)
+		if r.Extra {
+			slot += " (extra)"
+		}
+		_ = t.row(word(slot), when(r.Started, now), cell{text: display.Duration(r.Duration), right: true},
 			word(r.Host), number(r.Attempt), outcomeCell(r.Outcome), note(firstLine(r.Error)))
 	}
 	return t.flush()

@@ -128,11 +128,5 @@ func parseAfter(typed string, now time.Time) (time.Time, error) {
 	if typed == "" {
 		return now, nil
 	}
-	clean := strings.Replace(strings.ToUpper(strings.TrimSpace(typed)), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, clean, now.Location()); err == nil {
-			return t, nil
-		}
-	}
-	return time.Time{}, usageErrorf("--after %q is not a time like 2027-03-27, 2027-03-27 18:00 or 2027-03-27T18:00:00Z", typed)
+	return parseTime("--after", typed, now.Location())
 }

@@ -86,7 +86,7 @@ func TestNumbersAndTimesInWords(t *testing.T) {
 func TestFailuresAndLagComeFirst(t *testing.T) {
 	then, later := time.Unix(1000, 0), time.Unix(2000, 0)
 	coming := []time.Time{later}
-	jobs := []display.Job{display.Assess(timer.Status{Name: "z"}, errors.New("damaged"))}
+	jobs := []display.Job{display.Assess(timer.Status{Name: "z", Unreadable: true}, errors.New("damaged"))}
 	for _, s := range []timer.Status{
 		{Name: "y", Coming: coming, LastSuccess: then, LastFailure: later},
 		{Name: "x", Kind: timer.KindWindow, Coming: coming, Lag: time.Hour},
@@ -104,7 +104,7 @@ func TestFailuresAndLagComeFirst(t *testing.T) {
 	var got []string
 	for _, j := range jobs {
 		got = append(got, j.Name+" "+string(j.Health))
-		assert.Equal(t, j.Name >= "w", j.Health.Trouble(), j.Name)
+		assert.Equal(t, j.Name >= "w", j.Health.NeedsAttention(), j.Name)
 	}
 	assert.Equal(t, []string{"z unreadable", "y failing", "x late", "w late", "v paused", "b ok", "c running", "d new", "a ended"}, got)
 }

@@ -10,59 +10,24 @@ import (
 	"github.com/timer/timer"
 )
 
-// Health is a job's condition in one word.
-type Health string
-
-// The conditions, worst first.
-const (
-	Unreadable Health = "unreadable" // its record is damaged
-	Failing    Health = "failing"    // its last run failed
-	Late       Health = "late"       // a run is overdue
-	Paused     Health = "paused"
-	Running    Health = "running"
-	OK         Health = "ok"
-	New        Health = "new"   // it has not run yet
-	Ended      Health = "ended" // no run is to come
-)
-
-const (
-	// timerSlack is the lag that a timer may have while all is well.
-	timerSlack = 5 * time.Second
-	// helperSlack is that of a schedule or a window, which runs only when the
-	// application next calls it.
-	helperSlack = 2 * time.Minute
-)
+// Unreadable is what is shown for anything whose stored data is damaged.
+const Unreadable = timer.HealthUnreadable
 
 // A Job is a status with its health.
 type Job struct {
 	timer.Status
-	Health Health
+	Health timer.Health
 	// Problem is the error of an unreadable or failing job, as it was stored.
 	Problem string
 }
 
-// Assess judges what Store.Jobs yielded for one name.
+// Assess adds the health to what Store.Jobs yielded for one name.
 func Assess(s timer.Status, err error) Job {
-	slack := helperSlack
-	if s.Kind == timer.KindTimer {
-		slack = timerSlack
-	}
-	j := Job{Status: s, Health: OK}
-	switch {
-	case err != nil:
-		j.Health, j.Problem = Unreadable, err.Error()
-	case s.Paused:
-		j.Health = Paused
-	case s.LastFailure.After(s.LastSuccess):
-		j.Health, j.Problem = Failing, s.LastError
-	case s.Lag > slack:
-		j.Health = Late
-	case s.Running:
-		j.Health = Running
-	case len(s.Coming) == 0 && s.Kind != timer.KindRateLimit:
-		j.Health = Ended
-	case s.LastSuccess.IsZero():
-		j.Health = New
+	j := Job{Status: s, Health: s.Health()}
+	if err != nil {
+		j.Problem = err.Error()
+	} else if j.Health == timer.HealthFailing {
+		j.Problem = s.LastError
 	}
 	return j
 }
@@ -75,22 +40,40 @@ func (j Job) Next() time.Time {
 	return j.Coming[0]
 }
 
-// Trouble reports whether somebody should look at a job in this condition.
-func (h Health) Trouble() bool { return h.rank() < Paused.rank() }
+// Setback says why a job is late, if that is for something other than lag.
+func (j Job) Setback() string {
+	switch {
+	case j.Health != timer.HealthLate:
+		return ""
+	case j.ClockAhead > 0:
+		return "Redis's clock has been " + Duration(j.ClockAhead) + " ahead"
+	case !j.Skipped.IsZero():
+		return "a slot was skipped"
+	}
+	return ""
+}
 
-// rank is the same for the conditions that a sound job passes through, so that
-// it keeps its place in a list.
-func (h Health) rank() int {
+// Waiting says how many extra runs have been asked for and have not begun, if any.
+func (j Job) Waiting() string {
+	if len(j.Requested) == 0 {
+		return ""
+	}
+	return Plural(len(j.Requested), "extra run") + " waiting"
+}
+
+// HealthRank orders healths, worst first. It is the same for those that a sound job
+// passes through, so that it keeps its place in a list.
+func HealthRank(h timer.Health) int {
 	switch h {
-	case Unreadable:
+	case timer.HealthUnreadable:
 		return 0
-	case Failing:
+	case timer.HealthFailing:
 		return 1
-	case Late:
+	case timer.HealthLate:
 		return 2
-	case Paused:
+	case timer.HealthPaused:
 		return 3
-	case Ended:
+	case timer.HealthEnded:
 		return 5
 	default:
 		return 4
@@ -100,10 +83,10 @@ func (h Health) rank() int {
 // WorstFirst orders jobs for slices.SortFunc: failures, then lag from the
 // longest down, then paused jobs, then the rest, each by name.
 func WorstFirst(a, b Job) int {
-	if c := cmp.Compare(a.Health.rank(), b.Health.rank()); c != 0 {
+	if c := cmp.Compare(HealthRank(a.Health), HealthRank(b.Health)); c != 0 {
 		return c
 	}
-	if a.Health == Late && a.Lag != b.Lag {
+	if a.Health == timer.HealthLate && a.Lag != b.Lag {
 		return cmp.Compare(b.Lag, a.Lag)
 	}
 	return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(string(a.Kind), string(b.Kind)))
