@@ -320,3 +320,63 @@ func TestARetryThatWasPlannedUnderAWrongClockIsMade(t *testing.T) {
 		assert.Equal(t, timer.HealthEnded, s.health())
 	})
 }
+
+func TestAClockThatWasSlowForAMomentReplaysNothing(t *testing.T) {
+	const day = 24 * time.Hour
+	tests := map[string]func(s site, opts ...timer.Option) *timer.Timer{
+		"a calendar": func(s site, opts ...timer.Option) *timer.Timer {
+			return s.at(sinceStart{s.began.Add(-2 * year), day}, succeed, append(opts, timer.CatchUpAll())...)
+		},
+		"an interval": func(s site, opts ...timer.Option) *timer.Timer {
+			return s.every(day, succeed, append(opts, timer.CatchUpAll())...)
+		},
+		"a one-shot": func(s site, opts ...timer.Option) *timer.Timer { return s.once(day, succeed, opts...) },
+	}
+	for name, start := range tests {
+		t.Run(name, func(t *testing.T) {
+			eachSite(t, func(t *testing.T, s site) {
+				tm := start(s, s.node(), timer.SubInterval(20*milli))
+				next := awaitNext(t, tm)
+				s.clock.set(-year)
+				s.awaitReport("the clock has been")
+				pollUntil(t, "the rewind", func() bool { return !tm.Next().IsZero() && tm.Next().Before(s.began) })
+				s.clock.set(0)
+				pollUntil(t, "the former place", func() bool { return tm.Next().Equal(next) })
+				assert.Empty(t, s.seen())
+				assert.Equal(t, timer.HealthNew, s.health())
+			})
+		})
+	}
+}
+
+func TestAWindowThatRanTooEarlyStaysLateWhenTimeCatchesUp(t *testing.T) {
+	eachSite(t, func(t *testing.T, s site) {
+		store := s.store()
+		window := store.SlidingWindow("job")
+		for _, offset := range inUnits(time.Hour, 0, 3, 0, 5) {
+			s.clock.set(offset)
+			advance(t, window, time.Hour)
+		}
+		assert.Equal(t, timer.HealthLate, statusOf(t, store.Job(timer.KindWindow, "job")).Health())
+	})
+}
+
+func TestAWrongClockCutsNoLeaseThatWasGrantedUnderTheRightOne(t *testing.T) {
+	eachSite(t, func(t *testing.T, s site) {
+		s.at(multiples(50*milli), func(ctx context.Context) error {
+			if time.Until(timer.RunFrom(ctx).Planned) < time.Minute && s.reportsOf("waits for it") > 0 {
+				return untilCancelled(ctx)
+			}
+			return nil
+		}, s.node(timer.LeaseTTL(10*time.Minute)), timer.SubInterval(20*milli))
+		s.clock.set(30 * time.Minute)
+		s.awaitRunBeyond(29 * time.Minute)
+		s.clock.set(0)
+		s.awaitReport("waits for it")
+		require.NoError(t, s.job.RunNow(t.Context()))
+		pollUntil(t, "the extra run", func() bool { return statusOf(t, s.job).Running })
+		awaitNext(t, s.at(multiples(50*milli), succeed, s.node(timer.LeaseTTL(time.Second))))
+		assert.Greater(t, time.Until(leaseEnd(t, s.redis)), 9*time.Minute)
+		assert.Zero(t, s.reportsOf("the lease counts from now"))
+	})
+}

@@ -123,3 +123,20 @@ func TestAnExtraRunIsTakenOverWithinALease(t *testing.T) {
 		assert.Equal(t, inUnits(time.Second, 1, 16), f.started())
 	})
 }
+
+func TestBackfillsLeaveRoomForSlotsThatMayNotBeLate(t *testing.T) {
+	inFleet(t, func(t *testing.T, f fleet) {
+		f.every(time.Minute, lasting(18*time.Second), f.node(), timer.MaxLateness(5*time.Second), timer.Immediate())
+		f.until(milli)
+		job := f.server.Store().Job(timer.KindTimer, "job")
+		for i := range 10 {
+			require.NoError(t, job.RunSlot(t.Context(), noon1999.Add(time.Duration(i)*time.Hour)))
+		}
+		f.until(59900 * milli)
+		assert.Equal(t, timer.HealthOK, statusOf(t, job).Health())
+		f.until(5 * time.Minute)
+		assert.Subset(t, f.planned(), inUnits(time.Minute, 0, 1, 2, 3, 4, 5))
+		assert.Len(t, f.planned(), 16)
+		assert.Empty(t, f.reported())
+	})
+}

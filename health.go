@@ -33,7 +33,7 @@ const (
 // Health judges the job. It is failing if its last attempt failed, died or is stuck.
 // It is late if a run has been due for over 5 seconds, or 2 minutes for a schedule or a
 // window; after a skipped slot, until a run succeeds; and while it waits out a clock that
-// was wrong.
+// was wrong. A rate limit records no failures, so it is never failing.
 func (s Status) Health() Health {
 	slack := helperSlack
 	if s.Kind == KindTimer {

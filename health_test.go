@@ -229,3 +229,43 @@ func TestARunThatDiedIsInTheHistoryBeforeAnyTakeover(t *testing.T) {
 		assert.Equal(t, []timer.PastRun{lost}, s.history()[1:], "it is there once")
 	})
 }
+
+func TestAJobThatRestartsKeepFromFinishingIsLate(t *testing.T) {
+	eachSite(t, func(t *testing.T, s site) {
+		for i, want := range []timer.Health{timer.HealthRunning, timer.HealthRunning, timer.HealthLate, timer.HealthLate} {
+			s.clock.set(time.Duration(i) * 35 * time.Minute)
+			tm := s.every(time.Hour, untilCancelled, s.node(timer.LeaseTTL(time.Hour)), timer.Immediate())
+			s.awaitRuns(i + 1)
+			assert.Equal(t, want, s.health())
+			s.quit(tm)
+		}
+	})
+}
+
+func TestAJobWhoseScheduleHasPanickedIsFailing(t *testing.T) {
+	eachSite(t, func(t *testing.T, s site) {
+		awaitDone(t, s.at(panicsFrom(s.began.Add(time.Second)), succeed, s.node()))
+		status := statusOf(t, s.job)
+		assert.Equal(t, timer.HealthFailing, status.Health())
+		assert.Contains(t, status.LastError, "no such day")
+	})
+}
+
+func TestASlowOnErrorSitsOnNoLease(t *testing.T) {
+	eachSite(t, func(t *testing.T, s site) {
+		tm := s.every(time.Hour, untilCancelled, s.node(), timer.Immediate())
+		s.awaitRuns(1)
+		s.quit(tm)
+		s.clock.set(90 * time.Minute)
+		block, release := hang(t)
+		reporting := make(chan error, 1)
+		s.every(time.Hour, fail, s.node(), timer.OnError(func(err error) {
+			reporting <- err
+			_ = block(t.Context())
+		}))
+		require.ErrorContains(t, <-reporting, "gave up")
+		s.every(time.Hour, succeed, s.node())
+		s.awaitHealth(timer.HealthOK)
+		release()
+	})
+}

@@ -137,8 +137,8 @@ func (p *inProcess) instantOf(position, now alarm.Instant) alarm.Instant {
 
 func (p *inProcess) claim(parent context.Context, clock *clock, now alarm.Instant) attempt {
 	at := p.position(now)
-	if p.calendar != nil && p.calendar.takeStepBack() {
-		p.rewind(at)
+	if p.calendar != nil {
+		p.followClock(at)
 	}
 	if p.retrying != nil && (p.asked != alarm.Never || now >= p.retriesEnd(now)) {
 		p.endRun(now)
@@ -230,6 +230,24 @@ func (p *inProcess) endRun(now alarm.Instant) {
 	}
 	if p.fixedDelay && p.slot == alarm.Never { // or else Reset has planned the next run
 		p.slot = now.Add(p.interval)
+	}
+}
+
+// followClock deals with a step of the wall clock: back, or forward again.
+func (p *inProcess) followClock(at alarm.Instant) {
+	w := p.calendar
+	if w.takeStepBack() {
+		former := formerPlace{p.slot, p.previous, w.lastRun, w.beforeStep}
+		p.rewind(at)
+		if p.slot < former.slot {
+			w.former = &former
+		}
+	}
+	if former := w.former; former != nil && at >= former.reading {
+		if slots.Leapt(p.due(), former.reading, at) && p.slot < former.slot {
+			p.slot, p.previous, w.lastRun = former.slot, former.previous, former.lastRun
+		}
+		w.former = nil
 	}
 }
 

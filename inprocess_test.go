@@ -132,6 +132,23 @@ func TestCalendarGoesOnAfterARunUnderAClockThatWasAYearFast(t *testing.T) {
 	})
 }
 
+func TestCalendarReplaysNothingAfterAClockThatWasSlowForAMoment(t *testing.T) {
+	for name, slowAt := range map[string]time.Duration{"before any run": 30 * time.Minute, "after one": 2 * time.Hour} {
+		t.Run(name, func(t *testing.T) {
+			aloneAndGrouped(t, func(t *testing.T, tr *trace) {
+				tr.opts = append(tr.opts, timer.CatchUpAll())
+				clock := dailyAtTen(tr, 9*time.Hour)
+				tr.until(slowAt - time.Second)
+				clock.step(-year)
+				tr.until(slowAt + time.Second)
+				clock.step(year)
+				tr.until(26 * time.Hour)
+				assert.Equal(t, inUnits(time.Hour, 10, 34), tr.planned())
+			})
+		})
+	}
+}
+
 func TestCalendarRecoversFromAClockThatWasFarAhead(t *testing.T) {
 	aloneAndGrouped(t, func(t *testing.T, tr *trace) {
 		clock := dailyAtTen(tr, year)

@@ -170,7 +170,8 @@ func (j Job) RunNow(ctx context.Context) error { return j.do(ctx, turn.Turn.RunN
 
 // RunSlot asks for one extra run whose [Run.Planned] is slot, which must be in the
 // past: a backfill. In all else it is like [Job.RunNow], but that requests for different
-// slots do not merge. Up to 1,000 wait, and run in order while no slot is due.
+// slots do not merge. Up to 1,000 wait, and run in order while no slot is due
+// and no run is unfinished. So they wait for retries, also for those that a pause holds.
 func (j Job) RunSlot(ctx context.Context, slot time.Time) error {
 	return j.do(ctx, func(t turn.Turn, ctx context.Context) error {
 		if err := checkEdge("RunSlot", slot); err != nil {

@@ -96,7 +96,7 @@ func (n *nodeWide) configure(timer host, p *plan, places *gate.Gate) {
 	n.longestSleep = cmp.Or(p.subInterval, defaultSubInterval)
 	if p.calendar != nil {
 		n.longestSleep = min(n.longestSleep, wallCheck)
-		shared.Schedule = p.calendar.schedule
+		shared.Schedule, shared.Broken = p.calendar.schedule, p.calendar.schedule.failure
 		// The schedule is asked during calls, which do not have the lock.
 		p.calendar.schedule.report = func(err error) { timer.update(func(alarm.Instant) { timer.addNews(err) }) }
 	}
@@ -150,7 +150,7 @@ func (n *nodeWide) claim(parent context.Context, _ *clock, now alarm.Instant) at
 		if place := n.hasPlace(); place || now >= n.look {
 			n.beginClaim(place)
 		}
-	case l.cause != nil, n.places != nil && n.slots.TooLate(l.Grant, now.Sub(l.granted)):
+	case l.cause != nil, n.slots.TooLate(l.Grant, now.Sub(l.granted)):
 		n.beginReturn()
 	default:
 		a := newAttempt(parent, l.Late+max(now.Sub(l.granted), 0))

@@ -146,3 +146,13 @@ func TestCatchingUpLeavesRoomForRetriesInProcessAndNodeWide(t *testing.T) {
 		}
 	})
 }
+
+func TestMaxLatenessSparesRetries(t *testing.T) {
+	eachSite(t, func(t *testing.T, s site) {
+		tm := s.once(0, inTurn(fail), s.node(), timer.Retry(2, time.Hour), timer.MaxLateness(time.Minute), timer.SubInterval(20*milli))
+		s.awaitHistory(1)
+		s.clock.set(2 * time.Hour)
+		awaitDone(t, tm)
+		assert.Equal(t, []int{1, 2}, s.attempts())
+	})
+}

@@ -171,3 +171,14 @@ func TestAnInterruptedHelperFreesItsLeaseWhenItReturns(t *testing.T) {
 		assert.Zero(t, status.LastSuccess)
 	})
 }
+
+func TestFixedDelayCountsFromTheEndOfAnInterruptedRun(t *testing.T) {
+	inFleet(t, func(t *testing.T, f fleet) {
+		slow := func(context.Context) error { time.Sleep(9 * time.Second); return nil }
+		f.every(10*time.Second, inTurn(slow), f.node(), timer.FixedDelay(), timer.Immediate())
+		f.until(time.Second)
+		require.NoError(t, f.server.Store().Job(timer.KindTimer, "job").Interrupt(t.Context()))
+		f.until(20 * time.Second)
+		assert.Equal(t, inUnits(time.Second, 0, 19), f.started())
+	})
+}

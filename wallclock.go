@@ -16,17 +16,26 @@ type wallClock struct {
 	zone     *time.Location // of the schedule's slots
 	far      time.Time      // the slot that lies beyond the end of the line
 
-	lastRun alarm.Instant // the reading when the last run for a slot began
-	seen    alarm.Instant // the last reading
-	back    bool          // it was before the one before it
+	lastRun    alarm.Instant // the reading when the last run for a slot began
+	beforeStep alarm.Instant // the reading before the last step back
+	former     *formerPlace  // before the last step back
+	seen       alarm.Instant // the last reading
+	back       bool          // it was before the one before it
 }
+
+// A formerPlace is where a timer was before its clock stepped back. It was the true
+// one if the clock has become slow, rather than right.
+type formerPlace struct{ slot, previous, lastRun, reading alarm.Instant }
 
 // endOfLine is in the year 2262.
 const endOfLine = alarm.Never - 1
 
 func (w *wallClock) now() alarm.Instant {
 	now := alarm.Instant(w.read().UnixNano())
-	w.seen, w.back = now, w.back || now < w.seen
+	if now < w.seen && !w.back {
+		w.back, w.beforeStep = true, w.seen
+	}
+	w.seen = now
 	return now
 }
 
@@ -72,11 +81,11 @@ func (w *wallClock) latest(first, until alarm.Instant) alarm.Instant {
 type guardedSchedule struct {
 	schedule Schedule
 	report   func(error) // is told of the panic
-	broken   bool
+	broken   error
 }
 
 func (g *guardedSchedule) Next(after time.Time) (slot time.Time) {
-	if !g.broken {
+	if g.broken == nil {
 		g.note(run.Catch(func() { slot = g.schedule.Next(after) }))
 	}
 	return slot
@@ -88,8 +97,10 @@ func (g *guardedSchedule) String() (words string) {
 }
 
 func (g *guardedSchedule) note(failure error) {
-	if failure != nil && !g.broken {
-		g.broken = true
-		g.report(fmt.Errorf("timer: the Schedule failed, so the timer ends: %w", failure))
+	if failure != nil && g.broken == nil {
+		g.broken = fmt.Errorf("timer: the Schedule failed, so the timer ends: %w", failure)
+		g.report(g.broken)
 	}
 }
+
+func (g *guardedSchedule) failure() error { return g.broken }

@@ -10,9 +10,6 @@ import (
 	"github.com/timer/timer"
 )
 
-// Unreadable is what is shown for anything whose stored data is damaged.
-const Unreadable = timer.HealthUnreadable
-
 // A Job is a status with its health.
 type Job struct {
 	timer.Status

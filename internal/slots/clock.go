@@ -21,6 +21,13 @@ func ClockWasWrong(ahead time.Duration) bool { return ahead > ClockTolerance }
 // back so far, and so repeats no slot. Otherwise it goes on from the present.
 func WaitsOut(ahead time.Duration) bool { return ahead <= longestWait }
 
+// Leapt reports whether a clock that had stepped back from the former place has come
+// forward again. Had it only run on to there, the oldest slot would not be overdue.
+// The schedule then goes on from the former place, and repeats no slots.
+func Leapt[T Time[T]](oldest, former, now T) bool {
+	return former.Sub(oldest) >= 0 && now.Sub(former) >= 0 && now.Sub(oldest) > ClockTolerance
+}
+
 // ClockReport tells of a clock that was wrong, and what follows from it.
 func ClockReport(ahead time.Duration, consequence string) error {
 	return fmt.Errorf("the clock has been %v ahead of what it says now, so %s", ahead.Round(time.Second), consequence)

@@ -17,6 +17,12 @@ type annex struct {
 	Backfills   []backfill    `json:"backfills,omitempty"`
 	Skipped     *skippedSlot  `json:"skipped,omitzero"`
 	Interrupted *interruption `json:"interrupted,omitzero"`
+	Rewound     *formerPlace  `json:"rewound,omitzero"`
+	Displaced   *displacement `json:"displaced,omitzero"`
+
+	// ExtraTook is how long the last run took, if it was an extra one and backfills
+	// have to fit between slots that may not be late.
+	ExtraTook time.Duration `json:"extra_took_ns,omitzero"`
 
 	// ClockReported is the time of writing, ahead of the present, that has been reported.
 	ClockReported time.Time `json:"clock_reported,omitzero"`
@@ -49,9 +55,26 @@ type interruption struct {
 	Token   int64     `json:"token"`
 	Host    string    `json:"host"`
 	Started time.Time `json:"started"`
+	Extra   bool      `json:"extra,omitzero"`
 }
 
-var annexFields = []string{"retry", "backfills", "skipped", "interrupted", "clock_reported"}
+// A formerPlace is where a job was before a clock that seemed to have been fast made it
+// go back. It was the true one if that clock was slow instead.
+type formerPlace struct {
+	Last      time.Time `json:"last"`
+	Previous  time.Time `json:"previous,omitzero"`
+	Succeeded time.Time `json:"succeeded,omitzero"`
+	Failed    time.Time `json:"failed,omitzero"`
+}
+
+// A displacement is a position that a wrong clock has taken a window to. The windows
+// before it ran too early, which only a move can mend.
+type displacement struct {
+	Position time.Time     `json:"position"`
+	Ahead    time.Duration `json:"ahead_ns"`
+}
+
+var annexFields = []string{"retry", "backfills", "skipped", "interrupted", "rewound", "displaced", "extra_took_ns", "clock_reported"}
 
 func decodeAnnex(text string) (a annex, sound bool) {
 	if text == "" {
@@ -85,7 +108,7 @@ func (a *annex) encode() (string, error) {
 
 func (a *annex) empty() bool {
 	return a.Retry == nil && len(a.Backfills) == 0 && a.Skipped == nil && a.Interrupted == nil &&
-		a.ClockReported.IsZero() && len(a.unknown) == 0
+		a.Rewound == nil && a.Displaced == nil && a.ExtraTook == 0 && a.ClockReported.IsZero() && len(a.unknown) == 0
 }
 
 // dropVoid removes from the annex what the record no longer bears out.
@@ -100,6 +123,15 @@ func (r *record) dropVoid() {
 	}
 	if a.Skipped != nil && !a.Skipped.At.After(st.Succeeded) {
 		a.Skipped = nil
+	}
+	if a.Rewound != nil && !a.Rewound.Last.After(st.Last) {
+		a.Rewound = nil
+	}
+	if a.Displaced != nil && st.Previous.IsZero() && !st.Last.Equal(a.Displaced.Position) {
+		a.Displaced = nil // it has been moved
+	}
+	if len(a.Backfills) == 0 {
+		a.ExtraTook = 0
 	}
 	if !a.ClockReported.After(r.Now) {
 		a.ClockReported = time.Time{}

@@ -32,7 +32,7 @@ func TestAnAnnexFollowsARecordThatWasChangedWithoutIt(t *testing.T) {
 		failures int
 	}{
 		"it made an attempt and died": {func(s *state) { s.Claim.Attempts++ }, 3, 1},
-		"it finished the slot":        {func(s *state) { s.Claim, s.Asked = nil, hour(1) }, 1, 0},
+		"it finished the slot":        {func(s *state) { s.Claim, s.Asked = nil, hour(-1) }, 1, 0},
 		"it began an extra run":       {func(s *state) { s.Claim.Extra = true }, 2, 0},
 	}
 	for name, test := range tests {

@@ -31,21 +31,28 @@ func (t Turn) written(r *record) time.Time {
 // clockAhead returns how far ahead of the present the record was written, if that
 // shows that a clock was wrong, and otherwise 0.
 func (t Turn) clockAhead(r *record) time.Duration {
-	ahead := t.written(r).Sub(r.Now)
-	if revised := time.UnixMicro(r.revision); t.leaseIsLong(r) && r.until.After(revised) && r.until.Sub(revised) < revised.Sub(r.Now) {
-		// The revision does speak for a lease that ends soon after it.
-		ahead = max(ahead, revised.Sub(r.Now))
-	}
+	ahead := max(t.written(r).Sub(r.Now), t.leaseAhead(r))
 	if !slots.ClockWasWrong(ahead) {
 		return 0
 	}
 	return ahead
 }
 
-// leaseIsLong reports whether a lease outlasts any of this store's by far. Alone that
-// means nothing, because other processes may have a longer LeaseTTL.
-func (t Turn) leaseIsLong(r *record) bool {
-	return r.held() && slots.ClockWasWrong(r.until.Sub(r.Now)-t.turns.backend.LeaseTTL)
+// leaseAhead is the same for a lease that is held. Its length alone means nothing,
+// because other processes may have a longer LeaseTTL.
+func (t Turn) leaseAhead(r *record) time.Duration {
+	if !r.held() || !slots.ClockWasWrong(r.until.Sub(r.Now)-t.turns.backend.LeaseTTL) {
+		return 0
+	}
+	if c := r.state.Claim; c != nil && slots.ClockWasWrong(c.Started.Sub(r.Now)) {
+		return c.Started.Sub(r.Now)
+	}
+	// The revision does speak for a lease that ends soon after it.
+	revised := time.UnixMicro(r.revision)
+	if ahead := revised.Sub(r.Now); slots.ClockWasWrong(ahead) && r.until.After(revised) && r.until.Sub(revised) < ahead {
+		return ahead
+	}
+	return 0
 }
 
 // correctClock returns the change that deals with a clock that was wrong, if one is
@@ -53,44 +60,41 @@ func (t Turn) leaseIsLong(r *record) bool {
 func (t Turn) correctClock(r *record, p *Plan) *change {
 	ahead := t.clockAhead(r)
 	if ahead == 0 {
-		return nil
+		return r.undoRewind(p)
 	}
 	ch := &change{lease: keep, ttl: keepTTL, notify: true, again: true}
 	placeAhead := r.state.Last.After(r.Now)
 	switch {
-	case t.leaseIsLong(r):
+	case t.leaseAhead(r) > 0:
 		ch.lease, ch.report = shorten, slots.ClockReport(ahead, "the lease counts from now")
 	case r.held():
 		return nil // the rest waits for the end of the run
 	case !placeAhead:
 		ch.report = slots.ClockReport(ahead, "the job's times count from now")
 		r.clampTimes()
+	case p == nil && r.annex.Displaced == nil:
+		r.annex.Displaced = &displacement{Position: r.state.Last, Ahead: ahead}
+		ch.report = slots.ClockReport(ahead, "the window's position lies in the future; it is late until MoveTo")
 	case p == nil:
-		return t.reportOnce(r, ch, slots.ClockReport(ahead, "the window's position lies in the future; it stays there until MoveTo"))
+		return nil
 	case p.Schedule != nil && slots.WaitsOut(ahead):
-		return t.reportOnce(r, ch, slots.CalendarReport(ahead))
+		if !r.annex.ClockReported.IsZero() {
+			return nil
+		}
+		r.annex.ClockReported, ch.report = t.written(r), slots.CalendarReport(ahead)
 	case p.Schedule != nil:
 		ch.report = slots.CalendarReport(ahead)
-		r.clampTimes()
-		if c := r.state.Claim; c != nil && !c.Extra && r.state.Last.Equal(c.Slot) {
-			ch.lease, ch.entry = r.clearing(), r.noteCrash()
-			r.state.Claim = nil // its slot is still to come
-		}
+		c := r.state.Claim
+		stillToCome := c != nil && !c.Extra && c.Slot.After(r.Now)
 		r.rewind(p)
+		if stillToCome {
+			ch.lease, ch.entry = r.clearing(), r.noteCrash()
+			r.state.Claim = nil
+		}
 	default:
 		ch.report = slots.ClockReport(ahead, "the interval counts from now")
-		r.clampTimes()
 		r.rewind(p)
 	}
-	return ch
-}
-
-// reportOnce returns ch with the report, unless some process has made that.
-func (t Turn) reportOnce(r *record, ch *change, report error) *change {
-	if !r.annex.ClockReported.IsZero() {
-		return nil
-	}
-	r.annex.ClockReported, ch.report = t.written(r), report
 	return ch
 }
 
@@ -129,6 +133,8 @@ func (r *record) clampTimes() {
 // rewind brings a timer's or a schedule's place back to the present.
 func (r *record) rewind(p *Plan) {
 	st := r.state
+	r.annex.Rewound = &formerPlace{Last: st.Last, Previous: st.Previous, Succeeded: st.Succeeded, Failed: st.Failed}
+	r.clampTimes()
 	st.Last, st.Previous = r.Now, earliest(st.Previous, r.Now)
 	st.Due = p.next(st, r.Now).UTC()
 	if st.Claim != nil {
@@ -137,4 +143,22 @@ func (r *record) rewind(p *Plan) {
 	if retry := r.annex.Retry; retry != nil {
 		retry.Slot = earliest(retry.Slot, r.Now)
 	}
+}
+
+// undoRewind returns the change that takes a job back to its former place, if the clock
+// has leapt past that. Catching up from where it is would repeat the past.
+func (r *record) undoRewind(p *Plan) *change {
+	st, former := r.state, r.annex.Rewound
+	if former == nil || p == nil || r.held() || r.Now.Before(former.Last) {
+		return nil
+	}
+	r.annex.Rewound = nil
+	oldest := p.oldest(st)
+	if !oldest.IsZero() && (p.Once || slots.Leapt(oldest, former.Last, r.Now)) {
+		st.Last, st.Previous = former.Last, latest(st.Previous, former.Previous)
+		st.Due = p.next(st, st.Last).UTC()
+		st.Succeeded, st.Failed = latest(st.Succeeded, former.Succeeded), latest(st.Failed, former.Failed)
+		r.clampTimes()
+	}
+	return &change{lease: keep, ttl: keepTTL, notify: true, again: true}
 }

@@ -115,7 +115,7 @@ func (t Turn) Interrupt(ctx context.Context) error {
 			ch.lease, r.annex.Interrupted = revoke, &interruption{Token: r.token}
 			return nil
 		default:
-			ch.lease, r.annex.Interrupted = revoke, &interruption{Token: r.token, Host: c.Host, Started: c.Started}
+			ch.lease, r.annex.Interrupted = revoke, &interruption{Token: r.token, Host: c.Host, Started: c.Started, Extra: c.Extra}
 			ch.entry = r.state.endRun(r.Now, run.Failed, ErrInterrupted.Error())
 		}
 		t.abandonClaim(r)

@@ -8,6 +8,10 @@ import (
 	"github.com/timer/timer/internal/slots"
 )
 
+// briefSlots is the longest that slots may be apart for one that gives way to the next
+// to be of no concern. A deploy does that to a sound timer.
+const briefSlots = 5 * time.Second
+
 // decide brings the state up to date, and returns the change to store, if any.
 func (s *Slots) decide(r *record, local Local) *change {
 	s.wantsPlace = false
@@ -40,7 +44,8 @@ func (s *Slots) decide(r *record, local Local) *change {
 		ch = s.advance(r, local)
 	}
 	described := s.describe(r.state)
-	if ch == nil && !created && !replanned && !asks && !described {
+	broken := s.noteBroken(r)
+	if ch == nil && !created && !replanned && !asks && !described && !broken {
 		return nil
 	}
 	if ch == nil {
@@ -50,6 +55,19 @@ func (s *Slots) decide(r *record, local Local) *change {
 	// The others must know of a run that they do not expect, to take it over in time.
 	ch.notify = ch.notify || asks || replanned && !created && ch.lease.grants()
 	return ch
+}
+
+// noteBroken makes the job failing if its schedule has failed, which would otherwise
+// look like its end. It reports whether that is news.
+func (s *Slots) noteBroken(r *record) bool {
+	if s.plan.Broken == nil || r.state.Failed.After(r.state.Succeeded) {
+		return false
+	}
+	err := s.plan.Broken()
+	if err != nil {
+		r.state.noteFailure(r.Now, err.Error())
+	}
+	return err != nil
 }
 
 func (s *Slots) describe(st *state) bool {
@@ -69,7 +87,7 @@ func (s *Slots) advance(r *record, local Local) *change {
 		return s.continueClaim(r, local, asked, come)
 	case come && (!asked || slots.BeforeExtra(s.due(slot), st.Asked)):
 		return s.claimSlot(r, local, slot)
-	case !asked && (local.Paused || len(r.annex.Backfills) == 0):
+	case !asked && (local.Paused || len(r.annex.Backfills) == 0 || !s.backfillFits(r, slot)):
 		return nil
 	case local.NoPlace:
 		s.wantsPlace = true
@@ -83,6 +101,14 @@ func (s *Slots) advance(r *record, local Local) *change {
 	r.annex.Backfills = r.annex.Backfills[1:]
 	return s.turn.begin(r, first.Slot, true, first.Asked)
 }
+
+// backfillFits reports whether a run as long as the last would leave the next slot in time.
+func (s *Slots) backfillFits(r *record, slot time.Time) bool {
+	return slot.IsZero() || r.state.Paused || !s.policy.TooLate(r.Now.Add(r.annex.ExtraTook).Sub(s.due(slot)))
+}
+
+// mustBeOnTime reports whether MaxLateness applies to the claim. It spares extra runs and retries.
+func (r *record) mustBeOnTime() bool { return !r.state.Claim.Extra && r.annex.Retry == nil }
 
 // claimSlot runs or skips one of the slots that have come.
 func (s *Slots) claimSlot(r *record, local Local, oldest time.Time) *change {
@@ -166,9 +192,9 @@ func (s *Slots) giveUpIfHopeless(r *record, due time.Time, laterSlot bool) *chan
 	case p.Attempts > 0 && interrupted >= p.Attempts:
 		why = fmt.Sprintf("all %d attempts were interrupted", interrupted)
 	case replaced:
-		// A timer's run for that slot starts at once, and speaks for the job.
-		why, undone = "its run did not finish, and a later slot has come", s.turn.kind != run.Timer
-	case !c.Extra && s.policy.TooLate(r.Now.Sub(due)):
+		why = "its run did not finish, and a later slot has come"
+		undone = s.turn.kind != run.Timer || r.Now.Sub(s.due(c.Slot)) > briefSlots
+	case r.mustBeOnTime() && s.policy.TooLate(r.Now.Sub(due)):
 		why = "its run did not finish, and it is later than MaxLateness"
 	default:
 		return nil

@@ -48,6 +48,11 @@ func (s *Slots) settle(r *record, result Result) *change {
 		s.retryOrSpend(r, ch, started, end)
 	}
 	s.describe(st)
+	s.noteBroken(r)
+	r.annex.ExtraTook = 0
+	if c.Extra && p.MaxLateness > 0 && len(r.annex.Backfills) > 0 {
+		r.annex.ExtraTook = end.Sub(started)
+	}
 	// The others sleep until a slot that is still to come.
 	ch.notify = r.unfinished() || !st.Next.After(end)
 	return ch

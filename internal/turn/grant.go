@@ -17,14 +17,14 @@ var stuckPauses = backoff.Policy{First: 100 * time.Millisecond, Max: 2 * time.Se
 
 // A Grant is a turn that this process has claimed, and the lease on it.
 type Grant struct {
-	Info  run.Info
-	Late  time.Duration // since the run was due
-	Extra bool
+	Info run.Info
+	Late time.Duration // since the run was due
 
 	turn    Turn
 	since   time.Time // the local time before which the lease was not granted
 	record  *record   // as the claim left it; nil for a rate limit
 	lease   *lease.Lease
+	onTime  bool // MaxLateness applies
 	follows bool // another run, in the same call of a helper
 
 	stopNoting context.CancelFunc // set by NoteStuck
@@ -65,7 +65,7 @@ func (t Turn) grant(r *record, loc *time.Location, due time.Time) *Grant {
 	if !r.state.Previous.IsZero() {
 		info.Previous = r.state.Previous.In(loc)
 	}
-	return &Grant{Info: info, Late: max(r.Now.Sub(due), 0), Extra: c.Extra, turn: t, since: r.Sent, record: r}
+	return &Grant{Info: info, Late: max(r.Now.Sub(due), 0), onTime: r.mustBeOnTime(), turn: t, since: r.Sent, record: r}
 }
 
 // Hold keeps the lease until the grant is finished or returned, and cancels holder
@@ -148,6 +148,9 @@ func (t Turn) conclude(ctx context.Context, r *record, token int64, settle func(
 		switch {
 		case !revoked && (r.token != token || r.until.IsZero()):
 			return nil, run.ErrLeaseLost
+		case revoked && r.state.fixedDelay() && !r.interrupted().Extra:
+			r.state.Last = latest(r.state.Last, r.Now) // the delay counts from the end of the run
+			return &change{lease: free, ttl: keepTTL, notify: true}, nil
 		case revoked || r.state == nil || r.state.Claim == nil || r.state.Claim.Host == "":
 			return &change{lease: free, ttl: keepTTL, notify: true}, nil
 		}

@@ -29,6 +29,8 @@ type Plan struct {
 	// Schedule gives the slots. If it is nil, they are Interval apart.
 	Schedule calendar.Schedule
 	Interval time.Duration
+	// Broken, if set, returns why Schedule gives no more slots, or nil if it is sound.
+	Broken func() error
 
 	Once       bool // a one-shot: one slot, Interval after the first start
 	Immediate  bool

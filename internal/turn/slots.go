@@ -92,7 +92,7 @@ func (s *Slots) Wrap(err error) error { return s.turn.Wrap(err) }
 
 // TooLate reports whether a grant that has waited so long may no longer start.
 func (s *Slots) TooLate(g *Grant, waited time.Duration) bool {
-	return !g.Extra && s.policy.TooLate(g.Late+waited)
+	return g.onTime && s.policy.TooLate(g.Late+waited)
 }
 
 // Claim looks at the record, and takes the lease if a run is due.
@@ -114,10 +114,23 @@ func (s *Slots) Claim(ctx context.Context, local Local) (Step, error) {
 		s.noAnnex = r.Sent
 	}
 
-	r, ch, news, err := s.turn.progress(ctx, r, func(r *record) (*change, error) { return s.decide(r, local), nil })
+	// A timer reports before it goes on, so that a slow OnError sits on no lease.
+	var reportsFirst bool
+	r, ch, news, err := s.turn.progress(ctx, r, func(r *record) (*change, error) {
+		ch := s.decide(r, local)
+		reportsFirst = ch != nil && ch.again && ch.report != nil && s.turn.kind == run.Timer
+		if reportsFirst {
+			ch.again, ch.notify = false, true
+		}
+		return ch, nil
+	})
 	if err != nil {
 		s.noAnnex = time.Time{}
 		return Step{News: news}, err
+	}
+	s.noteAnnex(r)
+	if reportsFirst {
+		return Step{News: news}, nil
 	}
 	s.asked = (s.asking || s.asked) && !r.state.Asked.IsZero()
 	s.asking = false
@@ -129,7 +142,6 @@ func (s *Slots) Claim(ctx context.Context, local Local) (Step, error) {
 	if ch != nil && ch.lease.grants() {
 		step.Grant = s.turn.grant(r, s.plan.zone(r.state), ch.due)
 	}
-	s.noteAnnex(r)
 	return step, nil
 }
 

@@ -57,6 +57,9 @@ func (t Turn) status(r *record) (Status, error) {
 
 	if t.kind == run.Window {
 		status.Position, status.Coming = st.Last, st.planned()
+		if d := r.annex.Displaced; d != nil {
+			status.ClockAhead = d.Ahead
+		}
 		if len(status.Coming) > 0 {
 			status.Lag = max(r.Now.Sub(st.Next), 0) // windows pile up, also during a pause
 		}
@@ -150,7 +153,7 @@ func (r *record) lag(coming []time.Time) time.Duration {
 	lastEnd := latest(st.Succeeded, st.Failed)
 	if idle := st.Claim == nil && !r.held(); idle && !st.Asked.IsZero() {
 		due = earliest(due, latest(st.Asked, lastEnd))
-	} else if idle && len(r.annex.Backfills) > 0 {
+	} else if idle && len(r.annex.Backfills) > 0 && r.annex.ExtraTook == 0 {
 		due = earliest(due, latest(r.annex.Backfills[0].Asked, lastEnd))
 	}
 	return max(r.Now.Sub(latest(due, st.Resumed)), 0)

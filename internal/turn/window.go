@@ -132,6 +132,7 @@ func (t Turn) MoveTo(ctx context.Context, start time.Time) error {
 		st.Last, st.Previous, st.Claim = start.UTC(), time.Time{}, nil
 		st.Next = next.UTC()
 		r.clampTimes()
+		r.annex.Displaced = nil
 		return &change{lease: keep, edit: true}, nil
 	})
 	return t.Wrap(err)
