@@ -32,6 +32,7 @@ type load struct {
 	IDBytes, PayloadBytes int
 
 	runs     int           // short runs in each repeat, for a rate that wanders
+	lanes    int           // that our tasks are spread over, each with a limit; 0 is none
 	structs  bool          // the payload is an order, in place of bytes
 	distance time.Duration // to Redis
 	blocks   time.Duration // how long a handler takes
@@ -96,17 +97,28 @@ func openOurs[T any](client *redis.Client, l load, payload T) (ourQueue[T], erro
 		return ourQueue[T]{}, err
 	}
 	q, err := tasks.New[T](store, queueName)
+	if err == nil && l.lanes > 0 {
+		err = q.SetLimits(context.Background(), tasks.Limit{}, roomyLimit)
+	}
 	return ourQueue[T]{l, q, payload}, err
 }
 
+func (q ourQueue[T]) spec(i int, due time.Time) tasks.Spec[T] {
+	spec := tasks.Spec[T]{ID: q.id(i), Payload: q.payload, At: due}
+	if q.lanes > 0 {
+		spec.Lane = laneName(i % q.lanes)
+	}
+	return spec
+}
+
 func (q ourQueue[T]) put(ctx context.Context, i int, due time.Time) error {
-	return q.At(ctx, q.id(i), due, q.payload)
+	return q.Put(ctx, q.spec(i, due))
 }
 
 func (q ourQueue[T]) putAll(ctx context.Context, due func(int) time.Time) error {
 	specs := make([]tasks.Spec[T], q.Tasks)
 	for i := range specs {
-		specs[i] = tasks.Spec[T]{ID: q.id(i), Payload: q.payload, At: due(i)}
+		specs[i] = q.spec(i, due(i))
 	}
 	return q.Put(ctx, specs...)
 }

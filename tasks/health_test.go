@@ -91,12 +91,11 @@ func hang() (handle handler, release func()) {
 	}, sync.OnceFunc(func() { close(released) })
 }
 
-// dieHolding leaves the task that is due with a worker that has died.
-func (f *fixture) dieHolding(ttl time.Duration, opts ...tasks.WorkOption) start {
-	doomed, faults := f.faulty(timer.LeaseTTL(ttl))
-	got := doomed.work(block, append(opts, tasks.Concurrency(1))...).next()
+// dieHolding leaves the task that is due with a worker that has died, for a second.
+func (f *fixture) dieHolding() {
+	doomed, faults := f.faulty(timer.LeaseTTL(time.Second))
+	doomed.work(block, tasks.Concurrency(1)).next()
 	faults.Cut()
-	return got
 }
 
 func (f *fixture) queues() (names []string) {
@@ -125,7 +124,7 @@ func TestHealthIsTheFirstThatApplies(t *testing.T) {
 func TestAQueueWhoseOnlyWorkerDiedIsLate(t *testing.T) {
 	each(t, func(f *fixture) {
 		f.put("a", 0, "")
-		f.dieHolding(time.Second)
+		f.dieHolding()
 		assert.Equal(f, timer.HealthRunning, f.stats().Health())
 		later := f.ahead(2 * time.Minute).stats()
 		assert.Equal(f, tasks.Stats{Running: 1, Lapsed: 1}, later)
@@ -257,7 +256,7 @@ func TestATaskThatKillsItsProcessTakesNoOtherWithIt(t *testing.T) {
 func TestALastAttemptAfterALapseRunsAlone(t *testing.T) {
 	each(t, func(f *fixture) {
 		f.put("suspect", 0, "")
-		f.dieHolding(time.Second)
+		f.dieHolding()
 		f.put("before", 0, "")
 		handle, results := gated()
 		w := f.work(handle, tasks.MaxAttempts(2))
@@ -282,7 +281,7 @@ func TestALastAttemptAfterALapseRunsAlone(t *testing.T) {
 func TestATaskWhoseLeaseLapsedGoesBehindThoseThatAreDue(t *testing.T) {
 	each(t, func(f *fixture) {
 		f.put("a", -time.Hour, "")
-		f.dieHolding(time.Second)
+		f.dieHolding()
 		f.put("b", time.Minute, "")
 		w := f.ahead(2*time.Minute).work(nil, tasks.Concurrency(1))
 		assert.Equal(f, []string{"b", "a"}, []string{w.next().ID, w.next().ID})
@@ -292,7 +291,7 @@ func TestATaskWhoseLeaseLapsedGoesBehindThoseThatAreDue(t *testing.T) {
 func TestATaskWhoseEntryIsLostRunsAgain(t *testing.T) {
 	each(t, func(f *fixture) {
 		f.put("a", 0, "old")
-		f.dieHolding(time.Second)
+		f.dieHolding()
 		f.put("b", time.Hour, "")
 		require.NoError(f, f.client.HSet(f.ctx, f.key("records"), "b", "w 1 1 1 0 failed").Err())
 		require.NoError(f, f.client.Del(f.ctx, f.key("running"), f.key("waiting")).Err())

@@ -142,7 +142,7 @@ func TestADeadWorkersPlacesComeFree(t *testing.T) {
 				require.NoError(f, f.q.SetLimits(f.ctx, limits[0], limits[1]))
 				f.putIn("lane", "a", "b")
 				began := time.Now()
-				f.dieHolding(time.Second)
+				f.dieHolding()
 				w := f.work(nil)
 				first := w.next()
 				assert.Equal(f, []string{"b", "a"}, []string{first.ID, w.next().ID})

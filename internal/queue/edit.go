@@ -12,8 +12,8 @@ import (
 	"github.com/timer/timer/internal/script"
 )
 
-// maxPut is how many tasks of one Put share a script call.
-const maxPut = 1000
+// maxPlainPut is how many plain tasks of one Put share a script call.
+const maxPlainPut = 1000
 
 // A Spec is a task to schedule: At or After, not both. Neither means now.
 type Spec struct {
@@ -34,16 +34,28 @@ func (q *Queue) Put(ctx context.Context, specs ...Spec) error {
 		}
 	}
 	for len(specs) > 0 {
-		n, bytes := 1, specs[0].size()
-		for ; n < min(len(specs), maxPut) && bytes+specs[n].size() <= batch.MaxBytes; n++ {
-			bytes += specs[n].size()
-		}
+		n := fitInOneCall(specs)
 		if _, err := q.edit(ctx, "put", slices.Clone(specs[:n])); err != nil {
 			return err
 		}
 		specs = specs[n:]
 	}
 	return nil
+}
+
+// fitInOneCall returns how many of the first specs share a script call.
+func fitInOneCall(specs []Spec) int {
+	most, bytes := maxPlainPut, 0
+	for i, s := range specs {
+		if !s.isPlain() {
+			most = batch.MaxItems
+		}
+		bytes += s.size()
+		if i > 0 && (i >= most || bytes > batch.MaxBytes) {
+			return i
+		}
+	}
+	return len(specs)
 }
 
 // Add creates a task, unless one with its id is waiting, running or done.
