@@ -193,3 +193,23 @@ func TestAnyNameWorksAndStaysText(t *testing.T) {
 		}
 	})
 }
+
+func TestAQueuesPageShowsLanesDoneTasksAndStuckHandlers(t *testing.T) {
+	each(t, func(t *testing.T, store *timer.Store, b *browser) {
+		q := newQueue(t, store, "mail")
+		require.NoError(t, q.Put(t.Context(), tasks.Spec[[]byte]{ID: "sent", Lane: "<acme>"}))
+		ctx, stop := context.WithCancel(t.Context())
+		require.NoError(t, q.Work(ctx, func(context.Context, tasks.Task[[]byte]) error {
+			stop()
+			return nil
+		}, tasks.KeepDone(time.Hour)))
+		b.open("?view=queues").follow("mail").follow("Done").follow("sent").shows("Done", "Lane <acme>")
+
+		require.NoError(t, q.After(t.Context(), "hangs", 0, nil))
+		stored := queue.Open((*inside.Store)(store), queue.Ref{Space: queue.Tasks, Name: "mail"})
+		step := &queue.Step{Want: 1, Lease: time.Hour}
+		require.NoError(t, stored.NewStepper(queue.Rules{}, nil).Do(t.Context(), step))
+		require.NoError(t, stored.MarkStuck(t.Context(), "hangs", step.Claims[0].Token))
+		b.open("?view=queues").shows("Stuck", "1 handler stuck").follow("mail").shows("1 handler stuck")
+	})
+}

@@ -10,7 +10,7 @@ import (
 	"github.com/timer/timer/internal/script"
 )
 
-// These last errors are also marks; see rules.lua.
+// These last errors are also marks; see fates.lua.
 const (
 	reasonLapsed   = "the lease lapsed: the worker died, stalled or lost Redis"
 	reasonReserved = "the lease lapsed, and it waits to make its last attempt alone"

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"log/slog"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 	"testing"
@@ -189,6 +190,24 @@ func TestOnlyAClaimHasTheSecretInAServerPayload(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "public", task.Payload)
 		assert.Equal(t, "public\x00secret", take(t, q, 1)[0].Payload)
+	})
+}
+
+func TestPagesMergeTasksWithAndWithoutLanes(t *testing.T) {
+	each(t, func(t *testing.T, _ *redistest.Redis, q *Queue) {
+		rng, want := rand.New(rand.NewPCG(1, 1)), []string(nil)
+		for i := range 30 {
+			want = append(want, strconv.Itoa(i))
+			require.NoError(t, q.Put(t.Context(), Spec{ID: want[i], At: time.Unix(int64(i), 0), Lane: []string{"", "", "a", "b"}[rng.IntN(4)]}))
+		}
+		for offset := range 33 {
+			got := []string{}
+			for task, err := range q.Page(t.Context(), Waiting, offset, 4, 0) {
+				require.NoError(t, err)
+				got = append(got, task.ID)
+			}
+			assert.Equal(t, want[min(offset, 30):min(offset+4, 30)], got)
+		}
 	})
 }
 

@@ -35,7 +35,7 @@ func joinScripts(shortcuts bool) *scripts {
 	control := layout + shared + lua("tasks", "stuck", "control")
 	return &scripts{
 		edit:    script.Confirmed(layout, lua("put"), shared, lua("tasks", "edit")),
-		step:    script.Once(layout, shared, lua("tasks", "rules", "finish", "upkeep", "claim", "step")),
+		step:    script.Once(layout, lua("rules", "drain"), shared, lua("tasks", "fates", "finish", "upkeep", "claim", "step")),
 		renew:   script.Repeatable(layout, lua("renew")),
 		fetch:   script.Repeatable(layout, lua("reads", "fetch")),
 		survey:  script.Repeatable(layout, shared, lua("stuck", "survey")),

@@ -1,7 +1,5 @@
 -- Claims tasks: picks those that may start, admits each, and grants the leases.
 
-local CLAIM_BYTES = 4194304 -- of payloads in one reply
-
 -- pickPlain is lanes.pick for a queue in format 1. The due times stay as Redis gave them.
 local function pickPlain(wanted)
   local found = read('ZRANGEBYSCORE', WAITING, '-inf', int(now), 'WITHSCORES', 'LIMIT', '0', int(wanted))
@@ -20,10 +18,8 @@ local function admitNew(text, due, token)
   elseif text then
     local stored, rest = match(text, '^w 0 0 (%d+)( 0,l=[^, ]* )$')
     return stored and #stored <= 18 and format('r %d 1 ', token) .. stored .. rest
-  elseif type(due) == 'number' or string.find(due, 'e', 1, true) then
-    return format('r %d 1 %d 0 ', token, score(due))
   end
-  return format('r %d 1 %s 0 ', token, due)
+  return firstRecord(token, due)
 end
 
 -- admit judges a task that was picked, and returns its record as a running task. If
@@ -61,27 +57,6 @@ local function admit(id, text, due, payload, token, lane)
   return encode(r)
 end
 
--- grant writes the first n arguments of each list: ids with records, and the ends of
--- leases with ids.
---
--- Redis keeps a small hash or set as a list that every command searches, which
--- slows a busy queue by a fifth. One long member, too long to be an id, makes it
--- a hash table for as long as the key lasts.
-local function grant(records, leases, n)
-  local long = n >= 24 and string.rep('--------------------------------', 17)
-  if long then
-    records[n + 1], records[n + 2] = long, ''
-    leases[n + 1], leases[n + 2] = '0', long
-    n = n + 2
-  end
-  call('HSET', RECORDS, unpack(records, 1, n))
-  call('ZADD', RUNNING, unpack(leases, 1, n))
-  if long then
-    call('HDEL', RECORDS, long)
-    call('ZREM', RUNNING, long)
-  end
-end
-
 -- claim returns how many tasks it claimed, and when the first of their leases ends.
 local function claim(wanted)
   local ids, dues, from = (lanes and lanes.pick or pickPlain)(wanted)
@@ -98,7 +73,7 @@ local function claim(wanted)
   for i = 1, count do
     local id, payload, lane, token = ids[i], payloads[i], from and from[i], base + claimed + 1
     if lane then
-      lanes.take(lane, id)
+      lanes.take(lane, id, i)
     end
     local text = SHORTCUTS and payload and admitNew(stored[i], dues[i], token) or
       admit(id, stored[i], score(dues[i]), payload, token, lane)

@@ -9,8 +9,8 @@ local function finishSuccesses(ids, records, places)
       return false
     end
   end
-  for id, lane in pairs(places) do
-    lanes.release(lane, id)
+  if lanes then
+    lanes.releaseAll(places)
   end
   removals[PAYLOADS], removals[RECORDS], removals[RUNNING] = ids, ids, ids
   return true

@@ -42,6 +42,7 @@ local function readLane(name, text)
     name = name, text = text, fields = fields or '', limit = laneLimit, snoozedUntil = 0, paused = false,
     running = tonumber(running or 0), first = first and first ~= '' and tonumber(first) or NEVER,
     listing = tonumber(listing or IS_READY), tally = false, oldest = NEVER, isChanged = false,
+    turn = false, allowed = 0, members = false, picked = 0, -- see turns.lua
   }
   if lane.fields ~= '' then
     local own, snooze = field(fields, 'l'), nil
@@ -95,7 +96,7 @@ end
 -- In a lane, due times before 1970 count as that year's start. Adding 0.0 rounds a
 -- distant one as its score is rounded.
 local function orderMember(name, due, id)
-  return name .. format(' %018d', max(due, 0) + 0.0) .. id
+  return name .. format(' %018d', due > 0 and due + 0.0 or 0) .. id
 end
 
 -- splitMember returns the due time and the id in a member of a lane's order.
@@ -121,6 +122,24 @@ function api.schedule(name, id, due)
   add(ORDER, '0', orderMember(name, due, id))
 end
 
+-- scheduleAll is the shortcut of schedule for many tasks, before any lane is loaded. A
+-- lane does not change for a task behind its first, and so is not even decoded.
+function api.scheduleAll(names, ids, dues)
+  local texts, laned, order = valuesOf(LANES, names), {}, {}
+  for i, name in ipairs(names) do
+    local id, due = ids[i], dues[i]
+    local first = texts[i] and match(texts[i], '^%d+ (%d+) ')
+    if not first or due < tonumber(first) then
+      loaded[name] = loaded[name] or readLane(name, texts[i])
+      local lane = change(name)
+      lane.first = min(lane.first, max(due, 0))
+    end
+    laned[2 * i - 1], laned[2 * i] = int(due), id
+    order[2 * i - 1], order[2 * i] = '0', orderMember(name, due, id)
+  end
+  additions[LANED], additions[ORDER] = laned, order
+end
+
 function api.unschedule(name, id)
   local due = read('ZSCORE', LANED, id)
   if due then
@@ -133,7 +152,6 @@ end
 -- placesOf returns the lanes in which the running tasks count, by id.
 function api.placesOf(ids)
   local names, places = valuesOf(PLACES, ids), {}
-  api.load(names)
   for i, id in ipairs(ids) do
     places[id] = names[i] or nil
   end
@@ -147,6 +165,31 @@ function api.release(name, id)
   local lane = change(name)
   lane.running = max(lane.running - 1, 0)
   remove(PLACES, id)
+end
+
+-- releaseAll is the shortcut of release for all the places. A lane that has tasks and
+-- is listed waits for no place, so only its count changes, and it is not decoded.
+function api.releaseAll(places)
+  local ids, names, freed = {}, {}, {}
+  for id, name in pairs(places) do
+    ids[#ids + 1] = id
+    if not freed[name] then
+      names[#names + 1] = name
+    end
+    freed[name] = (freed[name] or 0) + 1
+  end
+  for i, text in ipairs(valuesOf(LANES, names)) do
+    local name = names[i]
+    local running, rest = match(text or '', '^(%d+)( %d+ [1-9].*)$')
+    if running and not loaded[name] then
+      add(LANES, name, int(max(tonumber(running) - freed[name], 0)) .. rest)
+    else
+      loaded[name] = loaded[name] or readLane(name, text)
+      local lane = change(name)
+      lane.running = max(lane.running - freed[name], 0)
+    end
+  end
+  removals[PLACES] = #ids > 0 and ids or nil
 end
 
 -- snooze holds back a lane, or the gate whole or plain, unless it is held longer.
@@ -171,7 +214,7 @@ local function listingOf(lane)
     local _, opens = allowance(lane)
     local start = max(lane.first, opens)
     return start <= now and IS_READY or start < NEVER and start or UNLISTED
-  elseif lane.running > 0 or withField(lane.fields, 's', nil) ~= '' then
+  elseif lane.running > 0 or lane.fields ~= '' and withField(lane.fields, 's', nil) ~= '' then
     return UNLISTED
   end
   local forgotten = max(lane.snoozedUntil, fallsTo(lane.tally, 0))
@@ -194,7 +237,7 @@ local function relist(lane, listing)
   elseif lane.listing > IS_READY and listing <= IS_READY then
     remove(RESTING, lane.name)
   end
-  lane.listing, lane.turn = listing, nil
+  lane.listing, lane.turn = listing, false
 end
 
 -- saveLane returns when the lane can start a task, if that is news.
@@ -214,8 +257,12 @@ local function saveLane(lane)
   end
   lane.oldest = oldest
 
-  local text = listing and format('%d %s %d ', lane.running, lane.first < NEVER and int(lane.first) or '', listing) ..
-    spellTally(lane.tally) .. lane.fields or false
+  local text = false
+  if listing and lane.first < NEVER then
+    text = format('%d %d %d ', lane.running, lane.first, listing) .. spellTally(lane.tally) .. lane.fields
+  elseif listing then
+    text = format('%d  %d ', lane.running, listing) .. spellTally(lane.tally) .. lane.fields
+  end
   if text and text ~= lane.text then
     add(LANES, lane.name, text)
   elseif lane.text and not text then

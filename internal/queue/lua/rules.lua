@@ -21,44 +21,38 @@ local ENDED, FIRST_ID = tonumber(ARGV[ARG + 7]), ARG + 8
 local FIRST_ENDING = FIRST_ID + ENDED
 local FIRST_LEASE = FIRST_ENDING + ENDED
 
--- These reasons are also marks, which format 1 has no other place for. A task is
--- reserved when it is claimed for an attempt that does not count until it begins.
-local LAPSED = 'the lease lapsed: the worker died, stalled or lost Redis'
-local RESERVED = 'the lease lapsed, and it waits to make its last attempt alone'
+local CLAIM_BYTES = 4194304 -- of payloads in one reply
 
 -- Tokens follow the clock, so they still rise after the meta hash is lost.
 -- No server claims a task a microsecond, so they cannot run away from it.
-local base = max(now, lastToken + 1)
-local extra, extras = {}, 0
+local base = math.max(now, lastToken + 1)
 
-local function tell(id, text, payload)
-  extra[extras + 1], extra[extras + 2], extra[extras + 3] = id, text, payload
-  extras = extras + 3
+-- firstRecord returns the record of a plain task's first attempt. Its due time is a
+-- score, whose text will mostly do as it is.
+local function firstRecord(token, due)
+  if type(due) == 'number' or string.find(due, 'e', 1, true) then
+    return format('r %d 1 %d 0 ', token, score(due))
+  end
+  return format('r %d 1 %s 0 ', token, due)
 end
 
-local function bury(id, r, reason)
-  r.phase, r.reason = 'd', reason
-  add(DEAD, int(now), id)
-  store(id, r)
-end
-
--- condemn buries a task that no worker holds, and tells the caller.
-local function condemn(id, r, reason)
-  r.token = base
-  add(META, 'token', int(base))
-  bury(id, r, reason)
-  tell(id, encode(r), '')
-end
-
--- supersede ends a run whose task was cancelled or replaced meanwhile. A new version
--- that was kept waiting by that run keeps its token, which spares it MaxLateness.
-local function supersede(id, r, heldUntil)
-  if r.phase == 'c' then
-    remove(RECORDS, id)
-  elseif maxLateness > 0 and r.due < heldUntil and now - heldUntil <= maxLateness then
-    r.attempt = 0
-    requeue(id, r, r.due)
-  else
-    restart(id, r, r.due)
+-- grant writes the first n arguments of each list: ids with records, and the ends of
+-- leases with ids.
+--
+-- Redis keeps a small hash or set as a list that every command searches, which
+-- slows a busy queue by a fifth. One long member, too long to be an id, makes it
+-- a hash table for as long as the key lasts.
+local function grant(records, leases, n)
+  local long = n >= 24 and string.rep('--------------------------------', 17)
+  if long then
+    records[n + 1], records[n + 2] = long, ''
+    leases[n + 1], leases[n + 2] = '0', long
+    n = n + 2
+  end
+  call('HSET', RECORDS, unpack(records, 1, n))
+  call('ZADD', RUNNING, unpack(leases, 1, n))
+  if long then
+    call('HDEL', RECORDS, long)
+    call('ZREM', RUNNING, long)
   end
 end

@@ -11,22 +11,25 @@ local function wakeRested()
   flush()
 end
 
--- look reads a lane's first tasks.
+-- look reads a lane's first tasks. The members of
+-- plain are ids and scores.
 local function look(lane, count)
-  local ids, dues = {}, {}
   if lane == plain then
-    local found = read('ZRANGE', WAITING, '0', int(count - 1), 'WITHSCORES')
-    for i = 1, #found / 2 do
-      ids[i], dues[i] = found[2 * i - 1], score(found[2 * i])
-    end
+    lane.members = read('ZRANGE', WAITING, '0', int(count - 1), 'WITHSCORES')
   else
     lane.members = members(lane.name, count)
-    for i, member in ipairs(lane.members) do
-      dues[i], ids[i] = splitMember(lane.name, member)
-    end
-    lane.first = dues[1] or NEVER
   end
-  lane.ids, lane.dues, lane.hasMore = ids, dues, #ids == count
+end
+
+-- taskAt returns the due time and the id of the nth task that look has read.
+local function taskAt(lane, nth)
+  if lane == plain then
+    local due = lane.members[2 * nth]
+    return due and score(due) or NEVER, lane.members[2 * nth - 1]
+  elseif lane.members[nth] then
+    return splitMember(lane.name, lane.members[nth])
+  end
+  return NEVER, nil
 end
 
 -- front returns the lanes whose turn is next, and whether those are all.
@@ -57,6 +60,8 @@ local function wholeAllowance()
   return allowance(whole)
 end
 
+local ranks = {} -- of each picked task, in its lane
+
 -- pick returns the ids of up to so many tasks that may start, in the order in which
 -- they should, with their due times and their lanes.
 function api.pick(wanted)
@@ -70,7 +75,7 @@ function api.pick(wanted)
   local share = math.ceil(wanted / max(#ring, 1))
   for _, lane in ipairs(ring) do
     lane.allowed = lane.paused and 0 or allowance(lane)
-    lane.picked, lane.taken = 0, 0
+    lane.picked = 0
   end
   repeat
     local served = {}
@@ -78,14 +83,17 @@ function api.pick(wanted)
       local nth = lane.picked + 1
       if #ids < wanted and nth <= lane.allowed then
         -- One more than is picked is read, which will be the lane's first.
-        if nth == 1 or lane.hasMore and nth >= #lane.ids then
+        if nth == 1 or #lane.members == (lane == plain and 2 * nth or nth) then
           look(lane, min(2 * lane.picked + share, lane.allowed) + 1)
         end
-        if (lane.dues[nth] or NEVER) <= now then
+        local due, id = taskAt(lane, nth)
+        if due <= now then
           local n = #ids + 1
-          ids[n], dues[n], from[n] = lane.ids[nth], lane.dues[nth], lane
+          ids[n], dues[n], from[n], ranks[n] = id, due, lane, nth
           lane.picked = nth
           served[#served + 1] = lane
+        elseif nth == 1 then
+          lane.first = due -- whatever it said
         end
       end
     end
@@ -94,9 +102,8 @@ function api.pick(wanted)
   return ids, dues, from
 end
 
--- take removes the next picked task from its lane, which has had its turn.
-function api.take(lane, id)
-  lane.taken = lane.taken + 1
+-- take removes the nth picked task from its lane, which has had its turn.
+function api.take(lane, id, nth)
   lastTurn = lastTurn + 1
   lane.turn = lastTurn
   if lane == plain then
@@ -104,8 +111,8 @@ function api.take(lane, id)
     return
   end
   remove(LANED, id)
-  remove(ORDER, lane.members[lane.taken])
-  lane.first = not lane.putBack and (lane.dues[lane.taken + 1] or NEVER)
+  remove(ORDER, lane.members[ranks[nth]])
+  lane.first = not lane.putBack and taskAt(lane, ranks[nth] + 1)
 end
 
 -- putBack makes a task that was taken wait again, in the same lane.

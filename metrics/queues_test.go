@@ -1,0 +1,48 @@
+package metrics_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/metrics"
+)
+
+func TestQueuesAreCountedByHealth(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		c := metrics.New()
+		s := watched(t, c, r.Client())
+		require.NoError(t, queueOn(t, s, "sound").After(t.Context(), "id", time.Hour, 0))
+		require.NoError(t, queueOn(t, s, "behind").After(t.Context(), "id", -time.Hour, 0))
+		require.NoError(t, queueOn(t, s, "held").Pause(t.Context()))
+		assert.Subset(t, scrape(t, c), map[string]float64{
+			"timer_queues ok": 1, "timer_queues late": 1, "timer_queues paused": 1, "timer_queues failing": 0,
+		})
+	})
+}
+
+func TestASlowScrapeGivesTheQueuesThatItHasRead(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		if r.Real {
+			t.Skip("what fits in two seconds depends on the machine")
+		}
+		c := metrics.New()
+		client, faults := r.Faulty()
+		s := watched(t, c, client)
+		const queues = 100
+		for i := range queues {
+			require.NoError(t, queueOn(t, s, fmt.Sprintf("q%02d", i)).After(t.Context(), "id", time.Hour, 0))
+		}
+		scrape(t, c) // which opens the connections
+		faults.Delay(400 * time.Millisecond)
+		got := scrape(t, c)
+		assert.Subset(t, got, map[string]float64{"timer_store_up queues": 0, "timer_queue_depth q00 tasks waiting": 1})
+		assert.Less(t, got["timer_queues ok"], float64(queues))
+	})
+}
