@@ -57,26 +57,16 @@ func (v queueView) Owner() string {
 	return "Go tasks"
 }
 
+// Badge says of a queue that is failing why it is.
 func (v queueView) Badge() badge {
-	b, _ := v.condition()
-	return b
-}
-
-// condition returns the queue's badge, and a rank that is lowest for the worst.
-func (v queueView) condition() (b badge, rank int) {
-	switch health := v.Health(); {
-	case health == timer.HealthUnreadable:
-		return badge{"Unreadable", bad}, 0
-	case health == timer.HealthFailing && v.Stuck > 0:
-		return badge{"Stuck", bad}, 1
-	case health == timer.HealthFailing:
-		return badge{"Dead tasks", bad}, 1
-	case health == timer.HealthLate:
-		return badge{"Late", warn}, 2
-	case health == timer.HealthPaused:
-		return badge{"Paused", idle}, 3
+	b := healthBadge(v.Health())
+	switch {
+	case v.Health() != timer.HealthFailing:
+		return b
+	case v.Stuck > 0:
+		return badge{"Stuck", bad}
 	}
-	return badge{"OK", good}, 4
+	return badge{"Dead tasks", bad}
 }
 
 type queuesPage struct {
@@ -114,9 +104,7 @@ func (d *dashboard) queuesPage(ctx context.Context, f frame) (page, error) {
 		queues = append(queues, newQueueView(q))
 	}
 	slices.SortStableFunc(queues, func(a, b queueView) int {
-		_, first := a.condition()
-		_, second := b.condition()
-		return cmp.Compare(first, second)
+		return cmp.Compare(display.HealthRank(a.Health()), display.HealthRank(b.Health()))
 	})
 	queues, p.Tiles = narrow(f.At, queues, queueParts())
 	p.Pager = paginate(f.At, len(queues))

@@ -65,7 +65,10 @@ func ExampleQueue_SetLaneLimit() {
 	calls, _ := tasks.New[string](server.Store(), "partner-calls")
 
 	_ = calls.SetLaneLimit(ctx, "trial", tasks.Limit{Starts: 10, Per: time.Hour})
-	for lane := range calls.Lanes(ctx) {
+	for lane, err := range calls.Lanes(ctx) {
+		if err != nil {
+			log.Fatal(err)
+		}
 		fmt.Printf("%s: %+v\n", lane.Name, lane.Limit)
 	}
 	// Output: trial: {Running:0 Starts:10 Per:1h0m0s}
@@ -86,7 +89,10 @@ func ExampleSnoozeLane() {
 
 	task, _ := calls.Get(context.Background(), "sync-17")
 	fmt.Println(task.State, "with", task.Attempt, "attempts spent")
-	for lane := range calls.Lanes(context.Background()) {
+	for lane, err := range calls.Lanes(context.Background()) {
+		if err != nil {
+			log.Fatal(err)
+		}
 		fmt.Println(lane.Name, "starts nothing for", time.Until(lane.SnoozedUntil).Round(time.Hour))
 	}
 	// Output:
@@ -102,7 +108,10 @@ func ExampleQueue_PauseLane() {
 	_ = exports.Put(ctx, tasks.Spec[string]{ID: "1", Lane: "acme"}, tasks.Spec[string]{ID: "2", Lane: "acme"})
 
 	_ = exports.PauseLane(ctx, "acme") // while their account is in question
-	for lane := range exports.Lanes(ctx) {
+	for lane, err := range exports.Lanes(ctx) {
+		if err != nil {
+			log.Fatal(err)
+		}
 		fmt.Println(lane.Name, "is paused:", lane.Paused)
 	}
 	n, _ := exports.CancelLane(ctx, "acme")

@@ -58,21 +58,11 @@ func queueListing() listing[display.Queue, queueObject] {
 				remark = tinted(yellow, display.Count(q.Parked)+" held back for a missing handler or a busy host")
 			}
 			return []cell{
-				word(q.Name), word(string(q.Space)), queueHealthCell(q.Health()),
+				word(q.Name), word(string(q.Space)), healthCell(q.Health()),
 				number(q.Waiting), number(q.Due), number(q.Running), dead, ageCell(q.OldestDue), remark,
 			}
 		},
 	}
-}
-
-func queueHealthCell(h timer.Health) cell {
-	switch {
-	case h == timer.HealthLate || h == timer.HealthPaused:
-		return tinted(yellow, string(h))
-	case h.NeedsAttention():
-		return tinted(red, string(h))
-	}
-	return word(string(h))
 }
 
 func ageCell(age time.Duration) cell {
