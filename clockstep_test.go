@@ -144,8 +144,10 @@ func TestTimersGoOnAfterAClockThatWasAYearFast(t *testing.T) {
 				s.clock.set(year)
 				s.awaitRunBeyond(year / 2)
 				s.clock.set(0)
-				s.awaitReport("the clock has been 87")
+				s.awaitReport("the clock has been")
+				// Catching up, a run may end under the right clock, and leave only its slot ahead.
 				if name != "CatchUpAll" {
+					s.awaitReport("the clock has been 87")
 					s.awaitRuns(len(s.seen()) + 3)
 				}
 				s.awaitHealth(timer.HealthOK)
