@@ -65,8 +65,10 @@ func (v queueView) Badge() badge {
 		return b
 	case v.Stuck > 0:
 		return badge{"Stuck", bad}
+	case v.Dead > 0:
+		return badge{"Dead tasks", bad}
 	}
-	return badge{"Dead tasks", bad}
+	return b
 }
 
 type queuesPage struct {

@@ -154,11 +154,11 @@ func (s *Server) await(ctx context.Context, q *worker.Poller, poll pollRequest) 
 	if poll.wait == 0 {
 		return q.Take(ctx, poll.limit, poll.lease)
 	}
-	ctx, cancel := context.WithTimeout(ctx, poll.wait)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.polls.accepting, cancel)()
-	claims, err := q.Next(ctx, poll.limit, poll.lease)
-	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+	claims, err := q.Next(ctx, poll.wait, poll.limit, poll.lease)
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		err = nil
 	}
 	return claims, err

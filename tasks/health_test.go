@@ -346,3 +346,35 @@ func TestQueuesGoAwayThoughNobodyListsThem(t *testing.T) {
 		f.until("it is gone", func() bool { return f.client.Exists(f.ctx, f.key("meta")).Val() == 0 })
 	})
 }
+
+func TestALongWaitToRunAloneIsReportedAndEndsWithCancel(t *testing.T) {
+	each(t, func(f *fixture) {
+		f.put("suspect", 0, "")
+		f.dieHolding()
+		f.put("long", 0, "")
+		w := f.replica(timer.LeaseTTL(time.Second)).work(block, tasks.MaxAttempts(2))
+		assert.Equal(f, "long", w.next().ID)
+		require.ErrorContains(f, w.report(), `task "suspect": attempt 2: it has waited 4s to run alone`)
+		f.until("it is failing", func() bool { return f.stats().Health() == timer.HealthFailing })
+
+		_, err := f.q.Cancel(f.ctx, "suspect")
+		require.NoError(f, err)
+		f.put("fresh", 0, "")
+		assert.Equal(f, "fresh", w.next().ID)
+		assert.Equal(f, timer.HealthRunning, f.stats().Health())
+	})
+}
+
+func TestAQueueThatIsInUseReturnsToTheIndex(t *testing.T) {
+	each(t, func(f *fixture) {
+		f.put("a", 0, "")
+		for _, use := range []func(*fixture){
+			func(f *fixture) { f.put("b", time.Hour, "") },
+			func(f *fixture) { f.work(nil) },
+		} {
+			require.NoError(f, f.client.Del(f.ctx, f.client.Keys(f.ctx, "*:index:queues").Val()...).Err())
+			use(f.replica())
+			f.until("it is listed", func() bool { return len(f.queues()) == 1 })
+		}
+	})
+}

@@ -416,6 +416,11 @@ func TestADamagedLaneHoldsUpNoOtherAndIsLeftAlone(t *testing.T) {
 		n, err := f.q.CancelLane(f.ctx, "sound")
 		require.NoError(f, err)
 		assert.LessOrEqual(f, n, 1)
+		require.NoError(f, f.client.HSet(f.ctx, f.key("lanes"), "empty", "garbage").Err())
+		require.NoError(f, f.q.Put(f.ctx, spec{ID: "d", Lane: "empty", After: -time.Hour}))
+		assert.GreaterOrEqual(f, f.stats().OldestDue, time.Hour)
+		assert.True(f, f.stats().Damaged)
+		assert.Equal(f, timer.HealthFailing, f.stats().Health())
 		assert.Equal(f, "garbage", f.client.HGet(f.ctx, f.key("lanes"), "damaged").Val())
 		assert.Equal(f, "w 0 0 1 0,l=sound,R=later ", f.client.HGet(f.ctx, f.key("records"), "b").Val())
 	})
@@ -461,5 +466,50 @@ func TestLanesOutliveTheLossOfTheMetaHash(t *testing.T) {
 		require.NoError(f, f.client.Del(f.ctx, f.key("meta")).Err())
 		assert.Equal(f, "lane", f.work(nil).next().Lane)
 		assert.Equal(f, "2", f.format())
+	})
+}
+
+func TestALaneThatIsOnlyToBeForgottenHidesNoPut(t *testing.T) {
+	each(t, func(f *fixture) {
+		require.NoError(f, f.q.SetLimits(f.ctx, tasks.Limit{}, tasks.Limit{Starts: 100, Per: 4 * tick}))
+		w := f.work(func(context.Context, task) error {
+			time.Sleep(tick)
+			return nil
+		})
+		for _, lane := range []string{"a", "b"} {
+			began := time.Now()
+			f.putIn(lane, lane)
+			assert.Less(f, w.next().at.Sub(began), 10*time.Second, "woken, not polled")
+			time.Sleep(time.Second + 6*tick)
+		}
+	})
+}
+
+func TestAPlaceThatIsTakenAgainAtOnceWakesNobody(t *testing.T) {
+	each(t, func(f *fixture) {
+		require.NoError(f, f.q.SetLimits(f.ctx, tasks.Limit{}, tasks.Limit{Running: 1}))
+		f.put("tomorrow", day, "")
+		f.putIn("lane", numbered("", 60)...)
+		var scripts atomic.Int64
+		for range 4 {
+			f.counted(&scripts).work(func(context.Context, task) error {
+				time.Sleep(time.Millisecond)
+				return nil
+			})
+		}
+		f.until("they have run", func() bool { return f.stats() == tasks.Stats{Waiting: 1} })
+		assert.Less(f, scripts.Load(), int64(90))
+	})
+}
+
+func TestACancelledRunWhoseEntryIsLostFreesItsPlace(t *testing.T) {
+	each(t, func(f *fixture) {
+		require.NoError(f, f.q.SetLimits(f.ctx, tasks.Limit{}, tasks.Limit{Running: 1}))
+		f.putIn("lane", "a", "b")
+		f.dieHolding()
+		_, err := f.q.Cancel(f.ctx, "a")
+		require.NoError(f, err)
+		require.NoError(f, f.client.Del(f.ctx, f.key("running")).Err())
+		assert.Equal(f, "b", f.replica(timer.LeaseTTL(time.Second)).work(nil).next().ID)
 	})
 }

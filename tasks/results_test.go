@@ -79,6 +79,10 @@ func TestMaxWaitCapsADebounce(t *testing.T) {
 		results <- nil
 		f.until("the put during the run is to run", func() bool { return f.get("a").State == tasks.Waiting })
 		assert.Equal(f, again.Add(25*time.Second), debounce(f.ahead(80*time.Second)))
+
+		_, err := f.q.Reset(f.ctx, "a", time.Hour)
+		require.NoError(f, err)
+		assert.True(f, debounce(f.ahead(10*time.Minute)).After(first.Add(10*time.Minute)), "and so has the reset")
 	})
 }
 

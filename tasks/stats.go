@@ -26,7 +26,8 @@ type Stats struct {
 	Done int
 
 	// Stuck counts the running tasks whose handler has not returned one LeaseTTL
-	// after its context ended. Lapsed counts those that no worker has taken back,
+	// after its context ended, or that have waited four to run alone; see
+	// [MaxAttempts]. Lapsed counts those that no worker has taken back,
 	// though their lease ran out over a minute ago or was set by a wrong clock.
 	Stuck, Lapsed int
 
@@ -35,12 +36,15 @@ type Stats struct {
 	OldestDue time.Duration
 
 	Paused bool
+
+	// Damaged says that workers have set aside a task whose record they cannot read.
+	Damaged bool
 }
 
 // Health judges the queue. It is the first that applies of:
 //
 //   - [timer.HealthPaused]
-//   - [timer.HealthFailing]: a task is dead, or a handler is stuck
+//   - [timer.HealthFailing]: a task is dead, stuck or damaged
 //   - [timer.HealthLate]: a task has been due for over a minute, or is lapsed
 //   - [timer.HealthRunning]
 //   - [timer.HealthOK]
@@ -48,7 +52,7 @@ func (s Stats) Health() timer.Health {
 	switch {
 	case s.Paused:
 		return timer.HealthPaused
-	case s.Dead > 0 || s.Stuck > 0:
+	case s.Dead > 0 || s.Stuck > 0 || s.Damaged:
 		return timer.HealthFailing
 	case s.OldestDue > slack || s.Lapsed > 0:
 		return timer.HealthLate

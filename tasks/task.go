@@ -22,7 +22,8 @@ type Spec[T any] struct {
 	Lane string
 
 	// MaxWait caps a debounce: this put makes the task due no later than MaxWait
-	// after the first put with a MaxWait since the task was last claimed. 0 is no cap.
+	// after the first put with a MaxWait since the task was last claimed or reset.
+	// 0 is no cap.
 	MaxWait time.Duration
 }
 

@@ -54,7 +54,11 @@ func (cmd *tasksRetry) retry(ctx context.Context, q *queue.Queue) (outcome, stri
 	}
 	o := queueOutcome(q, task.ID, "retry")
 	o.Was = was
-	return o, fmt.Sprintf("Task %q was %s, and is now due, with no attempts spent.", task.ID, was), err
+	sentence := fmt.Sprintf("Task %q was %s, and is now due, with no attempts spent.", task.ID, was)
+	if lane, _, _ := q.Lane(ctx, task.Lane); lane.Paused { // a task without a lane gets an error, and no pause
+		sentence += " Its lane is paused: it does not start until timerd tasks resume --lane."
+	}
+	return o, sentence, err
 }
 
 // findUnfinished is findTask for a command that cannot act on a task that is done.
@@ -141,6 +145,7 @@ type tasksPause struct {
 }
 
 func (cmd *tasksPause) Run(ctx context.Context, c *console, redis *redisFlags) error {
+	cmd.creates = true
 	const effect = " Runs that have begun go on, and new tasks wait."
 	return cmd.with(ctx, redis, cmd.Queue, func(_ connection, q *queue.Queue) error {
 		o := queueOutcome(q, "", "pause")

@@ -164,6 +164,7 @@ func (cmd *tasksLimit) Run(ctx context.Context, c *console, redis *redisFlags) e
 	case cmd.Clear && cmd.sets():
 		return usageErrorf("--clear removes the whole limit; to remove a part, set it to 0")
 	}
+	cmd.creates = cmd.sets()
 	return cmd.with(ctx, redis, cmd.Queue, func(_ connection, q *queue.Queue) error {
 		run := cmd.limitQueue
 		if cmd.Lane != nil {
@@ -241,5 +242,9 @@ func (cmd *tasksLimit) limitLane(ctx context.Context, c *console, q *queue.Queue
 	if cmd.JSON {
 		return printObject(c, laneListing(time.Time{}).object(listedLane{LaneStats: lane}))
 	}
-	return cmd.done(c, outcome{}, fmt.Sprintf("The limit of lane %q of queue %q: %s.", lane.Name, q.Name, limitInWords(lane.Limit)))
+	sentence := fmt.Sprintf("The limit of lane %q of queue %q: %s.", lane.Name, q.Name, limitInWords(lane.Limit))
+	if cmd.sets() && *cmd.edited(lane.Limit) != lane.Limit {
+		sentence += " A lane with no limit of its own has that of --per-lane; to lift that, give it a high one."
+	}
+	return cmd.done(c, outcome{}, sentence)
 }

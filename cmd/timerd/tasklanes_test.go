@@ -54,6 +54,7 @@ func TestLanesAreListedPausedAndCancelled(t *testing.T) {
 		assert.Contains(t, sh.ok("tasks", "pause", "mail", "--lane", "acme"), "2 tasks waiting")
 		assert.Regexp(t, `\nacme +2 +2 +0 +- +none +paused\n`, sh.ok("tasks", "lanes", "mail"))
 		assert.False(t, sh.stats(q).Paused)
+		assert.Contains(t, sh.ok("tasks", "retry", "mail", "a"), "Its lane is paused")
 		assert.Equal(t, "acme", jsonOf[object](sh, "tasks", "resume", "mail", "--lane", "acme")["lane"])
 		assert.NotContains(t, sh.ok("tasks", "lanes", "mail"), "paused")
 
@@ -80,6 +81,11 @@ func TestTasksLimitChangesOnlyThePartsThatAreGiven(t *testing.T) {
 		assert.Contains(t, limit("--starts", "0"), ": 5 at once. Of")
 		assert.Contains(t, limit("--lane", "new", "--starts", "1", "--per", "1h"), ": 2 at once, 1 start per 1h.")
 		assert.Contains(t, limit("--lane", "new", "--clear"), ": 2 at once.")
+
+		assert.Contains(t, limit("--lane", "new", "--running", "0"), "has that of --per-lane")
+		assert.Contains(t, sh.fails(exitNotFound, "tasks", "limit", "fresh", "--running", "1"), "add --space tasks")
+		sh.ok("tasks", "limit", "fresh", "--running", "1", "--space", "tasks")
+		assert.Contains(t, sh.ok("tasks", "limit", "fresh"), "1 at once")
 
 		for _, bad := range [][]string{
 			{"--starts", "5"}, {"--per", "1m"}, {"--running=-1"}, {"--starts", "5", "--per", "60"}, {"--clear", "--running", "1"}, {"--lane", "a", "--per-lane"},

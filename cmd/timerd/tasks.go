@@ -34,6 +34,8 @@ type tasksCommand struct {
 type queueFlags struct {
 	Space string `placeholder:"SPACE" help:"tasks for a Go program's queue, http for the server's; needed only if the name is in use in both."`
 	format
+
+	creates bool // with --space, the queue need not exist
 }
 
 func (f *queueFlags) space() (queue.Space, error) {
@@ -67,7 +69,14 @@ func (f *queueFlags) with(ctx context.Context, redis *redisFlags, typed text, fn
 				return fn(conn, queue.Open((*store.Store)(conn.store), queue.Ref{Space: space, Name: name}))
 			}
 		}
-		return conn.unknown("queue", typed, names, "timerd tasks list")
+		if f.creates && space != "" {
+			return fn(conn, queue.Open((*store.Store)(conn.store), queue.Ref{Space: space, Name: wanted[0]}))
+		}
+		err = conn.unknown("queue", typed, names, "timerd tasks list")
+		if f.creates {
+			err = fmt.Errorf("%w; for a queue that has no tasks yet, add --space tasks", err)
+		}
+		return err
 	})
 }
 

@@ -35,13 +35,14 @@ type queueObject struct {
 	Lapsed           int          `json:"lapsed"`
 	OldestDueSeconds float64      `json:"oldest_due_seconds"`
 	Paused           bool         `json:"paused"`
+	SnoozedUntil     *time.Time   `json:"snoozed_until,omitzero"`
 	Error            text         `json:"error,omitzero"`
 }
 
 func newQueueObject(q display.Queue) queueObject {
 	return queueObject{
 		text(q.Name), text(q.Space), q.Health(), q.Waiting, q.Due, q.Parked, q.Running, q.Dead, q.Done, q.Stuck, q.Lapsed,
-		q.OldestDue.Seconds(), q.Paused, text(q.Problem),
+		q.OldestDue.Seconds(), q.Paused, instant(q.SnoozedUntil), text(q.Problem),
 	}
 }
 

@@ -38,6 +38,9 @@ func (q Queue) Remark() string {
 	if q.Lapsed > 0 {
 		remarks = append(remarks, Plural(q.Lapsed, "lease")+" lapsed with no worker to take over")
 	}
+	if q.Damaged {
+		remarks = append(remarks, "a task cannot be read")
+	}
 	if !q.SnoozedUntil.IsZero() {
 		remarks = append(remarks, "snoozed for "+Duration(q.SnoozedUntil.Sub(q.Now)))
 	}

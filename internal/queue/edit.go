@@ -34,7 +34,7 @@ func (q *Queue) Put(ctx context.Context, specs ...Spec) error {
 		}
 	}
 	for len(specs) > 0 {
-		n := fitInOneCall(specs)
+		n := q.fitInOneCall(specs)
 		if _, err := q.edit(ctx, "put", slices.Clone(specs[:n])); err != nil {
 			return err
 		}
@@ -44,10 +44,10 @@ func (q *Queue) Put(ctx context.Context, specs ...Spec) error {
 }
 
 // fitInOneCall returns how many of the first specs share a script call.
-func fitInOneCall(specs []Spec) int {
+func (q *Queue) fitInOneCall(specs []Spec) int {
 	most, bytes := maxPlainPut, 0
 	for i, s := range specs {
-		if !s.isPlain() {
+		if !s.isPlain() || !q.isPlain.Load() {
 			most = batch.MaxItems
 		}
 		bytes += s.size()
@@ -201,6 +201,9 @@ func (q *Queue) editProtocol() batch.Protocol[*edit] {
 					return errReply
 				}
 				e.answers, e.unlisted = text[e.offset:][:len(e.specs)], unlisted
+			}
+			if !unlisted && (edits[0].verb == "put" || edits[0].verb == "add") {
+				q.stayListed()
 			}
 			return nil
 		},

@@ -217,6 +217,9 @@ func (st *Stepper) decode(r script.Reply, steps []*Step) error {
 	if len(owners) == 0 {
 		return nil
 	}
+	if len(r.Extra) > 0 {
+		st.queue.stayListed()
+	}
 	if clockStep != 0 {
 		report := slots.ClockReport(duration(clockStep), "leases and limits count from now; tasks keep their due times")
 		owners[0].Notices = append(owners[0].Notices, Notice{Err: report})

@@ -11,6 +11,9 @@ import (
 	"github.com/timer/timer/internal/run"
 )
 
+// leasesToWaitAlone is how long a task waits to run alone before it counts as stuck.
+const leasesToWaitAlone = 4
+
 // An attempt is one run of a task, from its claim to its recorded result.
 type attempt struct {
 	worker *worker
@@ -50,7 +53,7 @@ func (a *attempt) run(next **attempt) {
 	w, c := a.worker, a.claim
 	err := a.lease.Prove(w.claiming)
 	if c.Alone {
-		isAlone := err == nil && w.places.awaitAlone(w.claiming) == nil
+		isAlone := err == nil && a.awaitAlone()
 		defer w.places.endReservation(isAlone)
 		if isAlone {
 			err = a.begin()
@@ -82,6 +85,25 @@ func (a *attempt) run(next **attempt) {
 	a.ctx.Call(spec, func(ctx context.Context) error { return w.handle(ctx, c.Task) }, func(outcome run.Outcome, err error) {
 		*next = a.finish(outcome, err)
 	})
+}
+
+// awaitAlone reports whether the worker's other runs have ended, and not the claim or
+// the claiming first. The worker starts nothing meanwhile, so a long wait is reported.
+func (a *attempt) awaitAlone() bool {
+	w := a.worker
+	ctx, cancel := context.WithCancel(a.ctx)
+	defer cancel()
+	defer context.AfterFunc(w.claiming, cancel)()
+	patience := leasesToWaitAlone * w.backend.LeaseTTL
+	patient, stop := context.WithTimeout(ctx, patience)
+	defer stop()
+	if w.places.awaitAlone(patient) == nil {
+		return true
+	}
+	if ctx.Err() == nil {
+		w.reportStuck(run.From(a.ctx), fmt.Errorf("it has waited %v to run alone, and its worker starts nothing until its other runs have ended", patience))
+	}
+	return w.places.awaitAlone(ctx) == nil
 }
 
 // begin spends the attempt of a task that runs alone.

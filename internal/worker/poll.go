@@ -2,9 +2,11 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
+	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/queue"
 )
 
@@ -44,25 +46,33 @@ func (p *Poller) Take(ctx context.Context, limit int, lease time.Duration) ([]qu
 }
 
 // Next is like [Poller.Take], but waits until it has a task, ctx ends, or Redis
-// fails. Callers are served in turn, and many cost Redis no more than one.
-func (p *Poller) Next(ctx context.Context, limit int, lease time.Duration) ([]queue.Claim, error) {
+// fails. Once the wait is over it returns nothing, though it lets a look that has
+// begun end. Callers are served in turn, and many cost Redis no more than one.
+func (p *Poller) Next(ctx context.Context, wait time.Duration, limit int, lease time.Duration) ([]queue.Claim, error) {
 	if err := p.check(ctx, limit, lease); err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, wait+backend.ShutdownWait)
+	defer cancel()
+	waiting, stopWaiting := context.WithTimeout(ctx, wait)
+	defer stopWaiting()
+
 	// A busy queue is served without a subscription.
 	if !p.hasWaiters() {
 		if claims, err := p.Take(ctx, limit, lease); err != nil || len(claims) > 0 {
 			return claims, err
 		}
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	defer p.queue.Backend().Join(cancel)()
 	w := p.join()
 	defer p.leave()
 	for {
 		s := &queue.Step{Want: min(limit, queue.MaxClaims), Lease: lease}
-		if err := p.lookInTurn(ctx, w, s); err != nil {
+		err := p.lookInTurn(ctx, waiting, w, s)
+		if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) && waiting.Err() != nil {
+			return nil, nil
+		}
+		if err != nil {
 			return nil, p.queue.Wrap("", err)
 		}
 		if claims := p.claimsOf(ctx, s); len(claims) > 0 {
@@ -77,15 +87,15 @@ func (p *Poller) End(ctx context.Context, endings []queue.Ending) (held int, err
 }
 
 // lookInTurn keeps the turn until a look has brought claims or notices.
-func (p *Poller) lookInTurn(ctx context.Context, w *watch, s *queue.Step) error {
+func (p *Poller) lookInTurn(ctx, waiting context.Context, w *watch, s *queue.Step) error {
 	select {
 	case p.turn <- struct{}{}:
 		defer func() { <-p.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	case <-waiting.Done():
+		return waiting.Err()
 	}
 	for len(s.Claims) == 0 && len(s.Notices) == 0 {
-		if err := w.sleep(ctx); err != nil {
+		if err := w.sleep(waiting); err != nil {
 			return err
 		}
 		if err := w.look(ctx, p.steps, s); err != nil {

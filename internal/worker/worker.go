@@ -192,7 +192,7 @@ func (w *worker) checkLeases(token int64) {
 	}
 }
 
-// reportStuck tells Redis and the user of a handler that ignores the end of its context.
+// reportStuck tells Redis and the user of a run that does not get on.
 func (w *worker) reportStuck(info run.Info, err error) {
 	w.backend.Go(func() {
 		outagePauses.Retry(context.Background(), func() (done bool) {

@@ -41,7 +41,7 @@ func TestNextWakesForADueTimeAndForALapsedLease(t *testing.T) {
 		got := make(chan []queue.Claim)
 		for range 2 {
 			go func() {
-				claims, err := p.Next(ctx, 5, 2*tick)
+				claims, err := p.Next(ctx, time.Hour, 5, 2*tick)
 				assert.NoError(t, err)
 				got <- claims
 			}()
@@ -57,6 +57,20 @@ func TestNextWakesForADueTimeAndForALapsedLease(t *testing.T) {
 			assert.True(t, r.Real || time.Since(began) == due)
 		}
 		assert.False(t, p.hasWaiters())
+	})
+}
+
+func TestAWaitShorterThanTheRoundTripStillGetsADueTask(t *testing.T) {
+	each(t, func(t *testing.T, r *redistest.Redis, q *queue.Queue) {
+		require.NoError(t, q.Put(t.Context(), queue.Spec{ID: "a"}))
+		client, faults := r.Faulty()
+		faults.Delay(tick / 2)
+		p := NewPoller(open(t, client))
+		for _, want := range []int{1, 0} {
+			claims, err := p.Next(t.Context(), time.Millisecond, 1, time.Hour)
+			require.NoError(t, err)
+			assert.Len(t, claims, want)
+		}
 	})
 }
 
@@ -96,7 +110,7 @@ func TestIdleWaitersCostOneLookPerBackstop(t *testing.T) {
 		client.AddHook(&calls)
 		q := open(t, client)
 		p := NewPoller(q)
-		poll := func(ctx context.Context) { _, _ = p.Next(ctx, 1, time.Second) }
+		poll := func(ctx context.Context) { _, _ = p.Next(ctx, time.Hour, 1, time.Second) }
 		work := func(n int) func(context.Context) {
 			s := Defaults()
 			s.Concurrency = n

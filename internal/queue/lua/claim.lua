@@ -35,6 +35,7 @@ local function admit(id, text, due, payload, token, lane)
     else
       schedule(id, now + HOUR)
     end
+    add(META, 'damaged', id)
     tell(id, '!', '')
     return nil
   elseif not (inLane and text) then

@@ -151,13 +151,15 @@ function acts.unpark(most, _, group, all)
   return {parked, #ids, #ids}
 end
 
--- Marks a run as stuck.
+-- Marks a run as stuck. For one that is reserved, that ends when it begins.
 function acts.stuck(id, token)
   countStuck(function(gone)
     remove(STUCK, gone)
   end)
-  if version then
-    add(STUCK, id, token)
+  local text = read('HGET', RECORDS, id)
+  local r = text and decode(text) or {}
+  if r.token == tonumber(token) then
+    add(STUCK, id, format('%d %d', r.token, r.attempt))
   end
   return {}
 end

@@ -66,7 +66,7 @@ local function change(verb, id, r, was, when)
   if verb == 'cancel' then
     cancel(id, r or newRecord())
   elseif verb == 'reset' then
-    replace(id, r, readWhen(when), '0', fields)
+    replace(id, r, readWhen(when), '0', withField(fields, 'w', nil))
   elseif verb == 'revive' and was == 'd' or verb == 'retry' and was ~= 'r' then
     replace(id, r, now, r and r.early or '0', fields)
   elseif verb == 'expedite' and not (r and r.phase == 'r') then

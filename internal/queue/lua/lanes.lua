@@ -240,12 +240,26 @@ local function relist(lane, listing)
   lane.listing, lane.turn = listing, false
 end
 
--- saveLane returns when the lane can start a task, if that is news.
-local function saveLane(lane)
-  if not lane.first then
-    local member = members(lane.name, 1)[1]
-    lane.first = member and splitMember(lane.name, member) or NEVER
+local function lookUpFirst(name)
+  local member = members(name, 1)[1]
+  return member and splitMember(name, member) or NEVER
+end
+
+-- unlistDamaged keeps a lane out of the turns, but lets its tasks make the queue late.
+local function unlistDamaged(name)
+  local first = lookUpFirst(name)
+  remove(READY, name)
+  remove(RESTING, name)
+  remove(OLDEST, name)
+  if first < NEVER then
+    add(OLDEST, int(first), name)
   end
+end
+
+-- saveLane returns when the lane is to be looked at, if that is news. That goes also
+-- for one that is only to be forgotten then, since later times are compared with it.
+local function saveLane(lane)
+  lane.first = lane.first or lookUpFirst(lane.name)
   local before, listing = lane.listing, listingOf(lane)
   relist(lane, listing or UNLISTED)
 
@@ -270,7 +284,7 @@ local function saveLane(lane)
   end
   lane.text = text
 
-  if lane.first == NEVER or listing == UNLISTED or listing == before or before == IS_READY then
+  if not listing or listing == UNLISTED or listing == before or before == IS_READY then
     return NEVER
   end
   return max(listing, now)
@@ -287,8 +301,7 @@ function api.save()
   for _, lane in ipairs(changed) do
     lane.isChanged = false
     if lane.damaged then
-      remove(READY, lane.name)
-      remove(RESTING, lane.name)
+      unlistDamaged(lane.name)
     else
       start = min(start, saveLane(lane))
     end

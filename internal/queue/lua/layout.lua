@@ -8,7 +8,7 @@
 --       dead      sorted set: ids, by time of death
 --       parked    sorted set: the waiting tasks that are parked; see parkedMember
 --     A busy caller leaves out the rest while the queue has format 1:
---       stuck     hash: id to the token of a run that is stuck, or once was
+--       stuck     hash: id to the token and attempt of a run that is stuck, or once was
 --       done      sorted set: the finished tasks that are kept, by until when
 --       laned, order, lanes, ready, resting, oldest, places: see lanes.lua
 -- ARGV  the channel that workers listen on
@@ -21,6 +21,7 @@
 --       unparked  a token; no run up to it may park
 --       clock     when it was last written, to a second; a put need not set it
 --       unplaced  see mend
+--       damaged   the id of the last task that was set aside as unreadable
 --       and in format 2 what lanes.lua lists
 --
 -- Times are in microseconds.

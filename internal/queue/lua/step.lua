@@ -6,7 +6,7 @@ local function tellCrowd(wake)
 end
 
 -- look claims up to so many tasks. It returns how many, and when to look again.
-local function look(wanted, firstLapse)
+local function look(wanted, firstLapse, knownStart)
   local wake = NEVER
   if mendCursor ~= '' then
     mendCursor = mend(mendCursor)
@@ -26,7 +26,7 @@ local function look(wanted, firstLapse)
     local likelyMore = claimed == wanted and crowdLabel == '' -- which saves a command
     nextStart = lanes and lanes.nextStart() or likelyMore and now or lowest(WAITING)
   end
-  soonerStart = soonerStart and nextStart < NEVER -- or else this call has taken it
+  soonerStart = soonerStart and nextStart < knownStart -- or else this call has taken it
 
   if keepDead > 0 then
     wake = min(wake, sweep(DEAD, 'd', keepDead))
@@ -45,10 +45,11 @@ local function apply()
   end
   local clockStep = wanted > 0 and clock > now + MINUTE and correctClock() or 0
   local firstLapse = lowest(RUNNING)
+  local knownStart = lanes and ENDED > 0 and wanted > 0 and lanes.nextStart() or NEVER -- to idle workers
   local answers = ENDED > 0 and finish() or ''
   local claimed, wake = 0, NEVER
   if wanted > 0 then
-    claimed, wake = look(wanted, firstLapse)
+    claimed, wake = look(wanted, firstLapse, knownStart > now and knownStart or NEVER)
   end
   if crowdLabel ~= '' and wake > now then
     tellCrowd(wake)

@@ -5,7 +5,7 @@ local function countStuck(gone)
   for i = 1, #marks, 2 do
     local text = read('HGET', RECORDS, marks[i])
     local r = text and decode(text) or {}
-    if (r.phase == 'r' or r.phase == 'n') and r.token == tonumber(marks[i + 1]) then
+    if (r.phase == 'r' or r.phase == 'n') and marks[i + 1] == format('%d %d', r.token, r.attempt) then
       count = count + 1
     elseif gone then
       gone(marks[i])

@@ -23,6 +23,8 @@ end
 function counts.stats()
   local running = read('ZCARD', RUNNING)
   local lapsed = clock > now + MINUTE and running or read('ZCOUNT', RUNNING, '-inf', int(now - MINUTE))
+  local setAside = call('HGET', META, 'damaged')
+  local itsRecord = setAside and read('HGET', RECORDS, setAside)
   local oldest = min(lowest(WAITING), lanes and lowest(OLDEST) or NEVER)
   return {
     dueBy('+inf'), dueBy(int(now)), running, read('ZCARD', DEAD),
@@ -30,6 +32,7 @@ function counts.stats()
     running > 0 and countStuck() or 0, lapsed, read('ZCARD', PARKED),
     max(now - oldest, 0), paused and 1 or 0, lanes and lanes.whole.snoozedUntil or 0,
     max(clock, lastToken) <= now - DAY and 1 or 0, now,
+    itsRecord and decode(itsRecord).phase == '!' and 1 or 0,
   }
 end
 
@@ -121,7 +124,8 @@ function lists.lanes(cursor, only)
       local limit = lane.limit
       found[#found + 1] = name
       found[#found + 1] = lane.damaged and '!' or format('%d %d %d %d %d %d %d %d %d',
-        lanes.count(name), lanes.count(name, now), lane.running, max(now - lane.oldest, 0), limit.running, limit.starts, limit.per,
+        lanes.count(name), lanes.count(name, now), lane.running, paused and 0 or max(now - lane.oldest, 0),
+        limit.running, limit.starts, limit.per,
         lane.paused and 1 or 0, lane.snoozedUntil > now and lane.snoozedUntil or 0)
     end
   end

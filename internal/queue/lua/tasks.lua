@@ -97,6 +97,9 @@ local function cancel(id, r)
     r.phase, r.fields = 'c', ''
     store(id, r)
     remove(PAYLOADS, id)
+    if not read('ZSCORE', RUNNING, id) then
+      add(RUNNING, int(now + MINUTE), id) -- without a payload, mend would not miss it
+    end
     publish(CHANNEL, 'cancel ' .. int(r.token))
   else
     unlist(id, r)

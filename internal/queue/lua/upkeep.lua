@@ -60,7 +60,8 @@ local function mend(cursor)
     for _, key in ipairs(lanes and {WAITING, RUNNING, DEAD, LANED, DONE} or {WAITING, RUNNING, DEAD}) do
       count = count - read('ZCARD', key)
     end
-    return int(max(count, 0))
+    local stranded = lanes and read('HLEN', PLACES) - read('ZCARD', RUNNING) or 0 -- a cancelled run has no payload
+    return int(max(count, stranded, 0))
   end
 
   local function restore(id, text)
