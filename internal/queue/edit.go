@@ -12,8 +12,9 @@ import (
 	"github.com/timer/timer/internal/script"
 )
 
-// maxPlainPut is how many plain tasks of one Put share a script call.
-const maxPlainPut = 1000
+// How many tasks of one Put share a script call: plain ones, and those that may each
+// change a lane or two.
+const maxPlainPut, maxLanePut = 1000, 128
 
 // A Spec is a task to schedule: At or After, not both. Neither means now.
 type Spec struct {
@@ -48,7 +49,7 @@ func (q *Queue) fitInOneCall(specs []Spec) int {
 	most, bytes := maxPlainPut, 0
 	for i, s := range specs {
 		if !s.isPlain() || !q.isPlain.Load() {
-			most = batch.MaxItems
+			most = maxLanePut
 		}
 		bytes += s.size()
 		if i > 0 && (i >= most || bytes > batch.MaxBytes) {

@@ -132,7 +132,7 @@ function lists.lanes(cursor, only)
   if lanes and only then
     describe(only, read('HGET', LANES, only))
   elseif lanes then
-    found[1] = scan('HSCAN', LANES, cursor, STEP, describe)
+    found[1] = scan('HSCAN', LANES, cursor, 100, describe)
   end
   return found
 end
