@@ -177,12 +177,14 @@ func TestAJobThatNoProcessHasIsLateAfterAWrongClock(t *testing.T) {
 
 func TestACalendarWaitsOutAStepOfUpToAnHourAsLate(t *testing.T) {
 	eachSite(t, func(t *testing.T, s site) {
-		for range 2 {
-			s.at(multiples(50*milli), succeed, s.node(), timer.SubInterval(20*milli))
-		}
+		start := func() *timer.Timer { return s.at(multiples(50*milli), succeed, s.node(), timer.SubInterval(20*milli)) }
 		s.clock.set(59 * time.Minute)
+		first := start()
 		s.awaitRunBeyond(58 * time.Minute)
+		s.quit(first) // so that no lease is held, which would have a report of its own
 		s.clock.set(0)
+		start()
+		start()
 		s.awaitReport("waits for it")
 		ran := len(s.seen())
 		time.Sleep(200 * milli)
@@ -194,6 +196,24 @@ func TestACalendarWaitsOutAStepOfUpToAnHourAsLate(t *testing.T) {
 		s.awaitRuns(ran + 2)
 		s.awaitHealth(timer.HealthOK)
 		assert.IsIncreasing(t, s.planned())
+	})
+}
+
+func TestAnUnfinishedRunWaitsOutAStepBackToo(t *testing.T) {
+	eachSite(t, func(t *testing.T, s site) {
+		schedule := listedSlots{s.began.Add(20 * time.Minute)}
+		first := s.at(schedule, untilCancelled, s.node(), timer.SubInterval(20*milli))
+		awaitNext(t, first)
+		s.clock.set(30 * time.Minute)
+		s.awaitRuns(1)
+		s.quit(first)
+		s.clock.set(0)
+		heir := s.at(schedule, succeed, s.node(), timer.SubInterval(20*milli))
+		assert.WithinDuration(t, schedule[0], awaitNext(t, heir), 0)
+		assert.Len(t, s.seen(), 1)
+		s.clock.set(30 * time.Minute)
+		awaitDone(t, heir)
+		assert.Equal(t, []int{1, 1}, s.attempts())
 	})
 }
 
@@ -375,10 +395,11 @@ func TestAWrongClockCutsNoLeaseThatWasGrantedUnderTheRightOne(t *testing.T) {
 		s.awaitRunBeyond(29 * time.Minute)
 		s.clock.set(0)
 		s.awaitReport("waits for it")
+		before := s.reportsOf("the lease counts from now")
 		require.NoError(t, s.job.RunNow(t.Context()))
 		pollUntil(t, "the extra run", func() bool { return statusOf(t, s.job).Running })
 		awaitNext(t, s.at(multiples(50*milli), succeed, s.node(timer.LeaseTTL(time.Second))))
 		assert.Greater(t, time.Until(leaseEnd(t, s.redis)), 9*time.Minute)
-		assert.Zero(t, s.reportsOf("the lease counts from now"))
+		assert.Equal(t, before, s.reportsOf("the lease counts from now"))
 	})
 }

@@ -84,8 +84,7 @@ func (t Turn) correctClock(r *record, p *Plan) *change {
 		r.annex.ClockReported, ch.report = t.written(r), slots.CalendarReport(ahead)
 	case p.Schedule != nil:
 		ch.report = slots.CalendarReport(ahead)
-		c := r.state.Claim
-		stillToCome := c != nil && !c.Extra && c.Slot.After(r.Now)
+		stillToCome := r.claimIsEarly()
 		r.rewind(p)
 		if stillToCome {
 			ch.lease, ch.entry = r.clearing(), r.noteCrash()

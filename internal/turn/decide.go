@@ -141,7 +141,7 @@ func (s *Slots) continueClaim(r *record, local Local, asked, laterSlot bool) *ch
 		return ch
 	}
 	switch {
-	case r.backingOff() && !asked && due.After(r.Now):
+	case r.claimIsEarly(), r.backingOff() && !asked && due.After(r.Now):
 		return nil
 	case local.NoPlace:
 		s.wantsPlace = true
@@ -150,6 +150,12 @@ func (s *Slots) continueClaim(r *record, local Local, asked, laterSlot bool) *ch
 		st.Asked = time.Time{} // this is the run that was asked for
 	}
 	return s.turn.begin(r, c.Slot, c.Extra, due)
+}
+
+// claimIsEarly reports whether the clock has stepped back to before the unfinished run's slot.
+func (r *record) claimIsEarly() bool {
+	c := r.state.Claim
+	return c != nil && !c.Extra && c.Slot.After(r.Now)
 }
 
 // holdsClaim reports whether a pause keeps this process from the unfinished run. The

@@ -210,6 +210,9 @@ func (s *Slots) rest(r *record, local Local) Step {
 			step.Next = at
 		}
 	}
+	if r.claimIsEarly() && !r.held() && !s.holdsClaim(r, local) {
+		step.Next = st.Claim.Slot
+	}
 	if !step.Next.IsZero() {
 		step.Wait = min(step.Wait, r.Until(step.Next))
 	}
