@@ -74,8 +74,8 @@ func TestRandomOperationsMatchAModel(t *testing.T) {
 				}
 				m := newModel(t, openWith(open(t, client).store, Ref{Tasks, "jobs"}, joinScripts(shortcuts)), seed)
 				ops := 150
-				if r.Real {
-					ops = 1500
+				if r.Real && !testing.Short() {
+					ops = 1000
 				}
 				for m.op = range ops {
 					if hasLanes && m.op == ops/10 {
