@@ -50,7 +50,7 @@ func (c *demoCommand) Run(ctx context.Context, con *console) error {
 			store, err := timer.NewStore(client, opts...)
 			return store, client, err
 		},
-		ready: func(ctx context.Context, store *timer.Store, _ redis.UniversalClient, addr string) error {
+		ready: func(ctx context.Context, store *timer.Store, addr string) error {
 			curl := "curl"
 			if c.Token != "" {
 				curl += ` -H "Authorization: Bearer $TIMERD_TOKEN"`

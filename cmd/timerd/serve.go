@@ -54,7 +54,7 @@ func (c *serveCommand) Run(ctx context.Context, con *console, conn *redisFlags) 
 		log:        log,
 		redisAddrs: conn.addrs(),
 		open:       conn.open,
-		ready: func(ctx context.Context, store *timer.Store, _ redis.UniversalClient, _ string) error {
+		ready: func(ctx context.Context, store *timer.Store, _ string) error {
 			greet(ctx, store, log)
 			return nil
 		},
@@ -89,7 +89,7 @@ type site struct {
 
 	// ready runs beside the server once that listens at addr. An error from it
 	// stops the server.
-	ready func(ctx context.Context, store *timer.Store, client redis.UniversalClient, addr string) error
+	ready func(ctx context.Context, store *timer.Store, addr string) error
 }
 
 // serve serves until ctx ends, and then drains.
@@ -140,7 +140,7 @@ func (f *serverFlags) serve(ctx context.Context, at site) error {
 	wg.Go(func() { fail(web.Serve(listener)) })
 	wg.Go(func() { fail(api.Run(running)) })
 	wg.Go(func() {
-		if err := at.ready(running, store, client, listener.Addr().String()); err != nil {
+		if err := at.ready(running, store, listener.Addr().String()); err != nil {
 			fail(err)
 		}
 	})
