@@ -41,6 +41,10 @@ type Server struct {
 	args  []string
 	front *luaFront // or nil
 
+	// reservation is the same port for UDP. It keeps the servers of other test processes
+	// off the port while this one is killed.
+	reservation net.PacketConn
+
 	mu      sync.Mutex
 	process *child.Process
 	clients []*redis.Client
@@ -73,7 +77,7 @@ func launch(dir string, args []string) (*Server, error) {
 	}
 	for tries := 1; ; tries++ {
 		s := &Server{dir: dir, port: strconv.Itoa(firstPort + rand.IntN(portCount)), args: args}
-		err := s.Restart()
+		err := s.reserveAndStart()
 		if err == nil {
 			return s, nil
 		}
@@ -81,6 +85,18 @@ func launch(dir string, args []string) (*Server, error) {
 			return nil, err
 		}
 	}
+}
+
+func (s *Server) reserveAndStart() (err error) {
+	s.reservation, err = net.ListenPacket("udp", net.JoinHostPort("127.0.0.1", s.port))
+	if err != nil {
+		return fmt.Errorf("%w: %w", errPortTaken, err)
+	}
+	err = s.Restart()
+	if err != nil {
+		_ = s.reservation.Close()
+	}
+	return err
 }
 
 // Start is Launch for a test, which closes the server when it ends. Without the program the test
@@ -224,6 +240,7 @@ func (s *Server) Close() {
 	s.clients = nil
 	s.mu.Unlock()
 	s.Kill()
+	_ = s.reservation.Close()
 	if s.front != nil {
 		s.front.close()
 	}
