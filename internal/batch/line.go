@@ -57,10 +57,19 @@ func (b *Batcher[C]) serve(l *line[C], f *flight[C]) {
 		if !goOn {
 			return
 		}
-		// Busy callers come straight back. Letting them makes flights full.
-		if len(f.calls) > 1 {
-			runtime.Gosched()
-		}
+		b.awaitCallers(l, len(f.calls))
+	}
+}
+
+// awaitCallers lets so many callers that were just answered call again, for as long as
+// they keep coming. Busy ones come straight back, and make the next flight full. It
+// takes the lock.
+func (b *Batcher[C]) awaitCallers(l *line[C], answered int) {
+	for before, waiting := -1, 0; answered > 1 && before < waiting && waiting < answered; {
+		runtime.Gosched()
+		b.mu.Lock()
+		before, waiting = waiting, len(l.waiting)
+		b.mu.Unlock()
 	}
 }
 

@@ -27,7 +27,7 @@ type Spec struct {
 }
 
 // Put creates or replaces tasks. If any is invalid it writes none; after any
-// other error, some may have been written.
+// other error, some may have been written. The caller must not change specs afterwards.
 func (q *Queue) Put(ctx context.Context, specs ...Spec) error {
 	for _, s := range specs {
 		if err := q.check(s); err != nil {
@@ -36,7 +36,7 @@ func (q *Queue) Put(ctx context.Context, specs ...Spec) error {
 	}
 	for len(specs) > 0 {
 		n := q.fitInOneCall(specs)
-		if _, err := q.edit(ctx, "put", slices.Clone(specs[:n])); err != nil {
+		if _, err := q.edit(ctx, "put", specs[:n]); err != nil {
 			return err
 		}
 		specs = specs[n:]

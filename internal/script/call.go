@@ -16,6 +16,15 @@ const (
 	sendInquiry = "inquire"
 )
 
+// An extra is what a once-only script does besides, for the sake of replicas.
+type extra string
+
+const (
+	extraNone  extra = ""
+	extraWrite extra = "write"
+	extraInfo  extra = "info"
+)
+
 // A Call is one call of a script, through all its sends.
 type Call struct {
 	// These do not change once the call is being sent.
@@ -83,7 +92,7 @@ type noResend struct{ *redis.Cmd }
 
 func (noResend) NoRetry() bool { return true }
 
-func (c *Call) command(ctx context.Context, askInfo bool) noResend {
+func (c *Call) command(ctx context.Context, extra extra) noResend {
 	args := make([]any, 0, 7+len(c.keys)+len(c.args))
 	if c.withSource {
 		args = append(args, "eval", c.script.source)
@@ -91,13 +100,9 @@ func (c *Call) command(ctx context.Context, askInfo bool) noResend {
 		args = append(args, "evalsha", c.script.hash)
 	}
 	if c.script.once {
-		var infoArg any = ""
-		if askInfo {
-			infoArg = "info"
-		}
 		args = append(args, 1+len(c.keys), c.sequence.key)
 		args = append(args, c.keys...)
-		args = append(args, c.sequence.number, c.how, infoArg)
+		args = append(args, c.sequence.number, c.how, string(extra))
 	} else {
 		args = append(args, len(c.keys))
 		args = append(args, c.keys...)

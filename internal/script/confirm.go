@@ -35,13 +35,14 @@ func (s *Sender) exchangeConfirmed(ctx context.Context, route backend.Route, cal
 	if wait.replicas > 0 {
 		// A caller's deadline must not cut the wait short, or the store would never
 		// learn that no replica keeps up. The caller leaves all the same.
-		s.exchangeAndWait(context.WithoutCancel(ctx), route, calls, wait)
+		s.exchangeAndWait(context.WithoutCancel(ctx), route, calls, wait, askInfo)
 		return
 	}
-	s.exchangePlain(ctx, route, calls, askInfo)
 	if !askInfo {
+		s.exchangePlain(ctx, route, calls, extraNone)
 		return
 	}
+	s.exchangePlain(ctx, route, calls, extraInfo)
 	if ran := succeeded(calls); len(ran) > 0 && s.replicas.noteInfo(route, ran[0].Reply.replication) {
 		failAll(ran, errUnconfirmed)
 	}
@@ -49,15 +50,16 @@ func (s *Sender) exchangeConfirmed(ctx context.Context, route backend.Route, cal
 
 // exchangeAndWait sends calls, and then WAIT. That counts only the
 // writes of its own connection.
-func (s *Sender) exchangeAndWait(ctx context.Context, route backend.Route, calls []*Call, plan waitPlan) {
-	for _, c := range calls {
-		c.expectCopy() // so that it writes
+func (s *Sender) exchangeAndWait(ctx context.Context, route backend.Route, calls []*Call, plan waitPlan, askInfo bool) {
+	extra := extraWrite
+	if askInfo {
+		extra = extraInfo
 	}
 	wait := redis.NewCmd(ctx, "wait", plan.replicas, plan.within.Milliseconds())
-	cmds := append(commands(ctx, calls, true), noResend{wait})
+	cmds := append(commands(ctx, calls, extra), noResend{wait})
 	began := time.Now()
 	if err := s.backend.ExecInOrder(ctx, route, cmds, confirmWithin); refused(err) {
-		s.exchangePlain(ctx, route, calls, true)
+		s.exchangePlain(ctx, route, calls, extra)
 		wait.SetErr(err)
 	} else if err != nil {
 		failAll(calls, err)
@@ -65,9 +67,14 @@ func (s *Sender) exchangeAndWait(ctx context.Context, route backend.Route, calls
 		keepReplies(cmds[:len(calls)])
 		s.receive(calls, cmds)
 	}
-	if ran := succeeded(calls); len(ran) > 0 {
-		failAll(ran, s.judgeWait(route, ran[0], wait, plan, time.Since(began)))
+	ran := succeeded(calls)
+	if len(ran) == 0 {
+		return
 	}
+	if askInfo {
+		s.replicas.noteInfo(route, ran[0].Reply.replication)
+	}
+	failAll(ran, s.judgeWait(route, ran[0], wait, plan, time.Since(began)))
 }
 
 // keepReplies undoes go-redis's giving the error of a pipeline's last command to those
@@ -107,7 +114,7 @@ func (s *Sender) judgeWait(route backend.Route, c *Call, wait *redis.Cmd, plan w
 	if s.backend.Replicas != nil {
 		return fmt.Errorf("%w: %s", errTooFewReplicas, why)
 	}
-	s.replicas.stopWaiting(route, c.Reply.replication, why, refused(err))
+	s.replicas.stopWaiting(route, c.Reply.replication != "", why, refused(err))
 	if err != nil && !refused(err) {
 		return errUnconfirmed // one more send shows that the master is still there
 	}

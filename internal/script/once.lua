@@ -4,10 +4,11 @@
 --          last call that wrote, or "<number>" of one that must never run
 -- ARGV[1]  the number of this call in the sequence
 -- ARGV[2]  first   nothing has been sent under this number
---          again   a copy may have run, or may still arrive; this one writes
---                  something in any case, for a WAIT to count
+--          again   a copy may have run, or may still arrive
 --          inquire tell what became of the call, and never run it
--- ARGV[3]  "info" to add the state of replication to the result, or empty
+-- ARGV[3]  write   write something in any case, for a WAIT to count
+--          info    the same, and add the state of replication to the result
+--          or empty
 -- Result   as in prelude.lua; only {now} if the call never ran, and now never will
 
 FIRST_KEY, FIRST_ARG = 2, 4
@@ -47,7 +48,7 @@ end
 -- called with the reply and whether it is a stored one, and returns the extra.
 local function once(apply, expand)
   local replication
-  if ARGV[3] ~= '' then
+  if ARGV[3] == 'info' then
     replication = pcall('INFO', 'replication')
     replication = failed(replication) and replication.err or replication
   end
@@ -72,6 +73,9 @@ local function once(apply, expand)
     return {now}
   end
   local reply = apply()
+  if ARGV[3] ~= '' then
+    writing()
+  end
   if room ~= nil then
     call('SET', RECORD, NUMBER .. ' ' .. reply, 'PX', RECORD_MS)
   end

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"math"
 	"strconv"
 	"strings"
 	"sync"
@@ -13,7 +14,7 @@ const (
 	// confirmWithin is how long a call waits for replicas.
 	confirmWithin = time.Second
 
-	// infoEvery is how often a call that does not wait asks about the replicas.
+	// infoEvery is how often a call asks about the replicas.
 	infoEvery = time.Second
 
 	// guessEvery is how often a store that may not ask, or may not wait, tries waiting
@@ -42,11 +43,12 @@ type replicas struct {
 }
 
 type master struct {
-	state    WaitState // empty until the first INFO
-	guessing bool      // that there is a replica
-	logged   WaitState
-	nextInfo time.Time
-	offset   int64 // of its replication stream, at the last INFO
+	state     WaitState // empty until the first INFO
+	guessing  bool      // that there is a replica
+	logged    WaitState
+	infoError string // why the last INFO said nothing, if so
+	nextInfo  time.Time
+	offset    int64 // of its replication stream, at the last INFO
 }
 
 // WaitStates returns the state of each master that has had a confirmed call.
@@ -76,7 +78,7 @@ func (r *replicas) master(route backend.Route) *master {
 	return m
 }
 
-// plan returns how a call waits for replicas, or else whether it asks about them.
+// plan returns how a call waits for replicas, and whether it asks about them.
 func (r *replicas) plan(route backend.Route) (wait waitPlan, askInfo bool) {
 	if n := r.backend.Replicas; n != nil {
 		return waitPlan{*n, confirmWithin}, false
@@ -86,11 +88,11 @@ func (r *replicas) plan(route backend.Route) (wait waitPlan, askInfo bool) {
 	m := r.master(route)
 	switch {
 	case m.state == Waiting && m.guessing:
-		return waitPlan{1, guessWithin}, false
+		wait = waitPlan{1, guessWithin}
 	case m.state == Waiting:
-		return waitPlan{1, confirmWithin}, false
+		wait = waitPlan{1, confirmWithin}
 	}
-	return waitPlan{}, time.Until(m.nextInfo) <= 0
+	return wait, time.Until(m.nextInfo) <= 0
 }
 
 // noteInfo takes the answer to INFO replication, and reports whether calls wait now.
@@ -99,8 +101,10 @@ func (r *replicas) noteInfo(route backend.Route, info string) (waiting bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	m := r.master(route)
+	m.infoError = ""
 	switch {
 	case !found.answered:
+		m.infoError = info
 		m.guessing = m.guessing || m.state == Stopped
 		m.state = Waiting
 	case found.replicas == 0:
@@ -122,18 +126,20 @@ func (r *replicas) noteConfirmed(route backend.Route) {
 	}
 }
 
-// stopWaiting takes the INFO that went with a wait that failed.
-func (r *replicas) stopWaiting(route backend.Route, info, why string, refused bool) {
-	found, pause := parseReplication(info), infoEvery
-	if !found.answered || refused {
-		pause = guessEvery
-	}
-	if !found.answered {
-		why += ", and INFO does not say whether there are any: " + info
-	}
+// stopWaiting notes a wait that failed, and whether INFO went with it.
+func (r *replicas) stopWaiting(route backend.Route, hadInfo bool, why string, refused bool) {
 	r.mu.Lock()
 	m := r.master(route)
-	m.offset, m.nextInfo = found.offset, time.Now().Add(pause)
+	if !hadInfo {
+		m.offset = math.MaxInt64 // the replica may have had all that was last seen
+	}
+	m.nextInfo = time.Now().Add(infoEvery)
+	if m.infoError != "" || refused {
+		m.nextInfo = time.Now().Add(guessEvery)
+	}
+	if m.infoError != "" {
+		why += ", and INFO does not say whether there are any: " + m.infoError
+	}
 	news := m.become(Stopped)
 	r.mu.Unlock()
 	if news {

@@ -57,7 +57,7 @@ func (s *Sender) SendDirect(c *Call) {
 			return
 		}
 	}
-	alone, cmd := []*Call{c}, c.command(context.Background(), false)
+	alone, cmd := []*Call{c}, c.command(context.Background(), extraNone)
 	s.backend.ExecDirect(cmd)
 	s.receive(alone, []redis.Cmder{cmd})
 	if needingSource(alone) == nil {
@@ -83,7 +83,7 @@ func (s *Sender) Try(ctx context.Context, calls []*Call) {
 		return
 	}
 	for len(calls) > 0 {
-		cmds := commands(ctx, calls, false)
+		cmds := commands(ctx, calls, extraNone)
 		s.backend.ExecAll(ctx, route, cmds)
 		s.receive(calls, cmds)
 		if slices.ContainsFunc(calls, func(c *Call) bool { return c.Err != nil }) {
@@ -123,12 +123,12 @@ func (s *Sender) exchange(ctx context.Context, route backend.Route, calls []*Cal
 	if calls[0].needsReplicas() {
 		s.exchangeConfirmed(ctx, route, calls)
 	} else {
-		s.exchangePlain(ctx, route, calls, false)
+		s.exchangePlain(ctx, route, calls, extraNone)
 	}
 }
 
-func (s *Sender) exchangePlain(ctx context.Context, route backend.Route, calls []*Call, askInfo bool) {
-	cmds := commands(ctx, calls, askInfo)
+func (s *Sender) exchangePlain(ctx context.Context, route backend.Route, calls []*Call, extra extra) {
+	cmds := commands(ctx, calls, extra)
 	if len(cmds) == 1 {
 		s.backend.Exec(ctx, route, cmds[0])
 	} else {
@@ -137,10 +137,10 @@ func (s *Sender) exchangePlain(ctx context.Context, route backend.Route, calls [
 	s.receive(calls, cmds)
 }
 
-func commands(ctx context.Context, calls []*Call, askInfo bool) []redis.Cmder {
+func commands(ctx context.Context, calls []*Call, extra extra) []redis.Cmder {
 	cmds := make([]redis.Cmder, len(calls), len(calls)+1)
 	for i, c := range calls {
-		cmds[i] = c.command(ctx, askInfo)
+		cmds[i] = c.command(ctx, extra)
 	}
 	return cmds
 }
