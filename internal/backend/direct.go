@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"context"
 	"reflect"
 	"sync/atomic"
 	"time"
@@ -17,18 +16,11 @@ const directTimeout = 40 * time.Millisecond
 type directClient struct {
 	client   *redis.Client
 	hooks    *atomic.Pointer[hookList] // of the original
-	deadline atomic.Pointer[sharedDeadline]
+	deadline SharedDeadline
 }
 
 // hookList mirrors the start of what go-redis keeps about a client's hooks.
 type hookList struct{ hooks []redis.Hook }
-
-// A sharedDeadline spares each command a timer of its own, which would wake a thread.
-type sharedDeadline struct {
-	ctx    context.Context
-	cancel context.CancelFunc // never called, since commands share ctx
-	made   time.Time
-}
 
 // CanExecDirect reports whether [Backend.ExecDirect] may be used. It may not if the
 // client runs any code of its owner's, which could block.
@@ -39,13 +31,7 @@ func (b *Backend) CanExecDirect() bool {
 // ExecDirect sends one command, and gives up within moments if Redis hesitates. So a
 // caller may use it on its own goroutine.
 func (b *Backend) ExecDirect(cmd redis.Cmder) {
-	d := b.direct.deadline.Load()
-	if d == nil || time.Since(d.made) > directTimeout/2 {
-		d = &sharedDeadline{made: time.Now()}
-		d.ctx, d.cancel = context.WithTimeout(context.Background(), directTimeout)
-		b.direct.deadline.Store(d)
-	}
-	_ = b.direct.client.Process(d.ctx, cmd) // it keeps its own error
+	_ = b.direct.client.Process(b.direct.deadline.Context(), cmd) // it keeps its own error
 }
 
 // newDirectClient returns nil for a client that is not plain enough.
@@ -61,7 +47,7 @@ func newDirectClient(client redis.UniversalClient) *directClient {
 	}
 	copied := plain.WithTimeout(directTimeout) // it has options of its own
 	copied.Options().ContextTimeoutEnabled = true
-	return &directClient{client: copied, hooks: hooks}
+	return &directClient{client: copied, hooks: hooks, deadline: SharedDeadline{Timeout: directTimeout, SharedFor: directTimeout / 2}}
 }
 
 // hooksOf finds a client's hooks, which can be added at any time and for which

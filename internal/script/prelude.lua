@@ -18,6 +18,9 @@ local call, pcall, format, unpack = redis.call, redis.pcall, string.format, tabl
 local time = call('TIME')
 local now = time[1] * 1000000 + time[2]
 
+-- A time of writing that lies further ahead than this was read off a wrong clock.
+local CLOCK_TOLERANCE = 60000000
+
 -- int spells a whole number in full. Lua's own spelling loses digits.
 local function int(n)
   return format('%d', n)

@@ -44,7 +44,7 @@ local function readPlainStep(wanted)
 end
 
 local plainlyWanted = SHORTCUTS and version == '1' and not paused and keepDone == 0 and mendCursor == '' and crowdLabel == '' and
-  clock <= now + 60000000 and #ARGV == FIRST_LEASE + 1 and tonumber(ARGV[FIRST_LEASE + 1])
+  clock <= now + CLOCK_TOLERANCE and #ARGV == FIRST_LEASE + 1 and tonumber(ARGV[FIRST_LEASE + 1])
 if plainlyWanted and plainlyWanted * largest <= CLAIM_BYTES then
   local ids, found, payloads, wake = readPlainStep(plainlyWanted)
   local told, isResent = {}, false

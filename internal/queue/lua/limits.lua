@@ -26,7 +26,7 @@ local function readSnooze(text)
     return nil
   end
   since, length = tonumber(since), tonumber(length)
-  if since > now + MINUTE then
+  if since > now + CLOCK_TOLERANCE then
     since = now
   end
   return since + length, since + length > now and format('%d/%d', since, length) or nil
