@@ -51,7 +51,7 @@ func (p *polls) queue(name string) *worker.Poller {
 		if len(p.queues) > 2*maxQueues {
 			clear(p.queues)
 		}
-		q = worker.NewPoller(queue.Open(p.store, queue.Ref{Space: queue.HTTP, Name: "poll/" + name}))
+		q = worker.NewPoller(queue.Open(p.store, queue.Ref{Space: queue.HTTP, Name: "poll/" + name}), queue.Rules{})
 		p.queues[name] = q
 	}
 	return q

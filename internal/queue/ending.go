@@ -58,7 +58,7 @@ func result(verb string, d time.Duration, text string) Result {
 
 // needsFormat2 reports whether format 1 cannot hold the result.
 func (r Result) needsFormat2() bool {
-	return strings.HasPrefix(string(r), "snoozeLane") || strings.HasPrefix(string(r), "snoozeQueue")
+	return strings.HasPrefix(string(r), "snoozeLane") || strings.HasPrefix(string(r), "snoozeQueue") || strings.HasPrefix(string(r), "move")
 }
 
 // reason returns the text to store for err.

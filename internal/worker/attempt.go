@@ -28,7 +28,7 @@ func (w *worker) adopt(c *queue.Claim, heard int64) *attempt {
 	a := &attempt{worker: w, claim: c}
 	a.ctx = run.New(w.running, run.Info{Name: w.queue.Name, Planned: c.Due, Attempt: c.Attempt, Token: c.Token, TaskID: c.ID})
 	a.lease = w.queue.Keep(c, a.ctx)
-	if c.Alone {
+	if c.Alone && !w.settings.Harmless {
 		w.places.reserve()
 	}
 	w.mu.Lock()
@@ -52,7 +52,11 @@ func (a *attempt) forget() {
 func (a *attempt) run(next **attempt) {
 	w, c := a.worker, a.claim
 	err := a.lease.Prove(w.claiming)
-	if c.Alone {
+	if c.Alone && w.settings.Harmless {
+		if err == nil {
+			err = a.begin()
+		}
+	} else if c.Alone {
 		isAlone := err == nil && a.awaitAlone()
 		defer w.places.endReservation(isAlone)
 		if isAlone {

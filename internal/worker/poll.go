@@ -11,7 +11,7 @@ import (
 )
 
 // A Poller claims tasks for callers who run them elsewhere. Nobody renews those leases:
-// a task comes back, as often as it takes, unless its ending is recorded in time.
+// a task comes back, while it has attempts, unless its ending is recorded in time.
 type Poller struct {
 	queue *queue.Queue
 	steps *queue.Stepper
@@ -24,9 +24,9 @@ type Poller struct {
 }
 
 // NewPoller returns a Poller. It holds nothing while nobody waits.
-func NewPoller(q *queue.Queue) *Poller {
+func NewPoller(q *queue.Queue, rules queue.Rules) *Poller {
 	p := &Poller{queue: q, turn: make(chan struct{}, 1)}
-	p.steps = q.NewStepper(queue.Rules{}, p.log)
+	p.steps = q.NewStepper(rules, p.log)
 	return p
 }
 

@@ -15,6 +15,9 @@ type Settings struct {
 	KeepDone                       time.Duration // 0 is not at all
 	OnError                        func(error)   // nil is the store's logger
 
+	// Harmless says that no task can kill the process, so none has to run alone.
+	Harmless bool
+
 	// OnParked, if set, is called after each try to record a [Park].
 	OnParked func(group string)
 }

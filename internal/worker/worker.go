@@ -134,8 +134,8 @@ func (w *worker) fillPlaces(asking context.Context, watch *watch) error {
 		return err
 	}
 	w.reporter.outages.Reset()
-	for i := range s.Claims {
-		a := w.adopt(&s.Claims[i], heard)
+	for _, c := range s.Claims {
+		a := w.adopt(&c, heard) // a copy, so that a long run pins no other's payload
 		w.goroutines.Go(func() { w.serve(a) })
 	}
 	w.places.giveBack(want - len(s.Claims))

@@ -37,7 +37,7 @@ func TestNextWakesForADueTimeAndForALapsedLease(t *testing.T) {
 	each(t, func(t *testing.T, r *redistest.Redis, q *queue.Queue) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second) // less than the backstop
 		defer cancel()
-		p := NewPoller(q)
+		p := NewPoller(q, queue.Rules{})
 		got := make(chan []queue.Claim)
 		for range 2 {
 			go func() {
@@ -65,7 +65,7 @@ func TestAWaitShorterThanTheRoundTripStillGetsADueTask(t *testing.T) {
 		require.NoError(t, q.Put(t.Context(), queue.Spec{ID: "a"}))
 		client, faults := r.Faulty()
 		faults.Delay(tick / 2)
-		p := NewPoller(open(t, client))
+		p := NewPoller(open(t, client), queue.Rules{})
 		for _, want := range []int{1, 0} {
 			claims, err := p.Next(t.Context(), time.Millisecond, 1, time.Hour)
 			require.NoError(t, err)
@@ -109,7 +109,7 @@ func TestIdleWaitersCostOneLookPerBackstop(t *testing.T) {
 		client := r.Client()
 		client.AddHook(&calls)
 		q := open(t, client)
-		p := NewPoller(q)
+		p := NewPoller(q, queue.Rules{})
 		poll := func(ctx context.Context) { _, _ = p.Next(ctx, time.Hour, 1, time.Second) }
 		work := func(n int) func(context.Context) {
 			s := Defaults()

@@ -68,6 +68,18 @@ function acts.resumeLane(name)
   return {lane.damaged and 1 or 0}
 end
 
+-- Snoozes a lane for so long, or for 0 ends its snooze. Returns 1 if it is damaged.
+function acts.snoozeLane(name, length)
+  upgrade()
+  local lane = lanes.change(name)
+  if length == '0' then
+    lane.snoozedUntil, lane.fields = 0, withField(lane.fields, 's', nil)
+  else
+    lanes.snooze(lane, tonumber(length))
+  end
+  return {lane.damaged and 1 or 0}
+end
+
 -- cancelIn cancels those of the tasks that are in the lane, and returns how many.
 local function cancelIn(name, ids)
   local count = 0
@@ -128,6 +140,22 @@ end
 
 function acts.cancelDead(most)
   return eachLongestDead(most, delete)
+end
+
+-- Gives the tasks that format 1 parked their due times back.
+function acts.freeParked(most)
+  local parked, ids = read('ZCARD', PARKED), {}
+  for i, member in ipairs(read('ZRANGE', PARKED, '0', int(min(tonumber(most), STEP) - 1))) do
+    ids[i] = string.sub(member, 34)
+    remove(PARKED, member)
+  end
+  for i, text in ipairs(valuesOf(RECORDS, ids)) do
+    local r = text and decode(text)
+    if r and r.phase == 'p' then
+      requeue(ids[i], r, r.due)
+    end
+  end
+  return {parked, #ids, #ids}
 end
 
 -- Gives a group's oldest parked tasks their due times back. If all are to be freed,

@@ -36,6 +36,9 @@ local function finishEach(ids, records, places)
     else
       r.attempt = max(r.attempt - 1, 0)
     end
+    if verb == 'snoozeLane' and group ~= '' then
+      r.reason = group
+    end
     if verb == 'snooze' or verb == 'park' and laneOf(r) then
       requeue(id, r, now + delay)
     elseif verb == 'park' and r.token > unparked then
@@ -86,6 +89,10 @@ local function finishEach(ids, records, places)
     elseif verb == 'retry' then
       r.reason = text
       requeue(id, r, now + delay)
+    elseif verb == 'move' then
+      upgrade()
+      r.fields = withField(r.fields, 'l', text)
+      putOff(id, r, verb)
     else
       putOff(id, r, verb, delay, text)
     end
