@@ -39,6 +39,7 @@ func TestEveryRouteButHealthNeedsTheToken(t *testing.T) {
 		all, body := routes()
 		for _, route := range append(all, "GET /nowhere") {
 			if route != "GET /health" {
+				s := w.serve(server.Config{Token: "s3cret"}) // one would throttle so many wrong tokens
 				s.refused(401, "token", route, body)
 				assert.Equal(t, "Bearer", s.do(route, body, "Authorization", "Bearer wrong").header.Get("WWW-Authenticate"))
 				got := s.do(route, body, "Authorization", "Bearer s3cret", "Host", "timerd.test", "X-Delay-Timeout", "0")

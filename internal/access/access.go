@@ -21,15 +21,16 @@ type Refusal struct {
 // must come from this machine and name this machine in its Host header, which
 // a page that has pointed its own name at loopback cannot do.
 type Gate struct {
-	open   bool // there is no token
-	digest [sha256.Size]byte
+	open     bool // there is no token
+	digest   [sha256.Size]byte
+	throttle *throttle
 }
 
 // New returns a Gate. An empty token is none. White space around it, such as the
 // line break of a file, is dropped, since no header or form could carry it.
 func New(token string) Gate {
 	token = strings.TrimSpace(token)
-	return Gate{token == "", sha256.Sum256([]byte(token))}
+	return Gate{token == "", sha256.Sum256([]byte(token)), newThrottle()}
 }
 
 // NeedsToken reports whether the gate has a token.
@@ -51,7 +52,17 @@ func (g Gate) CheckToken(r *http.Request) *Refusal {
 	if !strings.EqualFold(scheme, "Bearer") {
 		return &Refusal{http.StatusUnauthorized, "send the token in the header Authorization: Bearer TOKEN"}
 	}
-	if !g.Accepts(strings.TrimSpace(token)) {
+	return g.Try(r, token)
+}
+
+// Try returns nil if token is the gate's. It refuses a wrong one with 401, and with 429
+// once the client of r has sent too many.
+func (g Gate) Try(r *http.Request, token string) *Refusal {
+	isRight := g.Accepts(strings.TrimSpace(token))
+	switch {
+	case !g.throttle.allow(r, isRight):
+		return &Refusal{http.StatusTooManyRequests, "too many wrong tokens have come from this address; try again in a second"}
+	case !isRight:
 		return &Refusal{http.StatusUnauthorized, "the bearer token is wrong"}
 	}
 	return nil
@@ -116,10 +127,13 @@ func (g Gate) Protect(next http.Handler) http.Handler {
 	})
 }
 
-// Challenge sets the header that a 401 needs.
+// Challenge sets the header that a 401 or a 429 needs.
 func (f *Refusal) Challenge(h http.Header) {
-	if f.Status == http.StatusUnauthorized {
+	switch f.Status {
+	case http.StatusUnauthorized:
 		h.Set("WWW-Authenticate", "Bearer")
+	case http.StatusTooManyRequests:
+		h.Set("Retry-After", "1")
 	}
 }
 
