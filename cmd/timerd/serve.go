@@ -31,10 +31,9 @@ type serveCommand struct {
 
 // serverFlags is what serve and demo share.
 type serverFlags struct {
-	Listen    string     `env:"TIMERD_LISTEN" placeholder:"HOST:PORT" help:"Where to listen (default 127.0.0.1:7080). Any address but loopback needs --token."`
-	Token     string     `env:"TIMERD_TOKEN" help:"The bearer token that every route but /health needs."`
-	LogLevel  slog.Level `env:"TIMERD_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
-	LogFormat string     `env:"TIMERD_LOG_FORMAT" default:"text" enum:"text,json" help:"text or json."`
+	Listen string `env:"TIMERD_LISTEN" placeholder:"HOST:PORT" help:"Where to listen (default 127.0.0.1:7080). Any address but loopback needs --token."`
+	Token  string `env:"TIMERD_TOKEN" help:"The bearer token that every route but /health needs."`
+	logFlags
 
 	WebhookSecret  string        `group:"Delivery" env:"TIMERD_WEBHOOK_SECRET" placeholder:"whsec_..." help:"Sign deliveries as Standard Webhooks describes."`
 	AllowHost      []string      `group:"Delivery" env:"TIMERD_ALLOW_HOST" placeholder:"HOST" help:"Deliver only to these: host, host:port, *.domain, an address or a CIDR range."`
@@ -43,6 +42,11 @@ type serverFlags struct {
 	PerHost        int           `group:"Delivery" env:"TIMERD_PER_HOST" default:"64" help:"Deliveries at once to one host; one path gets half."`
 	Concurrency    int           `group:"Delivery" env:"TIMERD_CONCURRENCY" default:"1024" help:"Deliveries at once."`
 	Grace          time.Duration `group:"Delivery" env:"TIMERD_GRACE" default:"10s" help:"How long requests and deliveries may go on after SIGTERM."`
+}
+
+type logFlags struct {
+	LogLevel  slog.Level `env:"TIMERD_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
+	LogFormat string     `env:"TIMERD_LOG_FORMAT" default:"text" enum:"text,json" help:"text or json."`
 }
 
 func (c *serveCommand) Run(ctx context.Context, con *console, conn *redisFlags) error {
@@ -73,7 +77,7 @@ func greet(ctx context.Context, store *timer.Store, log *slog.Logger) {
 	}
 }
 
-func (f *serverFlags) logger(con *console) *slog.Logger {
+func (f *logFlags) logger(con *console) *slog.Logger {
 	options := &slog.HandlerOptions{Level: f.LogLevel}
 	if f.LogFormat == "json" {
 		return slog.New(slog.NewJSONHandler(con.err, options))
@@ -113,24 +117,11 @@ func (f *serverFlags) serve(ctx context.Context, at site) error {
 	if err != nil {
 		return usageErrorf("%w", err)
 	}
-	collector.Watch(store)
-	mux := http.NewServeMux()
+	mux := operatorPages(store, collector, config.Token)
 	mux.Handle("/", api)
-	mux.Handle("GET /metrics", access.New(config.Token).Protect(metricsPage(collector)))
-	mux.Handle("/ui/", dashboard.New(store, dashboard.Token(config.Token)))
-
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	web, listener, err := listen(ctx, address, mux, at.log)
 	if err != nil {
 		return err
-	}
-	web := &http.Server{
-		Handler:           mux,
-		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       30 * time.Second,
-		WriteTimeout:      time.Minute, // polls and listings extend their own
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          slog.NewLogLogger(at.log.Handler(), slog.LevelWarn),
 	}
 	at.log.Info("listening", "addr", listener.Addr().String(), "token", config.Token != "", "version", version())
 
@@ -157,6 +148,32 @@ func (f *serverFlags) serve(ctx context.Context, at site) error {
 		return nil
 	}
 	return context.Cause(running)
+}
+
+// operatorPages serves the store's metrics at /metrics, and its dashboard at /ui/.
+func operatorPages(store *timer.Store, collector *metrics.Collector, token string) *http.ServeMux {
+	collector.Watch(store)
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", access.New(token).Protect(metricsPage(collector)))
+	mux.Handle("/ui/", dashboard.New(store, dashboard.Token(token)))
+	return mux
+}
+
+// listen returns a server that waits for no client without a bound, and its listener.
+func listen(ctx context.Context, address string, handler http.Handler, log *slog.Logger) (*http.Server, net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, nil, err
+	}
+	return &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       30 * time.Second,
+		WriteTimeout:      time.Minute, // polls and listings extend their own
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}, listener, nil
 }
 
 func (f *serverFlags) config() (server.Config, error) {
