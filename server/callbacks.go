@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
 )
@@ -17,12 +18,6 @@ import (
 const maxPast = time.Minute
 
 const okReply = `{"code":200,"msg":"OK"}`
-
-// taskID names a callback in the queue. A category has no slash, and neither
-// has the id of a webhook job.
-func taskID(category, key string) string { return category + "/" + key }
-
-func splitTaskID(id string) (category, key string, isCallback bool) { return strings.Cut(id, "/") }
 
 func category(r *http.Request) (string, error) {
 	name := r.PathValue("cate")
@@ -72,7 +67,7 @@ func (s *Server) changeHandler(w http.ResponseWriter, r *http.Request, url strin
 	// Once it has begun, a client that leaves must not strand tasks.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), clientTimeout)
 	defer cancel()
-	soon := s.brief()
+	soon := s.deadline.Context()
 	old, err := s.catalog.handler(soon, name)
 	if err != nil {
 		return err
@@ -135,7 +130,7 @@ func (s *Server) putTask(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 
-	ctx := s.brief()
+	ctx := s.deadline.Context()
 	past, err := s.past(ctx, due)
 	if err != nil {
 		return err
@@ -146,8 +141,8 @@ func (s *Server) putTask(w http.ResponseWriter, r *http.Request) error {
 	if err := s.catalog.use(ctx, "category", name, maxCategories); err != nil {
 		return err
 	}
-	payload := envelope{UID: newUID(), URL: url, TextKey: task.Key.quoted}.seal(params)
-	if err := put(ctx, s.deliveries, queue.Spec{ID: taskID(name, task.Key.text), Payload: payload, At: due.at, After: due.delay}); err != nil {
+	payload := delivery.Envelope{UID: newUID(), URL: url, TextKey: task.Key.quoted}.Seal(params)
+	if err := put(ctx, s.deliveries, queue.Spec{ID: delivery.CallbackID(name, task.Key.text), Payload: payload, At: due.at, After: due.delay}); err != nil {
 		return err
 	}
 	return reply(w, []byte(okReply))
@@ -182,8 +177,8 @@ func (s *Server) deleteTask(w http.ResponseWriter, r *http.Request) error {
 	if exec {
 		act = s.deliveries.Expedite
 	}
-	ctx := s.brief()
-	if _, err := act(ctx, taskID(name, fields.Key.text)); err != nil && !errors.Is(err, queue.ErrNotFound) {
+	ctx := s.deadline.Context()
+	if _, err := act(ctx, delivery.CallbackID(name, fields.Key.text)); err != nil && !errors.Is(err, queue.ErrNotFound) {
 		return err
 	}
 	return reply(w, []byte(okReply))
@@ -198,8 +193,8 @@ func (s *Server) getTask(w http.ResponseWriter, r *http.Request) error {
 	if err := checkText("key", key, maxKey); err != nil {
 		return err
 	}
-	ctx := s.brief()
-	task, err := s.deliveries.Get(ctx, taskID(name, key))
+	ctx := s.deadline.Context()
+	task, err := s.deliveries.Get(ctx, delivery.CallbackID(name, key))
 	if errors.Is(err, queue.ErrNotFound) {
 		return refuse(http.StatusNotFound, "category %q has no task with the key %q", name, key)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
+	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/script"
 	"github.com/timer/timer/internal/store"
 )
@@ -24,8 +25,6 @@ var (
 )
 
 const (
-	catalogName = "catalog"
-
 	// A name counts against its limit for inUseFor after its last use, of which
 	// a process tells Redis every noteEvery.
 	inUseFor  = 24 * time.Hour
@@ -64,10 +63,10 @@ type catalogCall struct {
 var errAtLimit = errors.New("at the limit")
 
 func newCatalog(s *store.Store) *catalog {
-	c := &catalog{shard: backend.ShardOf(catalogName), noted: map[usedName]time.Time{}}
+	c := &catalog{shard: delivery.SharedShard(), noted: map[usedName]time.Time{}}
 	var keys []string
 	for _, name := range []string{"handlers", "categories", "queues"} {
-		keys = append(keys, s.Backend().Key(c.shard, "http1", name))
+		keys = append(keys, delivery.SharedKey(s.Backend(), name))
 	}
 	protocol := batch.Protocol[*catalogCall]{
 		Encode: func(r *script.Request, calls []*catalogCall) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
 	"github.com/timer/timer/internal/worker"
@@ -29,11 +30,11 @@ func (s *Server) parked(group string) {
 
 // deliver makes one attempt at a callback or a webhook job, or parks it.
 func (s *Server) deliver(ctx context.Context, task queue.Task) error {
-	e, err := openEnvelope(task.Payload)
+	e, err := delivery.Open(task.Payload)
 	if err != nil {
 		return worker.Permanent(err)
 	}
-	if name, _, isCallback := splitTaskID(task.ID); isCallback && e.URL == "" {
+	if name, _, isCallback := delivery.SplitCallbackID(task.ID); isCallback && e.URL == "" {
 		switch e.URL, err = s.catalog.handler(ctx, name); {
 		case err != nil:
 			if ctx.Err() == nil {
@@ -68,15 +69,15 @@ func (s *Server) deliver(ctx context.Context, task queue.Task) error {
 	return err
 }
 
-func message(task queue.Task, e envelope) webhook.Message {
-	switch _, _, isCallback := splitTaskID(task.ID); {
+func message(task queue.Task, e delivery.Envelope) webhook.Message {
+	switch _, _, isCallback := delivery.SplitCallbackID(task.ID); {
 	case isCallback:
-		body := appendName(make([]byte, 0, len(task.ID)+len(e.data)+64), task.ID, e, `{"cate":`, `,"key":`)
-		body = append(append(body, `,"params":`...), e.data...)
+		body := appendName(make([]byte, 0, len(task.ID)+len(e.Data)+64), task.ID, e, `{"cate":`, `,"key":`)
+		body = append(append(body, `,"params":`...), e.Data...)
 		body = append(strconv.AppendBool(append(body, `,"inAdvance":`...), task.Early), '}')
 		return webhook.Message{ID: e.UID, Method: http.MethodPost, Body: body}
 	case e.Get:
 		return webhook.Message{ID: task.ID, Method: http.MethodGet}
 	}
-	return webhook.Message{ID: task.ID, Method: http.MethodPost, Body: []byte(e.data)}
+	return webhook.Message{ID: task.ID, Method: http.MethodPost, Body: []byte(e.Data)}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
 )
@@ -34,22 +35,22 @@ func FuzzRequest(f *testing.F) {
 		f.Add([]byte(body))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		store := func(e envelope, data []byte, due when) envelope {
+		store := func(e delivery.Envelope, data []byte, due when) delivery.Envelope {
 			if _, err := webhook.ParseTarget(e.URL); err != nil {
 				e.URL = ""
 			}
 			require.True(t, due.delay >= 0 && due.delay <= maxDelay && due.at.Unix() <= maxSeconds)
-			opened, err := openEnvelope(e.seal(data))
+			opened, err := delivery.Open(e.Seal(data))
 			require.NoError(t, err)
-			e.data = string(data)
+			e.Data = string(data)
 			require.Equal(t, e, opened)
 			return opened
 		}
 		if task, err := decodeJSON[taskRequest](body); !refused(t, err) {
 			if due, params, err := task.check(); !refused(t, err) {
-				id := taskID("c", task.Key.text)
+				id := delivery.CallbackID("c", task.Key.text)
 				require.NoError(t, backend.CheckName("id", id))
-				sent := message(queue.Task{ID: id}, store(envelope{UID: "u", URL: task.Handler, TextKey: task.Key.quoted}, params, due))
+				sent := message(queue.Task{ID: id}, store(delivery.Envelope{UID: "u", URL: task.Handler, TextKey: task.Key.quoted}, params, due))
 				require.True(t, json.Valid(sent.Body))
 				got, err := decodeJSON[taskRequest](sent.Body)
 				require.NoError(t, err)
@@ -59,7 +60,7 @@ func FuzzRequest(f *testing.F) {
 		}
 		if job, err := decodeJSON[jobRequest](body); !refused(t, err) {
 			if due, data, get, err := job.check(); !refused(t, err) {
-				store(envelope{URL: job.Webhook, Get: get, Event: job.Event}, data, due)
+				store(delivery.Envelope{URL: job.Webhook, Get: get, Event: job.Event}, data, due)
 			}
 		}
 		text := []string{string(body)}
@@ -67,7 +68,7 @@ func FuzzRequest(f *testing.F) {
 		if !refused(t, err) {
 			require.True(t, poll.limit > 0 && poll.wait >= 0 && poll.wait <= maxWait && poll.lease <= maxLease)
 		}
-		if _, err := openEnvelope(string(body)); err != nil {
+		if _, err := delivery.Open(string(body)); err != nil {
 			require.ErrorIs(t, err, backend.ErrDamaged)
 		}
 	})

@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -9,7 +10,9 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/uuid"
 
+	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
 )
 
@@ -70,7 +73,7 @@ func (s *Server) enqueue(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 
-	ctx := s.brief()
+	ctx := s.deadline.Context()
 	past, err := s.past(ctx, due)
 	if err != nil {
 		return err
@@ -85,7 +88,7 @@ func (s *Server) enqueue(w http.ResponseWriter, r *http.Request) error {
 		}
 		into = s.polls.queue(name).Queue()
 	}
-	uid, payload := newUID(), envelope{URL: target, Get: get, Event: job.Event}.seal(data)
+	uid, payload := newUID(), delivery.Envelope{URL: target, Get: get, Event: job.Event}.Seal(data)
 	if err := put(ctx, into, queue.Spec{ID: uid, Payload: payload, At: due.at, After: due.delay}); err != nil {
 		return err
 	}
@@ -108,9 +111,20 @@ func (s *Server) ack(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	acked, err := s.polls.queue(name).End(s.brief(), endings)
+	acked, err := s.polls.queue(name).End(s.deadline.Context(), endings)
 	if err != nil {
 		return err
 	}
 	return reply(w, fmt.Appendf(nil, `{"acknowledged":%d}`, acked))
+}
+
+// newUID returns ids in rising order, which breaks ties between due times.
+func newUID() string { return uuid.Must(uuid.NewV7()).String() }
+
+// put stores a task whose payload is an envelope.
+func put(ctx context.Context, into *queue.Queue, spec queue.Spec) error {
+	if len(spec.Payload) > maxPayload+maxEnvelope {
+		return invalid("the job has %d bytes with its URL and names; the limit is %d", len(spec.Payload), maxPayload+maxEnvelope)
+	}
+	return into.Put(ctx, spec)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
 	"github.com/timer/timer/internal/worker"
@@ -69,7 +70,7 @@ func laneNames(t webhook.Target) (path, host string) {
 
 func newLanes(b *backend.Backend, q *queue.Queue, config Config) *lanes {
 	return &lanes{
-		backend: b, queue: q, key: b.Key(backend.ShardOf(catalogName), "http1", "backlogs"),
+		backend: b, queue: q, key: delivery.SharedKey(b, "backlogs"),
 		perHost: config.PerHost, crowd: config.Concurrency - config.Concurrency/4,
 		nudges: make(chan struct{}, 1), all: map[string]*lane{}, watched: map[string]*lane{},
 	}

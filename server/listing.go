@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/display"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
@@ -19,14 +20,14 @@ import (
 // would go to now, with no password.
 type view struct {
 	queue.Task
-	envelope
+	delivery.Envelope
 }
 
 // view remembers the categories' handlers in handlers.
 func (s *Server) view(ctx context.Context, task queue.Task, handlers map[string]string) (view, error) {
-	e, err := openEnvelope(task.Payload)
+	e, err := delivery.Open(task.Payload)
 	if err == nil && e.URL == "" {
-		name, _, _ := splitTaskID(task.ID)
+		name, _, _ := delivery.SplitCallbackID(task.ID)
 		var known bool
 		if e.URL, known = handlers[name]; !known {
 			e.URL, err = s.catalog.handler(ctx, name)
@@ -38,8 +39,8 @@ func (s *Server) view(ctx context.Context, task queue.Task, handlers map[string]
 }
 
 // appendName appends a callback's category and key, each after its label.
-func appendName(b []byte, id string, e envelope, categoryLabel, keyLabel string) []byte {
-	name, key, _ := splitTaskID(id)
+func appendName(b []byte, id string, e delivery.Envelope, categoryLabel, keyLabel string) []byte {
+	name, key, _ := delivery.SplitCallbackID(id)
 	b = append(appendString(append(b, categoryLabel...), name), keyLabel...)
 	if e.TextKey {
 		return appendString(b, key)
@@ -57,13 +58,13 @@ func (v view) appendResult(b []byte) []byte {
 	if v.State == queue.Dead {
 		b = append(b, `,"dead":true`...)
 	}
-	return append(append(b, `,"params":`...), v.data...)
+	return append(append(b, `,"params":`...), v.Data...)
 }
 
 // appendLine appends a line that is safe to show in a terminal.
 func (v view) appendLine(b []byte) []byte {
 	start := len(b)
-	b = appendName(b, v.ID, v.envelope, "cate=", " key=")
+	b = appendName(b, v.ID, v.Envelope, "cate=", " key=")
 	b = v.Due.UTC().AppendFormat(append(b, " timeToRun="...), time.RFC3339)
 	b = appendString(append(b, " handler="...), v.URL)
 	if v.LastError != "" {
@@ -72,7 +73,7 @@ func (v view) appendLine(b []byte) []byte {
 	if v.State == queue.Dead {
 		b = append(b, " dead=true"...)
 	}
-	b = append(append(b, " params="...), compact([]byte(v.data))...)
+	b = append(append(b, " params="...), compact([]byte(v.Data))...)
 	return append(append(b[:start], display.Text(string(b[start:]))...), '\n')
 }
 
@@ -82,11 +83,11 @@ func (s *Server) views(ctx context.Context, only string) iter.Seq2[view, error] 
 	return func(yield func(view, error) bool) {
 		handlers, prefix := map[string]string{}, ""
 		if only != "" {
-			prefix = taskID(only, "")
+			prefix = delivery.CallbackID(only, "")
 		}
 		for _, state := range []queue.State{queue.Waiting, queue.Running, queue.Dead} {
 			for task, err := range s.deliveries.List(ctx, state, prefix) {
-				if _, _, isCallback := splitTaskID(task.ID); task.ID != "" && !isCallback {
+				if _, _, isCallback := delivery.SplitCallbackID(task.ID); task.ID != "" && !isCallback {
 					continue
 				}
 				var v view
@@ -136,7 +137,7 @@ func (s *Server) listTasks(w http.ResponseWriter, r *http.Request) error {
 			if some {
 				b = append(b, ',')
 			}
-			b = append(v.appendResult(append(appendName(b, v.ID, v.envelope, "\n"+`{"cate":`, `,"key":`), ',')), '}')
+			b = append(v.appendResult(append(appendName(b, v.ID, v.Envelope, "\n"+`{"cate":`, `,"key":`), ',')), '}')
 		}
 		if some = true; len(b) >= 32<<10 && !send() {
 			return nil

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/store"
 	"github.com/timer/timer/internal/worker"
@@ -51,7 +52,7 @@ func (p *polls) queue(name string) *worker.Poller {
 		if len(p.queues) > 2*maxQueues {
 			clear(p.queues)
 		}
-		q = worker.NewPoller(queue.Open(p.store, queue.Ref{Space: queue.HTTP, Name: "poll/" + name}), queue.Rules{})
+		q = worker.NewPoller(queue.Open(p.store, delivery.PollQueue(name)), queue.Rules{})
 		p.queues[name] = q
 	}
 	return q
@@ -173,7 +174,7 @@ func (s *Server) encodeJobs(q *worker.Poller, claims []queue.Claim, receipts boo
 	}
 	body, sound = append(make([]byte, 0, size), '['), claims[:0]
 	for _, c := range claims {
-		e, err := openEnvelope(c.Payload)
+		e, err := delivery.Open(c.Payload)
 		if err != nil {
 			_, unburied := q.End(context.Background(), queue.End(queue.Died(err), c))
 			s.backend.Log().Error("timer: a job cannot be read", "id", c.ID, "error", errors.Join(err, unburied))
@@ -189,7 +190,7 @@ func (s *Server) encodeJobs(q *worker.Poller, claims []queue.Claim, receipts boo
 		if receipts {
 			body = appendString(append(body, `,"receipt":`...), receiptOf(c))
 		}
-		body = append(append(append(body, `,"data":`...), e.data...), '}')
+		body = append(append(append(body, `,"data":`...), e.Data...), '}')
 	}
 	return append(body, ']'), sound
 }

@@ -16,7 +16,7 @@ import (
 
 const (
 	clientTimeout = 30 * time.Second // to send a body, or to take a reply
-	redisTimeout  = 5 * time.Second
+	redisTimeout  = 5 * time.Second  // for all of a request's calls
 	healthTimeout = 2 * time.Second
 )
 
@@ -79,25 +79,6 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	s.mux.ServeHTTP(w, r)
-}
-
-// A deadline is a context that ends by itself.
-type deadline struct {
-	ctx    context.Context
-	cancel context.CancelFunc // never called, since requests share ctx
-	made   time.Time
-}
-
-// brief returns the context for a request's calls to Redis. The requests of one
-// second share it, which spares each a timer.
-func (s *Server) brief() context.Context {
-	d := s.deadline.Load()
-	if d == nil || time.Since(d.made) > time.Second {
-		d = &deadline{made: time.Now()}
-		d.ctx, d.cancel = context.WithTimeout(context.Background(), redisTimeout)
-		s.deadline.Store(d)
-	}
-	return d.ctx
 }
 
 // query, unlike [url.URL.Query], drops nothing in silence, and takes names in any case.

@@ -17,13 +17,13 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 	"unicode"
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/access"
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/store"
 	"github.com/timer/timer/internal/webhook"
@@ -121,7 +121,7 @@ type Server struct {
 	catalog *catalog
 	polls   *polls
 
-	deadline atomic.Pointer[deadline]
+	deadline backend.SharedDeadline // of requests' calls to Redis
 
 	deliveries *queue.Queue // callbacks and webhook jobs
 	lanes      *lanes
@@ -143,9 +143,10 @@ func New(on *timer.Store, config Config) (*Server, error) {
 		config:     config,
 		backend:    inside.Backend(),
 		gate:       access.New(config.Token),
+		deadline:   backend.SharedDeadline{Timeout: redisTimeout, SharedFor: time.Second},
 		catalog:    newCatalog(inside),
 		polls:      newPolls(inside),
-		deliveries: queue.Open(inside, queue.Ref{Space: queue.HTTP, Name: "deliveries"}),
+		deliveries: queue.Open(inside, delivery.Queue()),
 		nodes:      webhook.NewNodes(inside.Backend(), config.RedisAddrs),
 	}
 	guard, err := webhook.NewGuard(config.AllowHosts, s.nodes.Contains)

@@ -92,6 +92,7 @@ type Message struct {
 	ID     string // the same in every attempt
 	Method string
 	Body   []byte // JSON; nil for GET
+	Trace  Trace
 }
 
 // A StatusError is a reply that is not 2xx.
@@ -146,6 +147,7 @@ func (c *Client) request(ctx context.Context, to Target, m Message) *http.Reques
 		"Webhook-Timestamp": values[2:3:3],
 		"Idempotency-Key":   nil, // not sent: it lets the transport resend if a kept connection has closed
 	}}).WithContext(ctx)
+	m.Trace.addTo(r.Header)
 	if c.key != nil {
 		mac := hmac.New(sha256.New, c.key)
 		mac.Write([]byte(m.ID + "." + now + "."))
