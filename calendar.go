@@ -29,10 +29,12 @@ type Schedule interface {
 // crontab, a day matches if either day field does, unless one begins with *.
 //
 // When the clocks change, a spec that matches every hour follows elapsed time,
-// and any other follows the rule of [Daily].
+// and any other follows the rule of [Daily], except that with * in its minutes it
+// runs on both passes of a repeated hour.
 //
 // A spec that can never fire, a step larger than its field, and @every are
-// errors. Use [Every] for an interval.
+// errors. Use [Every] for an interval. So are two forms that other schedulers read
+// differently: a numeric weekday beside ?, and a week of days beside a weekday.
 func Cron(spec string, loc *time.Location) (Schedule, error) {
 	schedule, err := calendar.Cron(spec, loc)
 	return schedule, backend.Invalid(err)

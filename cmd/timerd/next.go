@@ -100,7 +100,7 @@ func clockChange(before, t time.Time) string {
 // parseSpec tells the two notations apart first, so that an error speaks of
 // the one that was meant.
 func parseSpec(spec string, zone *time.Location) (timer.Schedule, error) {
-	if strings.ContainsAny(spec, "*@=") || !strings.Contains(spec, ":") && len(strings.Fields(spec)) > 2 {
+	if strings.ContainsAny(spec, "*@=(") || !strings.Contains(spec, ":") && len(strings.Fields(spec)) > 2 {
 		return timer.Cron(spec, zone)
 	}
 	return timer.Daily(spec, zone)
@@ -117,10 +117,18 @@ func loadZone(typed string) (*time.Location, error) {
 	}
 	for _, spelling := range []string{name, string(titled), strings.ToUpper(name)} {
 		if zone, err := time.LoadLocation(spelling); err == nil && name != "" {
-			return zone, nil
+			return zone, checkZone(zone)
 		}
 	}
 	return nil, usageErrorf("unknown time zone %q; use an IANA name, like Europe/Berlin or America/New_York", typed)
+}
+
+// checkZone refuses the local zone if it is not the one that the user has asked for.
+func checkZone(zone *time.Location) error {
+	if err := calendar.CheckLocal(zone); err != nil {
+		return usageErrorf("%w", err)
+	}
+	return nil
 }
 
 // parseAfter reads a time in the zone of now, which is also the default.

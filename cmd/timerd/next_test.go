@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"go/build"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -67,4 +68,22 @@ func TestTheProgramCarriesItsOwnZoneData(t *testing.T) {
 	program, err := build.ImportDir(".", 0)
 	require.NoError(t, err)
 	assert.Contains(t, program.Imports, "time/tzdata")
+}
+
+func TestTheLocalZoneIsRefusedIfTZNamesNone(t *testing.T) {
+	_ = time.Local.String() // Go reads TZ once, and the other tests need the real one
+	for _, tz := range []string{"Asia/Katmandoo", ":Asia/Katmandoo", "/no/such/zone"} {
+		t.Setenv("TZ", tz)
+		for _, args := range [][]string{
+			{"next", "9:00", "-z", "Local"}, {"next", "CRON_TZ=Local @daily"}, {"jobs", "run", "n", "--slot", "2020-01-01 09:00"},
+		} {
+			_, message := typed(t, exitUsage, args...)
+			assert.Contains(t, message, "since TZ is", args)
+		}
+		typed(t, exitOK, "next", "9:00")
+	}
+	for _, tz := range []string{"", "UTC0", "Asia/Kathmandu", ":Europe/Berlin"} {
+		t.Setenv("TZ", tz)
+		typed(t, exitOK, "next", "9:00", "-z", "Local")
+	}
 }

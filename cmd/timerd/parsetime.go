@@ -9,9 +9,14 @@ import (
 // no zone is in the given one. The error calls it what.
 func parseTime(what, typed string, zone *time.Location) (time.Time, error) {
 	clean := strings.Replace(strings.ToUpper(strings.Join(strings.Fields(typed), " ")), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00"} {
 		if t, err := time.ParseInLocation(layout, clean, zone); err == nil {
 			return t, nil
+		}
+	}
+	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, clean, zone); err == nil {
+			return t, checkZone(zone)
 		}
 	}
 	for _, layout := range []string{"2006-01-02T15:04:05 Z07", "2006-01-02T15:04:05 Z0700", "2006-01-02T15:04:05 MST", "2006-01-02T15:04 MST"} {

@@ -63,12 +63,16 @@ func parseCron(spec string, loc *time.Location) (Schedule, error) {
 		return nil, err
 	}
 	text := tidy(words)
+	if err := refuseForeignText(text); err != nil {
+		return nil, err
+	}
 	values, err := sixFields(text)
 	if err != nil {
 		return nil, err
 	}
 	for i, f := range fields() {
-		if values[i], err = f.normalize(values[i]); err != nil {
+		values[i], err = f.normalize(values[i])
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -76,13 +80,22 @@ func parseCron(spec string, loc *time.Location) (Schedule, error) {
 	if err != nil {
 		return nil, blame(values, err)
 	}
+	if err := refuseUnclearDays(values, parsed); err != nil {
+		return nil, err
+	}
 
 	p := &crontab{spec: parsed, text: text}
 	if p.first(0) == never {
 		return nil, errors.New("it never fires, because its months have no such day: the last day of a month is L")
 	}
-	const everyHour = 1<<24 - 1
-	return inZone(p, loc, parsed.Hour&everyHour == everyHour), nil
+	const everyHour, minuteAt = 1<<24 - 1, 1
+	switch {
+	case parsed.Hour&everyHour == everyHour:
+		return inZone(p, loc, elapsed), nil
+	case sweepsMinutes(values[minuteAt]):
+		return inZone(p, loc, bothPasses), nil
+	}
+	return inZone(p, loc, firstPass), nil
 }
 
 // cutZone removes a CRON_TZ= or TZ= prefix, whose zone then replaces loc.
@@ -102,7 +115,7 @@ func cutZone(words []string, loc *time.Location) ([]string, *time.Location, erro
 		return nil, nil, fmt.Errorf("unknown time zone %s: use an IANA name with its capitals, like Europe/Berlin, "+
 			"and import time/tzdata if the machine has no zone files", quote(name))
 	}
-	return words[1:], loc, nil
+	return words[1:], loc, CheckLocal(loc)
 }
 
 // tidy joins words in lower case, and closes up "1, 15" and "mon - fri", which

@@ -11,6 +11,7 @@ import (
 type field struct {
 	name  string
 	size  int    // how many values it has
+	all   string // those values, as a range
 	takes string // what it accepts, for errors
 }
 
@@ -22,12 +23,12 @@ const (
 
 func fields() [6]field {
 	return [...]field{
-		{"second", 60, "0-59"},
-		{"minute", 60, "0-59"},
-		{"hour", 24, "0-23"},
-		{dayOfMonth, 31, "1-31, L, L-3, LW or 15W"},
-		{month, 12, "1-12 or JAN-DEC"},
-		{dayOfWeek, 7, "0-7, SUN-SAT, FRI#3 or FRI#L"},
+		{"second", 60, "0-59", "0-59"},
+		{"minute", 60, "0-59", "0-59"},
+		{"hour", 24, "0-23", "0-23"},
+		{dayOfMonth, 31, "1-31", "1-31, L, L-3, LW or 15W"},
+		{month, 12, "1-12", "1-12 or JAN-DEC"},
+		{dayOfWeek, 7, "0-6", "0-7, SUN-SAT, FRI#3 or FRI#L"},
 	}
 }
 
@@ -51,6 +52,9 @@ func (f field) normalize(value string) (string, error) {
 				"six fields begin with seconds and have no year", f.name)
 		}
 		items[i] = f.respell(span)
+		if i > 0 && isWildcard(span) {
+			items[i] = f.all // only a leading * makes the day fields combine with AND
+		}
 		if stepped {
 			if n, err := strconv.Atoi(step); err == nil && n > f.size {
 				return "", fmt.Errorf("a step of %d is larger than the %s field, which starts again after %d values: "+

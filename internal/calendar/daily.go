@@ -24,7 +24,7 @@ func Daily(at string, loc *time.Location, days ...time.Weekday) (Schedule, error
 	if p.days == 0 {
 		p.days = everyDay
 	}
-	return inZone(p, loc, false), nil
+	return inZone(p, loc, firstPass), nil
 }
 
 // weekly is the pattern of one time of day on some days of the week.

@@ -29,18 +29,27 @@ type pattern interface {
 type zoned struct {
 	pattern pattern
 	loc     *time.Location
-
-	// elapsed makes a slot of every moment at which the clock shows a match.
-	// Otherwise each match is one slot: a skipped one moves forward by the
-	// length of the gap, and a repeated one counts on its first pass.
-	elapsed bool
+	rule    changeRule
 }
 
-func inZone(p pattern, loc *time.Location, elapsed bool) *zoned {
+// A changeRule says which slots a match has when the clocks change.
+type changeRule uint8
+
+const (
+	// firstPass makes each match one slot: a skipped one moves forward by the
+	// length of the gap, and a repeated one counts on its first pass.
+	firstPass changeRule = iota
+	// bothPasses is the same, but that a repeated one counts twice.
+	bothPasses
+	// elapsed makes a slot of every moment at which the clock shows a match.
+	elapsed
+)
+
+func inZone(p pattern, loc *time.Location, rule changeRule) *zoned {
 	if loc == nil {
 		loc = time.UTC
 	}
-	return &zoned{pattern: p, loc: loc, elapsed: elapsed}
+	return &zoned{pattern: p, loc: loc, rule: rule}
 }
 
 func (z *zoned) String() string { return z.pattern.String() + " (" + z.loc.String() + ")" }
@@ -71,7 +80,7 @@ func (z *zoned) Next(after time.Time) time.Time {
 // firstInPeriod returns the first slot that is not before from, as if the
 // period that began at start, when the offset changed from before, never ended.
 func (z *zoned) firstInPeriod(from, start, before, offset int64) int64 {
-	if z.elapsed {
+	if z.rule == elapsed || z.rule == bothPasses && offset < before {
 		return z.pattern.first(from+offset) - offset
 	}
 	// Readings below start+before were shown before the change.

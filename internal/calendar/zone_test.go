@@ -187,6 +187,9 @@ func TestSkippedAndRepeatedTimes(t *testing.T) {
 		{"always in the gap", "30 2 * 3 sun#2", "America/New_York", "2026-01-01T00:00", "2026-03-08T07:30 2027-03-14T07:30"},
 		{"hourly, forward", "30 * * * *", "America/New_York", "2026-03-08T06:00", "2026-03-08T06:30 2026-03-08T07:30 2026-03-08T08:30"},
 		{"hourly, back", "30 0-23 * * *", "America/New_York", "2026-11-01T05:00", "2026-11-01T05:30 2026-11-01T06:30 2026-11-01T07:30"},
+		{"a star in the minutes, back", "*/15 0-6 * * *", "America/New_York", "2027-11-07T05:30", "2027-11-07T05:45 2027-11-07T06:00 2027-11-07T06:15 2027-11-07T06:30 2027-11-07T06:45 2027-11-07T07:00"},
+		{"a star in the minutes of one hour", "0 0/30 2 * * ?", "Europe/Berlin", "2026-10-24T12:00", "2026-10-25T00:00 2026-10-25T00:30 2026-10-25T01:00 2026-10-25T01:30 2026-10-26T01:00"},
+		{"a star in the minutes, forward", "*/30 0-6 * * *", "America/New_York", "2027-03-14T06:00", "2027-03-14T06:30 2027-03-14T07:00 2027-03-14T07:30 2027-03-14T08:00"},
 		{"every other hour is a time of day", "0 */2 * * *", "Europe/Berlin", "2026-10-24T23:00", "2026-10-25T00:00 2026-10-25T03:00"},
 	} {
 		t.Run(c.about, func(t *testing.T) {
