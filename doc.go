@@ -23,7 +23,8 @@
 //
 // Three helpers do the same for a job that your own code calls: [RateLimit]
 // runs it once per period, [Scheduled] once per slot of a calendar, and
-// [SlidingWindow] once for each window of time.
+// [SlidingWindow] once for each window of time. A [Quota] allows so much in any
+// span of time, and [Store.Lead] keeps a job that never ends running in one process.
 //
 // [Store.Jobs] and [Job] tell how jobs are doing, and pause, run or interrupt them
 // from any process. [Status.Health] says whether one needs attention.

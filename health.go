@@ -34,6 +34,9 @@ const (
 // It is late if a run has been due for over 5 seconds, or 2 minutes for a schedule or a
 // window; after a skipped slot, until a run succeeds; and while it waits out a clock that
 // was wrong. A rate limit records no failures, so it is never failing.
+//
+// A leader is running while someone leads, unless that one is stuck or interrupted, and
+// late while nobody does.
 func (s Status) Health() Health {
 	slack := helperSlack
 	if s.Kind == KindTimer {
@@ -44,6 +47,8 @@ func (s Status) Health() Health {
 		return HealthUnreadable
 	case s.Paused:
 		return HealthPaused
+	case s.Kind == KindLeader:
+		return s.leaderHealth()
 	case s.LastFailure.After(s.LastSuccess):
 		return HealthFailing
 	case s.Lag > slack, !s.Skipped.IsZero(), s.ClockAhead > 0:

@@ -18,7 +18,7 @@ var ErrNoJob = turn.ErrNotFound
 // ErrInterrupted is the [context.Cause] of a run that [Job.Interrupt] has cancelled.
 var ErrInterrupted = turn.ErrInterrupted
 
-// A Job is a node-wide timer, schedule, window or rate limit, as an operator
+// A Job is a node-wide timer, schedule, window, leader or rate limit, as an operator
 // sees it. Any process on the store can inspect and control it, without having
 // its code. A change reaches every process within a second.
 type Job struct {
@@ -40,7 +40,7 @@ type Status struct {
 	Coming []time.Time
 	// Requested is the Planned of each extra run that waits to start.
 	Requested []time.Time
-	// Lag is how long the first of all these has been due.
+	// Lag is how long the first of all these has been due, or nobody has led.
 	Lag time.Duration
 	// Position is where a window's next run starts.
 	Position time.Time
@@ -83,8 +83,8 @@ type PastRun struct {
 // Job returns the job of the given kind and name. It does not touch Redis.
 func (s *Store) Job(kind Kind, name string) Job { return Job{s, kind, name} }
 
-// Jobs yields the status of every node-wide timer, schedule and window, ordered
-// by name. It leaves out rate limits, of which there may be one per user.
+// Jobs yields the status of every node-wide timer, schedule, window and leader, ordered
+// by name. It leaves out rate limits and quotas, of which there may be one per user.
 //
 // A record that cannot be read yields an error beside its Kind and Name, and the
 // listing goes on. Any other error comes with an empty Name, and ends it.
@@ -119,9 +119,9 @@ func (j Job) status(s turn.Status, err error) Status {
 // do checks the job, and calls fn with its record.
 func (j Job) do(ctx context.Context, fn func(turn.Turn, context.Context) error) error {
 	switch j.kind {
-	case KindTimer, KindSchedule, KindWindow, KindRateLimit:
+	case KindTimer, KindSchedule, KindWindow, KindLeader, KindRateLimit:
 	default:
-		return backend.Invalidf("timer: %q is not a kind of job; use timer, schedule, window or ratelimit", j.kind)
+		return backend.Invalidf("timer: %q is not a kind of job; use timer, schedule, window, leader or ratelimit", j.kind)
 	}
 	t, err := j.store.turn(run.Kind(j.kind), j.name)
 	if err != nil {
@@ -187,7 +187,8 @@ func (j Job) RunSlot(ctx context.Context, slot time.Time) error {
 //
 // The run's lease is no longer renewed, so it ends when the callback returns, or else
 // lapses. Other processes then go on with the job, even beside a callback that is stuck.
-// A timer that is waiting to retry gives that up. Without a run, Interrupt does nothing.
+// A timer that is waiting to retry gives that up. A leader steps down, and campaigns
+// again. Without a run, Interrupt does nothing.
 func (j Job) Interrupt(ctx context.Context) error { return j.do(ctx, turn.Turn.Interrupt) }
 
 // Forget deletes the job's record and history. A process that still has the job

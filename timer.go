@@ -14,7 +14,7 @@ import (
 )
 
 // ErrStop is what a timer's callback returns to end the timer in this process,
-// with [ReasonUser]. It may be wrapped. The run counts as a success.
+// with [ReasonUser], and a leader's to end [Store.Lead]. It may be wrapped. The run counts as a success.
 var ErrStop error = stopError{}
 
 type stopError struct{}

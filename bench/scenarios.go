@@ -19,6 +19,8 @@ func scenarios() []scenario {
 		limitHot(),
 		limitLone(),
 		limitVaried(),
+		quotaSpeed(),
+		quotaMillion(),
 		scheduledCalls(),
 		windowBackfill(),
 		clusterLimits(),

@@ -28,6 +28,8 @@ func (cmd *jobsPause) Run(ctx context.Context, c *console, redis *redisFlags) er
 		switch {
 		case before.Paused:
 			return "The " + title + " was paused already."
+		case before.Running && before.Kind == timer.KindLeader:
+			return "Paused " + title + ". " + before.Holder + " goes on leading until you stop it with timerd jobs interrupt."
 		case before.Running:
 			return "Paused " + title + ". The run that has begun on " + before.Holder + " goes on."
 		}

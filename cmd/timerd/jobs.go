@@ -23,12 +23,12 @@ type jobsCommand struct {
 }
 
 func jobKinds() []timer.Kind {
-	return []timer.Kind{timer.KindTimer, timer.KindSchedule, timer.KindWindow, timer.KindRateLimit}
+	return []timer.Kind{timer.KindTimer, timer.KindSchedule, timer.KindWindow, timer.KindLeader, timer.KindRateLimit}
 }
 
 type jobsList struct {
 	Name  text   `arg:"" optional:"" help:"List only the names that contain this, in any case."`
-	Kind  string `placeholder:"KIND" help:"List only this kind: timer, schedule or window."`
+	Kind  string `placeholder:"KIND" help:"List only this kind: timer, schedule, window or leader."`
 	Check bool   `help:"Exit with 4 if a listed job is failing, late or unreadable, and with 3 if there is none to list."`
 	format
 }
@@ -89,7 +89,7 @@ func tally(jobs []display.Job) string {
 // oneJob is the arguments that name a job.
 type oneJob struct {
 	Name text   `arg:"" help:"The job's name."`
-	Kind string `placeholder:"KIND" help:"timer, schedule, window or ratelimit; needed only if the name is in use under several."`
+	Kind string `placeholder:"KIND" help:"timer, schedule, window, leader or ratelimit; needed only if the name is in use under several."`
 	format
 
 	preferred timer.Kind // if the name is in use under several, and no kind is given

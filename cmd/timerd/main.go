@@ -31,7 +31,7 @@ import (
 type cli struct {
 	Serve serveCommand `cmd:"" help:"Serve delayed webhooks and long-polling over HTTP."`
 	Demo  demoCommand  `cmd:"" help:"Serve from an embedded, throwaway store, to try things out."`
-	Jobs  jobsCommand  `cmd:"" help:"Inspect and control node-wide timers, schedules and windows."`
+	Jobs  jobsCommand  `cmd:"" help:"Inspect and control node-wide timers, schedules, windows and leaders."`
 	Tasks tasksCommand `cmd:"" help:"Inspect and control queues and their tasks."`
 	Next  nextCommand  `cmd:"" help:"Print the coming runs of a cron spec or a time of day."`
 

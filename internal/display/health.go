@@ -42,6 +42,8 @@ func (j Job) Setback() string {
 	switch {
 	case j.Health != timer.HealthLate:
 		return ""
+	case j.Kind == timer.KindLeader:
+		return "nobody leads"
 	case j.ClockAhead > 0:
 		return "Redis's clock has been " + Duration(j.ClockAhead) + " ahead"
 	case !j.Skipped.IsZero():

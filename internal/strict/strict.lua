@@ -10,7 +10,8 @@
 -- Times are in microseconds.
 
 -- readTally returns what still counts of a stored tally, or nil if it is damaged.
--- Starts that a wrong clock has put over a minute ahead count from now.
+-- Starts that a wrong clock has put over a minute ahead count from now. The tally
+-- then has writtenAhead, the time of the last of them, and must be stored again.
 local function readTally(text, per)
   local tally = {per = per, total = 0, last = 0, count = 0, older = ''}
   if text == '' then
@@ -25,7 +26,8 @@ local function readTally(text, per)
     return tally
   end
   tally.total = tonumber(total)
-  if last > now + 60000000 then
+  if last > now + CLOCK_TOLERANCE then
+    tally.writtenAhead = last
     tally.last, tally.count = now, tally.total
     return tally
   end

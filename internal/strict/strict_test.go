@@ -13,7 +13,7 @@ import (
 )
 
 // spend spends a cost at a given time if it fits, and says when it would.
-var spend = redis.NewScript(`local format, now = string.format, tonumber(ARGV[1])
+var spend = redis.NewScript(`local format, now, CLOCK_TOLERANCE = string.format, tonumber(ARGV[1]), 60000000
 ` + strict.Lua + `
 local tally, limit, cost = readTally(ARGV[2], tonumber(ARGV[3])), tonumber(ARGV[4]), tonumber(ARGV[5])
 local fits = fallsTo(tally, limit - cost)

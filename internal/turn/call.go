@@ -66,11 +66,11 @@ func (g *Grant) logStuck(_ run.Info, err error) {
 	g.turn.log(err)
 }
 
-// returnSoon is Return for a helper whose caller wants to leave. Unless that has
-// already waited for a run, it waits for Redis only a moment.
+// returnSoon is Return for a helper whose caller wants to leave. Unless that is
+// patient, it waits for Redis only a moment.
 func (g *Grant) returnSoon() {
 	patience := 20 * time.Millisecond
-	if g.follows {
+	if g.patient {
 		patience = backend.ShutdownWait
 	}
 	returned := make(chan struct{})

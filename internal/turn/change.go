@@ -171,7 +171,7 @@ func (t Turn) spell(r *record, ch *change, body, annexText string) (verb string,
 		entry = string(text)
 	}
 	channel := ""
-	if ch.notify && t.kind == run.Timer {
+	if ch.notify && (t.kind == run.Timer || t.kind == run.Leader) {
 		channel = t.turns.channel
 	}
 

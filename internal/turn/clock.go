@@ -56,18 +56,21 @@ func (t Turn) leaseAhead(r *record) time.Duration {
 }
 
 // correctClock returns the change that deals with a clock that was wrong, if one is
-// needed. The plan is nil for a window.
+// needed. The plan is nil for a window or a leader.
 func (t Turn) correctClock(r *record, p *Plan) *change {
 	ahead := t.clockAhead(r)
 	if ahead == 0 {
 		return r.undoRewind(p)
 	}
 	ch := &change{lease: keep, ttl: keepTTL, notify: true, again: true}
+	if t.kind == run.Leader {
+		r.state.Last = earliest(r.state.Last, r.Now) // it has no place to keep
+	}
 	placeAhead := r.state.Last.After(r.Now)
 	switch {
 	case t.leaseAhead(r) > 0:
 		ch.lease, ch.report = shorten, slots.ClockReport(ahead, "the lease counts from now")
-	case r.held():
+	case r.held() && t.kind != run.Leader:
 		return nil // the rest waits for the end of the run
 	case !placeAhead:
 		ch.report = slots.ClockReport(ahead, "the job's times count from now")

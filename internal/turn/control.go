@@ -87,8 +87,11 @@ func (t Turn) RunSlot(ctx context.Context, slot time.Time) error {
 
 // request lets add enter an extra run, if the job can have one.
 func (t Turn) request(ctx context.Context, add func(*record) error) error {
-	if t.kind == run.Window {
+	switch t.kind {
+	case run.Window:
 		return backend.Invalidf("a window runs only once it is complete; use MoveTo to run one again")
+	case run.Leader:
+		return backend.Invalidf("a leader has no extra runs; interrupt it to have it start again")
 	}
 	return t.edit(ctx, func(r *record, _ *change) error {
 		if r.state.Next.IsZero() && r.state.Claim == nil && t.kind == run.Timer {
@@ -160,7 +163,7 @@ func (t Turn) Forget(ctx context.Context) error {
 		return err
 	}
 	if t.kind == run.RateLimit {
-		t.turns.refusals.forget(t.name)
+		t.turns.refusals.forget(t.name, func(q question) bool { return q.cost == 0 })
 		return nil
 	}
 	// A process that starts the name anew enters it no earlier than this.

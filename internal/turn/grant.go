@@ -25,7 +25,7 @@ type Grant struct {
 	record  *record   // as the claim left it; nil for a rate limit
 	lease   *lease.Lease
 	onTime  bool // MaxLateness applies
-	follows bool // another run, in the same call of a helper
+	patient bool // its caller has waited before, for a run or for the lease
 
 	stopNoting context.CancelFunc // set by NoteStuck
 }

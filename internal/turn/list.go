@@ -26,7 +26,7 @@ type Listed struct {
 	Err    error
 }
 
-// List yields every timer, schedule and window, ordered by name. It ends after
+// List yields every timer, schedule, window and leader, ordered by name. It ends after
 // an error. On the way it drops names that have expired from the index.
 func (t *Turns) List(ctx context.Context) iter.Seq2[Listed, error] {
 	return func(yield func(Listed, error) bool) {

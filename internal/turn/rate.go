@@ -41,12 +41,11 @@ func (t Turn) rate(ctx context.Context, verb string, period time.Duration, burst
 	if err := ctx.Err(); err != nil {
 		return nil, 0, err
 	}
-	asked := question{t.name, period, burst}
-	if wait, ok := t.turns.refusals.recall(asked); ok {
-		return nil, wait, nil
+	asked := question{name: t.name, period: period, limit: burst}
+	if d, ok := t.turns.refusals.recall(asked); ok {
+		return nil, d.RetryAfter, nil
 	}
-	micros := (period-1)/time.Microsecond + 1
-	c, err := t.do(ctx, t.turns.rates, verb, itoa(int64(micros)), strconv.Itoa(burst))
+	c, err := t.do(ctx, t.turns.rates, verb, itoa(micros(period)), strconv.Itoa(burst))
 	if err != nil || c.status == done {
 		return c, 0, t.Wrap(err)
 	}
@@ -59,7 +58,7 @@ func (t Turn) rate(ctx context.Context, verb string, period time.Duration, burst
 	if c.status == heldUntil {
 		return nil, min(wait, period), nil
 	}
-	t.turns.refusals.remember(asked, c.stamp, wait)
+	t.turns.refusals.remember(asked, c.stamp, Decision{RetryAfter: wait}, wait)
 	return nil, wait, nil
 }
 

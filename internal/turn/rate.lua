@@ -11,7 +11,6 @@
 
 local FOREVER = 1e17
 local MAX_BURST = 1e12 -- maxStoredBurst
-local CLOCK_TOLERANCE = 60000000 -- slots.ClockTolerance
 local match, max, min, floor = string.match, math.max, math.min, math.floor
 
 -- save stores the record until it limits nobody. A held one outlasts its lease,

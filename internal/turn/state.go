@@ -14,7 +14,7 @@ const (
 	slotsForeseen = 5
 )
 
-// state is the body of a timer's, a schedule's or a window's record. body.go says
+// state is the body of any record but a rate limit's or a quota's. body.go says
 // how it is stored.
 type state struct {
 	// Last is how far the work has got: the latest slot that was claimed or

@@ -55,6 +55,12 @@ func (t Turn) status(r *record) (Status, error) {
 	}
 	status.LastSuccess, status.LastFailure, status.LastError = st.Succeeded, st.Failed, st.Error
 
+	if t.kind == run.Leader {
+		if !r.held() && !st.Paused {
+			status.Lag = r.Now.Sub(r.vacantSince())
+		}
+		return status, nil
+	}
 	if t.kind == run.Window {
 		status.Position, status.Coming = st.Last, st.planned()
 		if d := r.annex.Displaced; d != nil {

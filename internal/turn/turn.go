@@ -1,9 +1,9 @@
 // Package turn decides whose turn it is. Each name has one record in Redis: how
 // far the work has got, who holds the lease, and a fencing token.
 //
-// A rate limit is decided inside the script, in one round trip. Slots and
-// windows need calendars, so they are decided in Go: look at the record and at
-// Redis's clock, decide, and swap the record if nobody else has meanwhile.
+// A rate limit or a quota is decided inside the script, in one round trip. Slots,
+// windows and leaders are decided in Go: look at the record and at Redis's clock,
+// decide, and swap the record if nobody else has meanwhile.
 package turn
 
 import (
@@ -54,6 +54,7 @@ type Turns struct {
 
 	looks     *batch.Batcher[*look]
 	histories *batch.Batcher[*history]
+	quotas    *batch.Batcher[*spending]
 	rates     *batch.Batcher[*call]
 	rateEdits *batch.Batcher[*call] // those that replicas confirm
 	swaps     *batch.Batcher[*call] // claims and results
@@ -80,6 +81,7 @@ func New(sender *script.Sender, keeper *lease.Keeper, hub *wake.Hub) *Turns {
 	batcher := func(s script.Script) *batch.Batcher[*call] {
 		return batch.New(sender, batch.Protocol[*call]{Script: s, Encode: t.encode, Decode: decode, Abandoned: t.abandoned})
 	}
+	t.quotas = batch.New(sender, t.quotaProtocol())
 	t.rates = batcher(script.Once(turnLua, rateLua))
 	t.rateEdits = batcher(script.Confirmed(turnLua, rateLua))
 	t.swaps = batcher(script.Once(recordLua, turnLua, swapLua))
@@ -152,7 +154,7 @@ type call struct {
 	stamp  backend.Stamp
 	status byte
 	text   string
-	ahead  time.Duration // of a rate limit whose clock was wrong
+	ahead  time.Duration // of a rate limit or a quota whose clock was wrong
 }
 
 func (t *Turns) encode(r *script.Request, calls []*call) {
@@ -179,8 +181,8 @@ func decode(r script.Reply, calls []*call) error {
 		line, rest, _ = strings.Cut(rest, "\n")
 		if note, ok := strings.CutPrefix(line, "@"); ok {
 			note, line, _ = strings.Cut(note, " ")
-			micros, _ := strconv.ParseInt(note, 10, 64) // it only goes into a report
-			c.ahead = time.UnixMicro(micros).Sub(r.Now)
+			written, _ := strconv.ParseInt(note, 10, 64) // it only goes into a report
+			c.ahead = time.UnixMicro(written).Sub(r.Now)
 		}
 		if line == "" {
 			return fmt.Errorf("the script answered too few of %d calls", len(calls))
@@ -244,5 +246,8 @@ func (t *Turns) abandoned(c *call) {
 		})
 	}
 }
+
+// micros rounds a positive duration up to microseconds.
+func micros(d time.Duration) int64 { return int64((d-1)/time.Microsecond + 1) }
 
 func itoa(n int64) string { return strconv.FormatInt(n, 10) }

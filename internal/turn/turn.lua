@@ -1,4 +1,4 @@
--- What rate.lua and swap.lua share. record.lua describes a record.
+-- What rate.lua, quota.lua and swap.lua share. record.lua describes a record.
 --
 -- ARGV    the lease TTL, then each verb and its arguments
 -- KEYS    each verb's keys

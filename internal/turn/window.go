@@ -34,7 +34,7 @@ func (t Turn) Advance(ctx context.Context, w Windows, fn func(ctx context.Contex
 	zone := zoneOf(w.Edges, r.state.Claim.Slot)
 	for more := true; more; {
 		g, start := t.grant(r, zone, r.state.Claim.Slot.Add(w.Lag)), r.state.Last.In(zone)
-		g.follows = n > 0
+		g.patient = n > 0
 		visit := func(ctx context.Context) error { return fn(ctx, start, g.Info.Planned) }
 		_, err = g.call(ctx, news, visit, func(ctx context.Context, result Result) (err error) {
 			r, err = g.finish(ctx, func(r *record) *change { return t.closeWindow(r, w, horizon, result, n+1 != w.Max) })
