@@ -3,204 +3,141 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
-	"strings"
-
-	"github.com/timer/timer"
-	"github.com/timer/timer/internal/display"
-	"github.com/timer/timer/internal/queue"
+	"slices"
+	"time"
 )
 
-// An action is what a button does to the job, queue or task at a place.
-type action struct {
-	on   view
-	verb string
+// actionTimeout is how long someone who has pressed a button waits for an answer.
+const actionTimeout = 5 * time.Second
 
-	Label string
-	done  string // the notice, with %s for the subject
-	run   func(ctx context.Context, d *dashboard, at place) error
+// A verb names an action in an address.
+type verb string
 
-	// An action with a question asks it first.
-	question, Consequence string
-	Destroys              bool // its subject is gone afterwards
-}
-
-// The verbs.
 const (
-	pause     = "pause"
-	resume    = "resume"
-	runNow    = "run"
-	interrupt = "interrupt"
-	forget    = "forget"
-	retry     = "retry"
-	retryAll  = "retry-dead"
-	cancel    = "cancel"
+	pause     verb = "pause"
+	resume    verb = "resume"
+	endSnooze verb = "end-snooze"
+	runNow    verb = "run"
+	backfill  verb = "backfill"
+	interrupt verb = "interrupt"
+	forget    verb = "forget"
+	retry     verb = "retry"
+	retryAll  verb = "retry-dead"
+	cancel    verb = "cancel"
 )
 
-// onJob runs fn on the job at a place. If that fails although the job can be
-// read, the fault is not an outage, but what was asked for.
-func onJob(fn func(timer.Job, context.Context) error) func(context.Context, *dashboard, place) error {
-	return func(ctx context.Context, d *dashboard, at place) error {
-		err := fn(d.jobAt(at), ctx)
-		if err == nil {
-			return nil
-		}
-		if _, unread := d.jobAt(at).Status(ctx); unread != nil {
-			return err
-		}
-		return conflict(display.Text(cmp.Or(errors.Unwrap(err), err).Error()))
-	}
+// An action is what a button does to the job, queue, lane or task at a place.
+type action struct {
+	on    view
+	verb  verb
+	Label string
+
+	// ask, if set, returns what to ask first. run returns the notice.
+	ask func(*dashboard, context.Context, order) (question, error)
+	run func(*dashboard, context.Context, order) (string, error)
+
+	Destroys bool          // its subject is gone afterwards
+	leaves   bool          // its subject may be gone at any moment afterwards
+	takes    time.Duration // at most, if it may go on after actionTimeout
 }
 
-func jobActions() []action {
-	return []action{
-		{on: viewJob, verb: pause, Label: "Pause", done: "Paused %s.", run: onJob(timer.Job.Pause)},
-		{on: viewJob, verb: resume, Label: "Resume", done: "Resumed %s.", run: onJob(timer.Job.Resume)},
-		{on: viewJob, verb: runNow, Label: "Run now", done: "Asked for a run of %s.", run: onJob(timer.Job.RunNow)},
-		{
-			on: viewJob, verb: interrupt, Label: "Interrupt", done: "Any run of %s has been interrupted.", run: onJob(timer.Job.Interrupt),
-			question: "Interrupt the run of %s?",
-			Consequence: "Whatever run is going on is cancelled and counts as failed. If its callback does not return, " +
-				"its lease lapses, and the job goes on in another process beside it.",
-		},
-		{
-			on: viewJob, verb: forget, Label: "Forget", done: "Forgot %s.", run: onJob(timer.Job.Forget),
-			question: "Forget %s?", Destroys: true,
-			Consequence: "Its record and history are deleted for good. A process that still has the job starts it again as a new one, " +
-				"so a one-shot runs again and a window loses its position.",
-		},
+var actions = slices.Concat(jobActions(), queueActions(), laneActions(), taskActions())
+
+func findAction(on view, v verb) (action, bool) {
+	i := slices.IndexFunc(actions, func(a action) bool { return a.on == on && a.verb == v })
+	if i < 0 {
+		return action{}, false
 	}
+	return actions[i], true
 }
 
-func queueActions() []action {
-	return []action{
-		{
-			on: viewQueue, verb: pause, Label: "Pause", done: "Paused %s.",
-			run: func(ctx context.Context, d *dashboard, at place) error { return d.queueAt(at).Pause(ctx) },
-		},
-		{
-			on: viewQueue, verb: resume, Label: "Resume", done: "Resumed %s.",
-			run: func(ctx context.Context, d *dashboard, at place) error { return d.queueAt(at).Resume(ctx) },
-		},
-		{
-			on: viewQueue, verb: retryAll, Label: "Retry all dead", done: "The dead tasks of %s are due again.",
-			question:    "Retry all dead tasks of %s?",
-			Consequence: "They all become due at once, with their attempts counted afresh.",
-			run: func(ctx context.Context, d *dashboard, at place) error {
-				_, err := d.queueAt(at).RetryDead(ctx)
-				return err
-			},
-		},
-		{on: viewTask, verb: retry, Label: "Retry", done: "%s is due again.", run: retryTask},
-		{
-			on: viewTask, verb: cancel, Label: "Cancel", done: "Cancelled %s.",
-			question: "Cancel the task %s?", Destroys: true,
-			Consequence: "It is deleted for good, with its payload. If it is running, its context is cancelled.",
-			run: func(ctx context.Context, d *dashboard, at place) error {
-				_, err := d.queueAt(at).Cancel(ctx, at.ID)
-				return err
-			},
-		},
-	}
+// An order is what an action is given.
+type order struct {
+	At   place  // of its subject
+	Name string // the subject's, in quotes
+	Slot string // of a backfill
+	Seen string // from its question
 }
 
-// retryTask leaves a task alone that is no longer dead: on a page that is out
-// of date, the button must not make it run twice or early.
-func retryTask(ctx context.Context, d *dashboard, at place) error {
-	was, err := d.queueAt(at).Revive(ctx, at.ID)
-	if err == nil && was != queue.Dead {
-		return conflict("the task is no longer dead, but " + string(was))
-	}
-	return err
-}
-
-// toggle returns the verb that pauses, or undoes that.
-func toggle(paused bool) string {
-	if paused {
-		return resume
-	}
-	return pause
-}
-
-func (d *dashboard) action(on view, verb string) (action, bool) {
-	for _, a := range d.known {
-		if a.on == on && a.verb == verb {
-			return a, true
-		}
-	}
-	return action{}, false
-}
-
-// A button is an action on one subject.
-type button struct {
-	action
-	Subject string
-	Target  string // where its form goes
-	Leaves  bool   // it leads to the list, since the subject's page may be gone
-}
-
-// buttons returns the buttons for a subject, which lead back to the page at from.
-func (d *dashboard) buttons(from, subject place, verbs ...string) []button {
-	buttons := make([]button, len(verbs))
-	for i, verb := range verbs {
-		a, _ := d.action(subject.View, verb)
-		buttons[i] = button{
-			action: a, Subject: subject.Label(),
-			Target: subject.URL("do", verb, "back", strings.TrimPrefix(from.URL(), "?")),
-			Leaves: from.View == subject.View && (a.Destroys || verb == retry),
-		}
-	}
-	return buttons
+// A question is asked before an action that cannot be undone.
+type question struct {
+	Heading, Consequence string
+	Seen                 string // what was true of the subject, if the action depends on that
 }
 
 type confirmPage struct {
 	frame
-	button
+	Button   button
+	Question question
 }
 
 func (d *dashboard) serveAction(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	from, _ := url.ParseQuery(query.Get("back")) // what cannot be read leads to the first page
-	subject, back := parsePlace(query), parsePlace(from)
+	f := d.frame(parsePlace(from))
+	if err := d.act(w, r, f); err != nil {
+		d.fail(w, f, explain(err))
+	}
+}
 
-	a, ok := d.action(subject.View, query.Get("do"))
+// act answers a press on the page f, unless it returns an error.
+func (d *dashboard) act(w http.ResponseWriter, r *http.Request, f frame) error {
+	subject := parsePlace(r.URL.Query())
+	a, ok := findAction(subject.View, verb(r.URL.Query().Get("do")))
 	if !ok {
-		d.fail(w, back, badRequest("there is no such action"))
-		return
+		return badRequest("there is no such action")
 	}
 	if err := subject.check(); err != nil {
-		d.fail(w, back, err)
-		return
+		return err
 	}
-	b := d.buttons(back, subject, a.verb)[0]
-	if a.question != "" && r.PostFormValue("sure") != "yes" {
-		f := d.frame(back).as("confirm", fmt.Sprintf(a.question, quoted(subject.Label())))
-		d.render(w, http.StatusOK, &confirmPage{f, b})
-		return
+	o := order{At: subject, Name: quoted(subject.Label()), Slot: r.FormValue("slot"), Seen: r.PostFormValue("seen")}
+	b := f.button(f.At, subject, a)
+
+	if a.ask != nil && r.PostFormValue("sure") != "yes" {
+		ctx, cancel := context.WithTimeout(r.Context(), pageTimeout)
+		defer cancel()
+		q, err := a.ask(d, ctx, o)
+		if err == nil {
+			d.render(w, http.StatusOK, &confirmPage{f.as("confirm", q.Heading), b, q})
+		}
+		return err
 	}
-	if err := a.run(r.Context(), d, subject); err != nil {
-		d.fail(w, back, err)
-		return
+
+	// A browser drops the first request of a double click, which must not cut the action short.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), cmp.Or(a.takes, actionTimeout-time.Second/2))
+	defer cancel()
+	p := pressOf(r)
+	if err := d.once(ctx, p, func() (string, error) { return a.run(d, ctx, o) }); err != nil {
+		if failure := explain(err); failure.Outage {
+			return inDoubt(failure.Heading, failure.Detail)
+		}
+		return err
 	}
-	if b.Leaves {
-		back = back.Parent()
-	}
-	redirect(w, back.URL("done", string(a.on)+"."+a.verb, "of", shortName(subject.Label())))
+	redirect(w, b.afterwards("done", string(p)))
+	return nil
 }
 
-// notice says what the action did that redirected to this query, if one did.
-func (d *dashboard) notice(query url.Values) string {
-	on, verb, _ := strings.Cut(query.Get("done"), ".")
-	a, ok := d.action(view(on), verb)
-	if !ok {
-		return ""
+func quoted(label string) string { return "“" + label + "”" }
+
+// setPaused carries out an order to pause or to resume, and says whether that was a change.
+func setPaused(ctx context.Context, o order, was, paused bool, set func(context.Context) error) (string, error) {
+	switch {
+	case was && paused:
+		return o.Name + " was already paused.", nil
+	case was:
+		return "Resumed " + o.Name + ".", set(ctx)
+	case paused:
+		return "Paused " + o.Name + ".", set(ctx)
 	}
-	return fmt.Sprintf(a.done, quoted(query.Get("of")))
+	return o.Name + " was not paused.", nil
 }
 
-func quoted(name string) string { return "“" + shortName(name) + "”" }
-
-func shortName(name string) string { return display.Clip(name, 60) }
+// toggle returns the verb that pauses, or undoes that.
+func toggle(paused bool) verb {
+	if paused {
+		return resume
+	}
+	return pause
+}

@@ -94,7 +94,7 @@ func (b *browser) reload() *browser { return b.open(b.url.String()) }
 var (
 	tag         = regexp.MustCompile(`<[^>]*>`)
 	link        = regexp.MustCompile(`(?s)<a [^>]*href="([^"]*)"[^>]*>(.*?)</a>`)
-	postForm    = regexp.MustCompile(`(?s)<form [^>]*action="([^"]*)"[^>]*>(.*?)</form>`)
+	postForm    = regexp.MustCompile(`(?s)<form [^>]*method="post" action="([^"]*)"[^>]*>(.*?)</form>`)
 	searchForm  = regexp.MustCompile(`(?s)<form id="search".*?</form>`)
 	buttonText  = regexp.MustCompile(`<button[^>]*>(.*?)</button>`)
 	hiddenInput = regexp.MustCompile(`<input type="hidden" name="([^"]*)" value="([^"]*)">`)
@@ -194,4 +194,38 @@ func (b *browser) await(phrase string) *browser {
 		time.Sleep(20 * time.Millisecond)
 	}
 	return b.shows(phrase)
+}
+
+// forms returns where each of the page's actions goes.
+func (b *browser) forms() []string {
+	var targets []string
+	for _, m := range postForm.FindAllStringSubmatch(b.body, -1) {
+		targets = append(targets, html.UnescapeString(m[1]))
+	}
+	return targets
+}
+
+// copy returns another tab with the page as it is now.
+func (b *browser) copy() *browser { return new(*b) }
+
+var (
+	toast      = regexp.MustCompile(`<p class="toast">(.*?)</p>`)
+	tableRow   = regexp.MustCompile(`(?s)<tr data-key.*?</tr>`)
+	focusedRow = regexp.MustCompile(`(?s)<tr [^>]* autofocus>.*?<a class="name[^>]*>(.*?)</a>`)
+)
+
+func (b *browser) notice() string { return strings.Join(b.texts(toast), "") }
+
+// row returns a tab with nothing but the row of the list that has a name.
+func (b *browser) row(name string) *browser {
+	b.t.Helper()
+	for _, row := range tableRow.FindAllString(b.body, -1) {
+		if textOf(rowName.FindString(row)) == name {
+			only := b.copy()
+			only.body = row
+			return only
+		}
+	}
+	require.FailNow(b.t, "no such row", "%q on: %s", name, b.text())
+	return nil
 }

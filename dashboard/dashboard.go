@@ -1,8 +1,8 @@
 // Package dashboard is a web page on which people see and control the jobs and
 // task queues of a store.
 //
-// Whoever can reach it can read every payload and press every button. Put it
-// behind the application's own sign-in, or give it a [Token].
+// Whoever is let in can read every payload. With neither [Token] nor [Authorize],
+// that is only a browser on the same machine, at a loopback address.
 package dashboard
 
 import (
@@ -17,54 +17,44 @@ import (
 )
 
 const (
-	// pageTimeout and actionTimeout bound the wait for a Redis that has gone
-	// silent, which a client may not notice for much longer.
-	pageTimeout   = 4 * time.Second
-	actionTimeout = time.Minute
+	// pageTimeout bounds the wait for a Redis that has gone silent.
+	pageTimeout = 4 * time.Second
 
 	contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; " +
 		"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
 type dashboard struct {
-	store *timer.Store
-	gate  *access.Gate // nil leaves it to the application
+	store     *timer.Store
+	gate      access.Gate
+	authorize func(*http.Request) Access // or nil
 
-	known          []action
-	assets         map[string]asset
-	templates      map[string]*template.Template
-	pages, actions http.Handler
+	assets    map[string]asset
+	templates map[string]*template.Template
+	actions   http.Handler
 }
 
 // An Option is a setting for [New].
 type Option func(*dashboard)
 
-// Token makes people sign in with token, and programs send it as a bearer token.
-// If it is empty, as an unset variable is, the dashboard answers only requests
-// from this machine to a loopback address.
-func Token(token string) Option {
-	return func(d *dashboard) { d.gate = new(access.New(token)) }
-}
-
 // New returns the dashboard of a store. Its links differ only in their query, so
 // it works at any path, with or without [http.StripPrefix]. Its actions are
 // POSTs, and refuse requests from pages of another origin.
+//
+// With neither [Token] nor [Authorize], it answers only requests from this machine to a
+// loopback address that show no sign of a proxy, and tells others how to open it.
 func New(store *timer.Store, opts ...Option) http.Handler {
-	d := &dashboard{store: store, known: append(jobActions(), queueActions()...), assets: loadAssets()}
+	d := &dashboard{store: store, gate: access.New(""), assets: loadAssets()}
 	for _, opt := range opts {
 		opt(d)
 	}
 	d.templates = parseTemplates(d.assets)
-	d.pages = d.within(pageTimeout, d.servePage, "It has not answered for a few seconds.")
-	d.actions = d.within(actionTimeout, d.serveAction, "It has not answered for a minute. The action may have been carried out, or a part of it.")
+	late := d.problemPage(d.frame(place{}), inDoubt("No answer yet", "It may also still be going on."))
+	d.actions = http.TimeoutHandler(http.HandlerFunc(d.serveAction), actionTimeout, string(d.html(late)))
 	return d
 }
 
 func (d *dashboard) inside() *store.Store { return (*store.Store)(d.store) }
-
-func (d *dashboard) within(limit time.Duration, serve http.HandlerFunc, detail string) http.Handler {
-	return http.TimeoutHandler(serve, limit, string(d.html(d.problemPage(place{}, redisAway(detail)))))
-}
 
 func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
@@ -77,11 +67,7 @@ func (d *dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	switch r.Method {
 	case http.MethodGet, http.MethodHead:
-		if name := r.URL.Query().Get("asset"); name != "" {
-			d.serveAsset(w, r, name)
-		} else if d.admit(w, r) {
-			d.pages.ServeHTTP(w, r)
-		}
+		d.serveGet(w, r)
 	case http.MethodPost:
 		d.servePost(w, r)
 	default:
@@ -95,40 +81,62 @@ func (d *dashboard) servePost(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, largestForm)
 	switch refusal, do := access.CheckOrigin(r), r.URL.Query().Get("do"); {
 	case refusal != nil:
-		d.refuse(w, refusal)
-	case do == "sign-in" && d.hasSignIn():
+		d.refuse(w, notAllowed(refusal.Reason))
+	case do == "sign-in" && d.gate.NeedsToken():
 		d.signIn(w, r)
-	case do == "sign-out" && d.hasSignIn():
-		access.SignOut(w, r)
+	case do == "sign-out" && d.gate.NeedsToken():
+		d.gate.SignOut(w, r)
 		redirect(w, place{}.URL())
-	case d.admit(w, r):
+	case d.admit(w, r, Control) == Control:
 		d.actions.ServeHTTP(w, r)
 	}
 }
 
-func (d *dashboard) servePage(w http.ResponseWriter, r *http.Request) {
+func (d *dashboard) serveGet(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
-	at := parsePlace(query)
-	p, err := d.load(r.Context(), at)
-	if err != nil {
-		d.fail(w, at, err)
+	if name := query.Get("asset"); name != "" {
+		d.serveAsset(w, r, name)
 		return
 	}
-	p.frameOf().Notice = d.notice(query)
-	d.render(w, http.StatusOK, p)
+	granted := d.admit(w, r, View)
+	if granted == Deny {
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), pageTimeout)
+	defer cancel()
+	f := d.frame(parsePlace(query))
+	f.Live, f.ViewOnly, f.pinned = true, granted == View, query.Get("pin")
+
+	var err error
+	if f.At.View == viewTask && query.Has("download") {
+		err = d.servePayload(ctx, w, f.At)
+	} else {
+		f.Notice = d.noticeOf(ctx, query.Get("done"))
+		err = d.servePage(ctx, w, f)
+	}
+	if err != nil {
+		d.fail(w, f, explain(err))
+	}
 }
 
-func (d *dashboard) load(ctx context.Context, at place) (page, error) {
-	if err := at.check(); err != nil {
-		return nil, err
+func (d *dashboard) servePage(ctx context.Context, w http.ResponseWriter, f frame) error {
+	p, err := d.load(ctx, f)
+	if err == nil {
+		d.render(w, http.StatusOK, p)
 	}
-	now, err := d.inside().Backend().Now(ctx)
+	return err
+}
+
+func (d *dashboard) load(ctx context.Context, f frame) (page, error) {
+	err := f.At.check()
 	if err != nil {
 		return nil, err
 	}
-	f := d.frame(at)
-	f.Now, f.Live = now, true
-	switch at.View {
+	f.Now, err = d.inside().Backend().Now(ctx)
+	if err != nil {
+		return nil, err
+	}
+	switch f.At.View {
 	case viewJobs:
 		return d.jobsPage(ctx, f)
 	case viewJob:
@@ -137,10 +145,12 @@ func (d *dashboard) load(ctx context.Context, at place) (page, error) {
 		return d.queuesPage(ctx, f)
 	case viewQueue:
 		return d.queuePage(ctx, f)
+	case viewLane:
+		return d.lanePage(ctx, f)
 	case viewTask:
 		return d.taskPage(ctx, f)
 	}
-	return nil, &problem{http.StatusNotFound, "No such page", "The address may be cut short or mistyped."}
+	return nil, &problem{Status: http.StatusNotFound, Heading: "No such page", Detail: "The address may be cut short or mistyped."}
 }
 
 // redirect keeps its target relative. [http.Redirect] would resolve it against

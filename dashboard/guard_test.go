@@ -65,7 +65,7 @@ func TestAPageLoadsOnlyItsOwnAssets(t *testing.T) {
 	assert.NotContains(t, b.body, "//")
 
 	links := assetLink.FindAllStringSubmatch(b.body, -1)
-	require.Len(t, links, 5)
+	require.Len(t, links, 6)
 	for _, m := range links {
 		b.open(html.UnescapeString(m[1])).shows()
 		assert.NotEmpty(t, b.body)
@@ -177,16 +177,6 @@ func TestASessionEndsAndCannotBeStretched(t *testing.T) {
 	})
 }
 
-func TestAnEmptyTokenMeansThisMachineOnly(t *testing.T) {
-	t.Parallel()
-	b := newBrowser(t, dashboard.New(timertest.NewStore(t), dashboard.Token("")))
-	assert.NotContains(t, b.open("").shows("No jobs yet").text(), "Sign out")
-	b.open("http://rebound.example/ui/").says(http.StatusForbidden, "Host header")
-	b.send(http.MethodPost, "?do=sign-in", url.Values{"token": {""}}).says(http.StatusForbidden)
-	b.peer = "192.0.2.1:50000"
-	b.open("http://localhost/ui/").says(http.StatusForbidden, "its own machine only")
-}
-
 func TestWhileRedisIsAway(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
@@ -196,7 +186,7 @@ func TestWhileRedisIsAway(t *testing.T) {
 		b := newBrowser(t, dashboard.New(store)).open("").shows("report")
 
 		faults.Cut()
-		b.press("Pause").says(http.StatusServiceUnavailable, "Redis is not answering")
+		b.press("Pause").says(http.StatusServiceUnavailable, "Redis is not answering", "may have been carried out")
 		b.open("?view=queues").says(http.StatusServiceUnavailable, "Redis is not answering")
 		assert.Contains(t, b.body, "data-live", "the page comes back by itself")
 		faults.Heal()

@@ -28,26 +28,29 @@ func jobPlace(job display.Job) place {
 
 func (d *dashboard) jobAt(at place) timer.Job { return d.store.Job(timer.Kind(at.Kind), at.Name) }
 
-func (d *dashboard) newJobView(ctx context.Context, f *frame, job display.Job) (jobView, error) {
-	v := jobView{Job: job, At: jobPlace(job), Badge: healthBadge(job.Health)}
-	var err error
-	if v.Runs, err = d.jobAt(v.At).Runs(ctx); errors.Is(err, backend.ErrDamaged) {
-		v.Damage, err = err.Error(), nil
+// newJobView takes a job in a row of the list, or for 0 on its own page.
+func (d *dashboard) newJobView(ctx context.Context, f *frame, row int, job display.Job) (jobView, error) {
+	v := jobView{Job: job, At: jobPlace(job).openedFrom(f.At, row), Badge: healthBadge(job.Health)}
+	runs, err := d.jobAt(v.At).Runs(ctx)
+	if errors.Is(err, backend.ErrDamaged) {
+		v.Damage = err.Error()
+	} else if err != nil {
+		return v, err
 	}
-	v.Timeline = f.timeline(job, v.Runs)
-	v.Buttons = d.buttons(f.At, v.At, jobVerbs(job)...)
-	return v, err
+	v.Runs, v.Timeline = runs, f.timeline(job, runs)
+	v.Buttons = f.buttons(row, v.At, jobVerbs(job)...)
+	return v, nil
 }
 
-// jobVerbs returns what a job in its condition allows, short of forgetting it.
-func jobVerbs(job display.Job) []string {
-	if job.Health == timer.HealthUnreadable || job.Health == timer.HealthEnded || job.Kind == timer.KindRateLimit {
+// jobVerbs returns what a job in its condition allows, short of interrupting or forgetting it.
+func jobVerbs(job display.Job) []verb {
+	switch {
+	case job.Health == timer.HealthUnreadable || job.Health == timer.HealthEnded || job.Kind == timer.KindRateLimit:
 		return nil
+	case job.Kind == timer.KindTimer || job.Kind == timer.KindSchedule:
+		return []verb{runNow, toggle(job.Paused)}
 	}
-	if job.Kind == timer.KindWindow {
-		return []string{toggle(job.Paused)}
-	}
-	return []string{runNow, toggle(job.Paused)}
+	return []verb{toggle(job.Paused)}
 }
 
 // LastEnded is when the latest run ended.
@@ -127,42 +130,7 @@ func (d *dashboard) jobsPage(ctx context.Context, f frame) (page, error) {
 	p := &jobsPage{frame: f.as("jobs", "Jobs"), Empty: len(jobs) == 0}
 	matches := matcher(f.At.Search)
 	jobs = slices.DeleteFunc(jobs, func(j display.Job) bool { return !matches(j.Name) })
-	jobs, p.Tiles = narrow(f.At, jobs, jobParts())
-	p.Pager = paginate(f.At, len(jobs))
-	p.Jobs, err = gather(jobs[p.Pager.Offset:p.Pager.End], func(j display.Job) (jobView, error) {
-		return d.newJobView(ctx, &p.frame, j)
-	})
+	jobs, p.Tiles, p.Pager = arrange(&p.frame, jobs, jobParts(), jobPlace)
+	p.Jobs, err = gather(jobs, func(row int, j display.Job) (jobView, error) { return d.newJobView(ctx, &p.frame, row, j) })
 	return p, err
-}
-
-type jobPage struct {
-	frame
-	Job     jobView
-	Coming  []time.Time
-	History barChart
-}
-
-// Outcome returns the badge of a run.
-func (*jobPage) Outcome(r timer.PastRun) badge { return outcomeBadge(r.Outcome) }
-
-func (d *dashboard) jobPage(ctx context.Context, f frame) (page, error) {
-	status, err := d.jobAt(f.At).Status(ctx)
-	if err != nil && !errors.Is(err, backend.ErrDamaged) {
-		return nil, err
-	}
-	p := &jobPage{frame: f.as("job", f.At.Label())}
-	if p.Job, err = d.newJobView(ctx, &p.frame, display.Assess(status, err)); err != nil {
-		return nil, err
-	}
-	if status.Running {
-		p.Job.Buttons = append(p.Job.Buttons, d.buttons(f.At, p.Job.At, interrupt)...)
-	}
-	if p.Job.Health != timer.HealthUnreadable {
-		p.Job.Buttons = append(p.Job.Buttons, d.buttons(f.At, p.Job.At, forget)...)
-	}
-	if !status.Paused {
-		p.Coming = status.Coming
-	}
-	p.History = f.historyChart(p.Job.Runs)
-	return p, nil
 }

@@ -189,7 +189,7 @@ func TestASkippedSlotAndAWaitingRequestShow(t *testing.T) {
 		}
 		require.NoError(t, job.RunSlot(t.Context(), time.Date(1999, 1, 1, 0, 0, 0, 0, time.UTC)))
 		b.open("").shows("Late 1", "a slot was skipped", "1 extra run waiting")
-		b.follow("report").shows("Late", "Asked for an extra run", "1999")
+		b.follow("report").shows("Late", "1 extra run waiting", "Asked for 1 Jan 1999")
 
 		require.NoError(t, job.Pause(t.Context()))
 		require.True(t, addSchedule(t, store, "report", succeed))

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -20,11 +21,11 @@ type pager struct {
 func paginate(at place, total int) pager {
 	page := min(at.Page, max(total-1, 0)/pageSize)
 	p := pager{Offset: page * pageSize, End: min((page+1)*pageSize, total), Total: total}
-	if at.Page = page - 1; page > 0 {
-		p.Previous = at.URL()
+	if page > 0 {
+		p.Previous = at.onPage(page - 1).ListURL()
 	}
-	if at.Page = page + 1; p.End < total {
-		p.Next = at.URL()
+	if p.End < total {
+		p.Next = at.onPage(page + 1).ListURL()
 	}
 	return p
 }
@@ -39,7 +40,7 @@ func matcher(search string) func(name string) bool {
 	words := strings.Fields(strings.ToLower(search))
 	return func(name string) bool {
 		if len(words) > 0 {
-			name = strings.ToLower(display.Text(name))
+			name = strings.ToLower(display.Text(name) + " " + label(name))
 		}
 		for _, word := range words {
 			if !strings.Contains(name, word) {
@@ -89,17 +90,38 @@ func narrow[T any](at place, list []T, parts []part[T]) ([]T, []tile) {
 	return kept, tiles
 }
 
-// gather fetches something for each entry, a few at a time: one by one, a page
+// arrange returns the entries of a list that its page shows. The one that was just acted
+// on is pinned: it stays in its row, also if it now belongs elsewhere.
+func arrange[T any](f *frame, list []T, parts []part[T], placeOf func(T) place) ([]T, []tile, pager) {
+	isPinned := func(entry T) bool { return f.pinned != "" && f.At.Row > 0 && placeOf(entry).pin() == f.pinned }
+	var pinned []T
+	if i := slices.IndexFunc(list, isPinned); i >= 0 {
+		pinned = append(pinned, list[i])
+	}
+	list, tiles := narrow(f.At, list, parts)
+	if len(pinned) > 0 {
+		list = slices.DeleteFunc(list, isPinned)
+		page := paginate(f.At, len(list)+1)
+		list = slices.Insert(list, min(page.Offset+f.At.Row-1, len(list)), pinned...)
+	}
+	page := paginate(f.At, len(list))
+	return list[page.Offset:page.End], tiles, page
+}
+
+// Focused reports whether a row, from 0, of so many is the one that someone comes back to.
+func (f *frame) Focused(row, rows int) bool { return row+1 == min(f.At.Row, rows) }
+
+// gather fetches something for each entry and its row, from 1, a few at a time: one by one, a page
 // would wait for a round trip per row, and all at once it would take the
 // application's connections.
-func gather[T, R any](list []T, fetch func(T) (R, error)) ([]R, error) {
+func gather[T, R any](list []T, fetch func(row int, entry T) (R, error)) ([]R, error) {
 	const atOnce = 8
 	results, errs := make([]R, len(list)), make([]error, atOnce)
 	var wg sync.WaitGroup
-	for lane := range min(atOnce, len(list)) {
+	for worker := range min(atOnce, len(list)) {
 		wg.Go(func() {
-			for i := lane; i < len(list) && errs[lane] == nil; i += atOnce {
-				results[i], errs[lane] = fetch(list[i])
+			for i := worker; i < len(list) && errs[worker] == nil; i += atOnce {
+				results[i], errs[worker] = fetch(i+1, list[i])
 			}
 		})
 	}

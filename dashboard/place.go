@@ -20,6 +20,7 @@ const (
 	viewJob    view = "job"
 	viewQueues view = "queues"
 	viewQueue  view = "queue"
+	viewLane   view = "lane"
 	viewTask   view = "task"
 )
 
@@ -28,37 +29,58 @@ const (
 type place struct {
 	View       view
 	Kind, Name string // of a job or a queue
+	Lane       string // of a lane, or of the list that a task was opened from
 	ID         string // of a task
 
-	Show   string // the part of a list: a health, or a task state
+	// For a job or a task, the position is in the list that it was opened from.
+	position
+}
+
+// A position says where in a list someone is.
+type position struct {
+	Show   string // the part of the list: a health, or a tab
 	Search string
 	Page   int // from 0
+	Row    int // on that page, from 1; 0 is none
 }
 
 func parsePlace(query url.Values) place {
-	page, _ := strconv.ParseInt(query.Get("page"), 10, 32) // what is not a number is the first page
+	number := func(name string) int {
+		n, _ := strconv.ParseInt(query.Get(name), 10, 32) // what is not a number is 0
+		return int(max(n, 0))
+	}
 	return place{
-		View: view(query.Get("view")), Kind: query.Get("kind"),
-		Name: display.Unescape(query.Get("name")), ID: display.Unescape(query.Get("id")),
-		Show: query.Get("show"), Search: display.Text(query.Get("q")), Page: int(max(page, 1) - 1),
+		View: view(query.Get("view")), Kind: query.Get("kind"), Name: display.Unescape(query.Get("name")),
+		Lane: display.Unescape(query.Get("lane")), ID: display.Unescape(query.Get("id")),
+		position: position{
+			Show: query.Get("show"), Search: display.Text(query.Get("q")),
+			Page: max(number("page")-1, 0), Row: min(number("row"), pageSize),
+		},
 	}
 }
 
 // check refuses a place that cannot name what its view shows.
 func (p place) check() error {
-	if p.View != viewJob && p.View != viewQueue && p.View != viewTask {
+	var err error
+	switch p.View {
+	case viewJob:
+		kinds := []timer.Kind{timer.KindTimer, timer.KindSchedule, timer.KindWindow, timer.KindRateLimit}
+		if !slices.Contains(kinds, timer.Kind(p.Kind)) {
+			return badRequest("a job's kind is timer, schedule, window or ratelimit")
+		}
+	case viewQueue:
+	case viewLane:
+		err = backend.CheckName("the lane", p.Lane)
+	case viewTask:
+		err = backend.CheckName("the id", p.ID)
+	default:
 		return nil
-	}
-	kinds := []timer.Kind{timer.KindTimer, timer.KindSchedule, timer.KindWindow, timer.KindRateLimit}
-	if p.View == viewJob && !slices.Contains(kinds, timer.Kind(p.Kind)) {
-		return badRequest("a job's kind is timer, schedule, window or ratelimit")
 	}
 	if space := queue.Space(p.Kind); p.View != viewJob && space != queue.Tasks && space != queue.HTTP {
 		return badRequest("a queue's kind is tasks or http")
 	}
-	err := backend.CheckName("the name", p.Name)
-	if err == nil && p.View == viewTask {
-		err = backend.CheckName("the id", p.ID)
+	if err == nil {
+		err = backend.CheckName("the name", p.Name)
 	}
 	if err != nil {
 		return badRequest(err.Error())
@@ -72,11 +94,14 @@ type field struct{ Name, Value string }
 // Fields returns the parameters that are set.
 func (p place) Fields() []field {
 	fields := []field{
-		{"view", string(p.View)}, {"kind", p.Kind}, {"name", spell(p.Name)}, {"id", spell(p.ID)},
+		{"view", string(p.View)}, {"kind", p.Kind}, {"name", spell(p.Name)}, {"lane", spell(p.Lane)}, {"id", spell(p.ID)},
 		{"show", p.Show}, {"q", p.Search},
 	}
 	if p.Page > 0 {
 		fields = append(fields, field{"page", strconv.Itoa(p.Page + 1)})
+	}
+	if p.Row > 0 {
+		fields = append(fields, field{"row", strconv.Itoa(p.Row)})
 	}
 	return slices.DeleteFunc(fields, func(f field) bool { return f.Value == "" })
 }
@@ -93,50 +118,99 @@ func (p place) URL(pairs ...string) string {
 	return "?" + strings.Join(parts, "&")
 }
 
-// spell writes a name in printable characters, since a form would alter line
-// breaks and bytes that are not UTF-8. [display.Unescape] undoes it.
-func spell(name string) string { return display.Text(strings.ReplaceAll(name, `\`, `\\`)) }
+// ListAnchor scrolls to the page's list, if that has much above it.
+func (p place) ListAnchor() string {
+	if p.View == viewQueue || p.View == viewLane {
+		return "#list"
+	}
+	return ""
+}
+
+// ListURL is a link to the list on the page at p.
+func (p place) ListURL() string { return p.URL() + p.ListAnchor() }
+
+// Key is the same for all places that show the same job, queue, lane or task.
+func (p place) Key() string { return p.itself().URL() }
+
+// itself drops what says how someone came to p.
+func (p place) itself() place {
+	p.position = position{}
+	if p.View == viewTask {
+		p.Lane = ""
+	}
+	return p
+}
+
+// pin names a job or a queue within its list; see [arrange].
+func (p place) pin() string { return p.Kind + ":" + p.Name }
+
+// onPage returns the top of a page of the list.
+func (p place) onPage(page int) place {
+	p.Page, p.Row = page, 0
+	return p
+}
 
 // Showing returns the first page of another part of the list.
 func (p place) Showing(part string) place {
-	p.Show, p.Page = part, 0
-	return p
+	p.Show = part
+	return p.onPage(0)
 }
 
 // Unsearched returns the first page of the list without its search.
 func (p place) Unsearched() place {
-	p.Search, p.Page = "", 0
-	return p
+	p.Search = ""
+	return p.onPage(0)
 }
 
 // InQueues reports whether p is among the pages about queues.
 func (p place) InQueues() bool {
-	return p.View == viewQueues || p.View == viewQueue || p.View == viewTask
+	return p.View == viewQueues || p.View == viewQueue || p.View == viewLane || p.View == viewTask
+}
+
+// Queue returns the queue that p is, or is within.
+func (p place) Queue() place { return place{View: viewQueue, Kind: p.Kind, Name: p.Name} }
+
+// InLane returns a lane of that queue.
+func (p place) InLane(lane string) place {
+	return place{View: viewLane, Kind: p.Kind, Name: p.Name, Lane: lane}
+}
+
+// Task returns a task of that queue.
+func (p place) Task(id string) place {
+	return place{View: viewTask, Kind: p.Kind, Name: p.Name, ID: id}
+}
+
+// openedFrom returns the job or task at p, as opened from a row of a list.
+func (p place) openedFrom(list place, row int) place {
+	p.Lane, p.position = list.Lane, list.position
+	p.Row = row
+	return p
 }
 
 // Parent returns the list that p is an entry of.
 func (p place) Parent() place {
+	var list place
 	switch {
-	case p.View == viewTask:
-		return place{View: viewQueue, Kind: p.Kind, Name: p.Name}
-	case p.InQueues():
+	case p.View == viewLane:
+		return p.Queue().Showing(lanesTab)
+	case p.View == viewQueue || p.View == viewQueues:
 		return place{View: viewQueues}
+	case p.View == viewTask && p.Lane != "":
+		list = p.InLane(p.Lane)
+	case p.View == viewTask:
+		list = p.Queue()
 	}
-	return place{}
+	list.position = p.position
+	return list
 }
 
-// Label is the name of the job, queue or task at p.
+// Label is the name of the job, queue, lane or task at p.
 func (p place) Label() string {
-	if p.View == viewTask {
+	switch p.View {
+	case viewTask:
 		return label(p.ID)
+	case viewLane:
+		return label(p.Lane)
 	}
 	return label(p.Name)
-}
-
-// label makes a name printable. One that is all spaces gets quotes, to leave something to click.
-func label(name string) string {
-	if name != "" && strings.TrimSpace(display.Text(name)) == "" {
-		return `"` + name + `"`
-	}
-	return display.Text(name)
 }

@@ -1,13 +1,12 @@
 package dashboard
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/backend"
@@ -19,23 +18,34 @@ import (
 type problem struct {
 	Status          int
 	Heading, Detail string
+	Outage          bool // Redis has not answered
 }
 
 func (p *problem) Error() string { return p.Heading + ": " + p.Detail }
 
-// Passing reports whether the problem may go away by itself.
-func (p *problem) Passing() bool { return p.Status == http.StatusServiceUnavailable }
-
-func redisAway(detail string) *problem {
-	return &problem{http.StatusServiceUnavailable, "Redis is not answering", detail}
-}
-
 func badRequest(detail string) *problem {
-	return &problem{http.StatusBadRequest, "That request makes no sense", sentence(detail)}
+	return &problem{Status: http.StatusBadRequest, Heading: "That request makes no sense", Detail: sentence(detail)}
 }
 
+func notAllowed(detail string) *problem {
+	return &problem{Status: http.StatusForbidden, Heading: "Not allowed", Detail: sentence(detail)}
+}
+
+func notFound(what, detail string) *problem {
+	return &problem{Status: http.StatusNotFound, Heading: "No such " + what, Detail: detail}
+}
+
+// conflict is for an action that does not apply to things as they are.
 func conflict(detail string) *problem {
-	return &problem{http.StatusConflict, "That did not work", sentence(detail)}
+	return &problem{Status: http.StatusConflict, Heading: "Nothing was done", Detail: sentence(detail)}
+}
+
+// inDoubt is for an action of which the result is not known.
+func inDoubt(heading, detail string) *problem {
+	return &problem{
+		Status: http.StatusServiceUnavailable, Heading: heading,
+		Detail: "The action may have been carried out, so look before you try again. " + detail,
+	}
 }
 
 func explain(err error) *problem {
@@ -45,16 +55,19 @@ func explain(err error) *problem {
 	detail := display.Text(err.Error())
 	switch {
 	case errors.Is(err, timer.ErrNoJob):
-		return &problem{http.StatusNotFound, "No such job", "It was forgotten, its record has expired, or it has not started yet."}
+		return notFound("job", "It was forgotten, its record has expired, or it has not started yet.")
 	case errors.Is(err, queue.ErrNotFound):
-		return &problem{http.StatusNotFound, "No such task", "A task is deleted once it has succeeded or been cancelled."}
+		return notFound("task", "It has finished or been cancelled, or has not been put yet.")
+	case errors.Is(err, backend.ErrInvalid):
+		return &problem{Status: http.StatusConflict, Heading: "Nothing was done", Detail: detail}
 	case errors.Is(err, backend.ErrDamaged):
-		return &problem{http.StatusInternalServerError, "The stored data cannot be read", detail}
+		return &problem{Status: http.StatusInternalServerError, Heading: "The stored data cannot be read", Detail: detail}
+	case errors.Is(err, backend.ErrFull) || backend.Answered(err):
+		return &problem{Status: http.StatusServiceUnavailable, Heading: "Redis has refused", Detail: detail}
+	case errors.Is(err, context.DeadlineExceeded):
+		detail = "It has not answered for a few seconds."
 	}
-	if _, answered := errors.AsType[redis.Error](err); answered {
-		return &problem{http.StatusServiceUnavailable, "Redis has refused", detail}
-	}
-	return redisAway(detail)
+	return &problem{Status: http.StatusServiceUnavailable, Heading: "Redis is not answering", Detail: detail, Outage: true}
 }
 
 type problemPage struct {
@@ -62,15 +75,21 @@ type problemPage struct {
 	Problem *problem
 }
 
-func (d *dashboard) problemPage(at place, p *problem) *problemPage {
-	f := d.frame(at).as("problem", p.Heading)
-	f.Live = p.Passing()
-	return &problemPage{f, p}
+// Back leads from a failed action to the page that it was on, and from a bad address to the first.
+func (p *problemPage) Back() string {
+	if p.At.check() != nil {
+		return place{}.URL()
+	}
+	return p.At.URL()
 }
 
-func (d *dashboard) fail(w http.ResponseWriter, at place, err error) {
-	p := explain(err)
-	d.render(w, p.Status, d.problemPage(at, p))
+func (d *dashboard) problemPage(f frame, p *problem) *problemPage {
+	f.Live = f.Live && p.Status != http.StatusBadRequest
+	return &problemPage{f.as("problem", p.Heading), p}
+}
+
+func (d *dashboard) fail(w http.ResponseWriter, f frame, p *problem) {
+	d.render(w, p.Status, d.problemPage(f, p))
 }
 
 // sentence gives an error's text a capital and a full stop.

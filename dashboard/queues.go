@@ -27,8 +27,8 @@ func newQueueView(q display.Queue) queueView {
 	return queueView{Queue: q, At: place{View: viewQueue, Kind: string(q.Space), Name: q.Name}}
 }
 
-// completeQueue adds what only a queue that is on the page needs.
-func (d *dashboard) completeQueue(ctx context.Context, f *frame, v queueView) (queueView, error) {
+// completeQueue adds what only a queue that is on the page needs: in a row, or for 0 on its own.
+func (d *dashboard) completeQueue(ctx context.Context, f *frame, row int, v queueView) (queueView, error) {
 	if v.Problem != "" {
 		return v, nil
 	}
@@ -37,11 +37,20 @@ func (d *dashboard) completeQueue(ctx context.Context, f *frame, v queueView) (q
 		return v, err
 	}
 	v.Histogram = dueChart(counts)
+	verbs := pauseVerbs(v.Paused, row == 0 && !v.SnoozedUntil.IsZero())
 	if v.Dead > 0 {
-		v.Buttons = d.buttons(f.At, v.At, retryAll)
+		verbs = slices.Insert(verbs, 0, retryAll)
 	}
-	v.Buttons = append(v.Buttons, d.buttons(f.At, v.At, toggle(v.Paused))...)
+	v.Buttons = f.buttons(row, v.At, verbs...)
 	return v, nil
+}
+
+// pauseVerbs returns what holds a queue or a lane back, or lets it go.
+func pauseVerbs(paused, snoozed bool) []verb {
+	if snoozed && !paused {
+		return []verb{endSnooze, pause}
+	}
+	return []verb{toggle(paused)}
 }
 
 // Late reports whether due tasks are waiting too long, whatever else is wrong.
@@ -108,11 +117,8 @@ func (d *dashboard) queuesPage(ctx context.Context, f frame) (page, error) {
 	slices.SortStableFunc(queues, func(a, b queueView) int {
 		return cmp.Compare(display.HealthRank(a.Health()), display.HealthRank(b.Health()))
 	})
-	queues, p.Tiles = narrow(f.At, queues, queueParts())
-	p.Pager = paginate(f.At, len(queues))
+	queues, p.Tiles, p.Pager = arrange(&p.frame, queues, queueParts(), func(v queueView) place { return v.At })
 	var err error
-	p.Queues, err = gather(queues[p.Pager.Offset:p.Pager.End], func(v queueView) (queueView, error) {
-		return d.completeQueue(ctx, &p.frame, v)
-	})
+	p.Queues, err = gather(queues, func(row int, v queueView) (queueView, error) { return d.completeQueue(ctx, &p.frame, row, v) })
 	return p, err
 }

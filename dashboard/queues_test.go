@@ -122,7 +122,7 @@ func TestButtonsControlAQueue(t *testing.T) {
 
 		b.follow("Dead").shows("mailbox is full").follow("a").shows("mailbox is full", `"to": "ada"`)
 		stale := *b
-		b.press("Retry").shows("“a” is due again.", "Dead 3")
+		b.reload().press("Retry").shows("“a” is due again.", "Dead 3")
 		assert.Equal(t, tasks.Waiting, stateOf(t, q, "a"))
 		require.NoError(t, q.After(t.Context(), "a", time.Hour, nil))
 		stale.press("Retry").says(http.StatusConflict, "no longer dead")
@@ -130,12 +130,12 @@ func TestButtonsControlAQueue(t *testing.T) {
 
 		b.follow("Dead").follow("b").press("Cancel").shows("Cancel the task “b”?")
 		assert.Equal(t, tasks.Dead, stateOf(t, q, "b"))
-		b.press("Yes, cancel").shows("Cancelled “b”.", "Dead 2")
+		b.press("Yes, cancel").shows("Cancelled “b”, which was dead.", "Dead 2")
 		b.open("?view=task&kind=tasks&name=mail&id=b").says(http.StatusNotFound, "No such task").follow("Back")
 
 		b.press("Retry all dead").shows("Retry all dead tasks of “mail”?")
 		assert.Equal(t, 2, stats().Dead)
-		b.press("Yes, retry all dead").shows("Waiting 3", "Dead 0")
+		b.press("Yes, retry all dead").shows("Retried 2 dead tasks", "Waiting 3", "Dead 0")
 	})
 }
 
@@ -149,7 +149,7 @@ func TestADamagedQueueOrTaskHidesNoOther(t *testing.T) {
 
 		b.open("?view=queues").shows("Unreadable").follow("torn").shows("The queue cannot be read")
 		assert.ElementsMatch(t, []string{"sound", "torn"}, b.follow("Queues").follow("mail").follow("Dead").shows("Unreadable").names())
-		b.follow("torn").says(http.StatusInternalServerError, "cannot be read")
+		b.follow("torn").shows("Its record cannot be read")
 	})
 }
 
@@ -189,7 +189,7 @@ func TestAnyNameWorksAndStaysText(t *testing.T) {
 			check(check(b.search(display.Text(strings.ReplaceAll(name, `\`, `\\`)))).followRow()).shows(markup)
 			check(b.press("Retry"))
 			assert.Equal(t, tasks.Waiting, stateOf(t, q, name))
-			check(b.press("Cancel")).press("Yes, cancel").shows("No waiting tasks")
+			check(b.press("Cancel")).press("Yes, cancel").shows("Waiting 0")
 		}
 	})
 }

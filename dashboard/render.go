@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"bytes"
+	"crypto/rand"
 	"crypto/sha256"
 	"embed"
 	"fmt"
@@ -23,18 +24,24 @@ type page interface{ frameOf() *frame }
 type frame struct {
 	template string
 
-	Title   string
-	At      place
-	Now     time.Time // by Redis's clock; zero if it was not asked
-	Notice  string    // what the last action did
-	Live    bool      // it refreshes itself
-	Outside bool      // the visitor has not been let in
-	SignOut bool
+	Title    string
+	At       place
+	Now      time.Time // by Redis's clock; zero if it was not asked
+	Notice   string    // what the last action did
+	Live     bool      // it refreshes itself
+	Outside  bool      // the visitor has not been let in
+	ViewOnly bool      // the visitor may not act
+	SignOut  bool
+
+	drawn  string // see [button]
+	pinned string // see [arrange]
 }
 
 func (f *frame) frameOf() *frame { return f }
 
-func (d *dashboard) frame(at place) frame { return frame{At: at, SignOut: d.hasSignIn()} }
+func (d *dashboard) frame(at place) frame {
+	return frame{At: at, SignOut: d.gate.NeedsToken(), drawn: rand.Text()}
+}
 
 // as names the frame's template and title.
 func (f frame) as(template, title string) frame {
@@ -78,15 +85,19 @@ func parseTemplates(assets map[string]asset) map[string]*template.Template {
 	shared := template.Must(template.New("layout.html").Funcs(template.FuncMap{
 		"asset":    func(name string) string { return place{}.URL("asset", name, "v", assets[name].version) },
 		"text":     display.Text,
+		"label":    label,
+		"plural":   display.Plural[int],
+		"limit":    describeLimit,
+		"capital":  capital,
 		"lines":    display.Lines,
 		"count":    display.Count[int],
 		"duration": display.Duration,
 		"lower":    strings.ToLower,
 		"exact":    exact,
-	}).ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/charts.html"))
+	}).ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/charts.html", "templates/tasklist.html"))
 
 	pages := map[string]*template.Template{}
-	for name := range strings.FieldsSeq("jobs job queues queue task confirm problem signin") {
+	for name := range strings.FieldsSeq("jobs job queues queue lane task confirm problem signin") {
 		pages[name] = template.Must(template.Must(shared.Clone()).ParseFS(files, "templates/"+name+".html"))
 	}
 	return pages
@@ -119,6 +130,7 @@ func loadAssets() map[string]asset {
 		"base.css": "text/css; charset=utf-8",
 		"data.css": "text/css; charset=utf-8",
 		"live.js":  "text/javascript; charset=utf-8",
+		"press.js": "text/javascript; charset=utf-8",
 		"icon.svg": "image/svg+xml",
 	} {
 		body, _ := files.ReadFile("assets/" + name) // embedded

@@ -3,9 +3,6 @@ package dashboard
 import (
 	"net/http"
 	"strings"
-
-	"github.com/timer/timer/internal/access"
-	"github.com/timer/timer/internal/display"
 )
 
 type signInPage struct {
@@ -16,22 +13,12 @@ type signInPage struct {
 // Target is where the form goes. It leads back to the page that was asked for.
 func (p *signInPage) Target() string { return p.At.URL("do", "sign-in") }
 
-func (d *dashboard) hasSignIn() bool { return d.gate != nil && d.gate.NeedsToken() }
-
-// admit reports whether a request may go on, and otherwise answers it.
-func (d *dashboard) admit(w http.ResponseWriter, r *http.Request) bool {
-	if d.gate == nil || d.gate.SignedIn(r) {
+// checkToken reports whether a request has the token or a session, and otherwise answers it.
+func (d *dashboard) checkToken(w http.ResponseWriter, r *http.Request) bool {
+	if d.gate.SignedIn(r) || d.gate.CheckToken(r) == nil {
 		return true
 	}
-	refusal := d.gate.CheckToken(r)
-	switch {
-	case refusal == nil:
-		return true
-	case d.hasSignIn():
-		d.askForToken(w, r, false)
-	default:
-		d.refuse(w, refusal)
-	}
+	d.askForToken(w, r, false)
 	return false
 }
 
@@ -48,10 +35,4 @@ func (d *dashboard) askForToken(w http.ResponseWriter, r *http.Request, wrong bo
 	w.Header().Set("WWW-Authenticate", "Bearer")
 	f := frame{template: "signin", Title: "Sign in", At: parsePlace(r.URL.Query()), Outside: true}
 	d.render(w, http.StatusUnauthorized, &signInPage{f, wrong})
-}
-
-func (d *dashboard) refuse(w http.ResponseWriter, refusal *access.Refusal) {
-	p := d.problemPage(place{}, &problem{refusal.Status, "Not allowed", sentence(display.Text(refusal.Reason))})
-	p.Outside = true
-	d.render(w, refusal.Status, p)
 }

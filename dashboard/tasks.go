@@ -3,9 +3,8 @@ package dashboard
 import (
 	"context"
 	"errors"
-	"net/http"
+	"iter"
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -14,33 +13,40 @@ import (
 	"github.com/timer/timer/internal/queue"
 )
 
-// previewLength is how many characters of a payload or an error a list shows.
-const previewLength = 160
+// A list shows so many characters of a payload or an error, which take up to so many bytes.
+const (
+	previewLength = 160
+	previewBytes  = (previewLength + 1) * utf8.UTFMax
+)
 
 // A taskView is a task as a list and its own page show it.
 type taskView struct {
+	queue.Task
 	At      place
 	Badge   badge
-	Lane    string
-	Due     time.Time
-	Attempt int
-	Error   string
-	Preview string
+	Damaged bool
+	Held    []string  // why it would not start if it were due
+	End     time.Time // when it died, or until when it is kept
 	Buttons []button
 }
 
-// newTaskView takes a task as a queue returns it, with the error if it is damaged.
-func (d *dashboard) newTaskView(f *frame, t queue.Task, damage error) taskView {
-	v := taskView{
-		At:   place{View: viewTask, Kind: f.At.Kind, Name: f.At.Name, ID: t.ID},
-		Lane: t.Lane, Due: t.Due, Attempt: t.Attempt, Error: t.LastError, Preview: display.Clip(t.Payload, previewLength),
-	}
-	verbs := []string{cancel}
+// A taskList is the tasks on one page.
+type taskList struct {
+	Tab   string // empty for a search
+	Rows  []taskView
+	Pager pager
+}
+
+// newTaskView takes a task as a queue returns it, with the error if it is damaged. It
+// is in a row of a list, or for 0 on its own page.
+func (f *frame) newTaskView(row int, t queue.Task, damage error) taskView {
+	v := taskView{Task: t, At: f.At.Task(t.ID).openedFrom(f.At, row), Damaged: damage != nil}
+	verbs := []verb{cancel}
 	switch {
-	case damage != nil:
-		v.Badge, v.Error, verbs = badge{"Unreadable", bad}, damage.Error(), nil
+	case v.Damaged:
+		v.Badge, v.LastError, verbs = badge{"Unreadable", bad}, damage.Error(), nil
 	case t.State == queue.Dead:
-		v.Badge, verbs = badge{"Dead", bad}, []string{retry, cancel}
+		v.Badge, verbs = badge{"Dead", bad}, []verb{retry, cancel}
 	case t.State == queue.Done:
 		v.Badge, verbs = badge{"Done", good}, nil
 	case t.State == queue.Running:
@@ -50,107 +56,89 @@ func (d *dashboard) newTaskView(f *frame, t queue.Task, damage error) taskView {
 	default:
 		v.Badge = badge{"Waiting", idle}
 	}
-	v.Buttons = d.buttons(f.At, v.At, verbs...)
+	v.Buttons = f.buttons(row, v.At, verbs...)
 	return v
 }
 
+// Time is the one that a list shows, and TimeLabel says which that is.
+func (v taskView) Time() time.Time {
+	if v.End.IsZero() {
+		return v.Due
+	}
+	return v.End
+}
+
+func (v taskView) TimeLabel() string {
+	switch {
+	case v.End.IsZero():
+		return "Due"
+	case v.State == queue.Done:
+		return "Expires"
+	}
+	return "Died"
+}
+
+// Preview is the start of the payload, on one line.
+func (v taskView) Preview() string { return display.Clip(v.Payload, previewLength) }
+
 // ShortError is the start of the error, on one line.
-func (v taskView) ShortError() string { return display.Clip(v.Error, previewLength) }
+func (v taskView) ShortError() string { return display.Clip(v.LastError, previewLength) }
 
-type queuePage struct {
-	frame
-	Queue queueView
-	State queue.State // of the tasks that are listed, unless they were searched for
-	Tabs  []tile
-	Tasks []taskView
-	Pager pager
-}
-
-func (d *dashboard) queuePage(ctx context.Context, f frame) (page, error) {
-	q := d.queueAt(f.At)
-	p := &queuePage{frame: f.as("queue", f.At.Label()), State: queue.Waiting}
-	surveyed, err := display.Survey(ctx, q)
-	p.Queue = newQueueView(surveyed)
-	if err != nil || p.Queue.Problem != "" {
-		return p, err
-	}
-	if p.Queue.Waiting+p.Queue.Running+p.Queue.Dead == 0 {
-		if err := d.checkListed(ctx, q.Ref); err != nil {
-			return nil, err
+// completeTasks adds to some tasks of a queue what their records do not hold. Of those
+// that are dead or done, all are in one state.
+func (d *dashboard) completeTasks(ctx context.Context, f *frame, q *queue.Queue, stats queue.Stats, views []taskView) error {
+	var (
+		lanes, ids []string
+		ended      queue.State
+	)
+	for _, v := range views {
+		lanes = append(lanes, v.Lane)
+		ids = append(ids, v.ID)
+		if v.State == queue.Dead || v.State == queue.Done {
+			ended = v.State
 		}
 	}
-	if p.Queue, err = d.completeQueue(ctx, &p.frame, p.Queue); err != nil {
-		return nil, err
+	found, err := q.Inspect(ctx, lanes...)
+	if err != nil {
+		return err
 	}
+	ends, err := q.EndTimes(ctx, ended, ids...)
+	if err != nil {
+		return err
+	}
+	for i := range views {
+		v := &views[i]
+		v.End = ends[i]
+		if v.State == queue.Waiting {
+			v.Held = f.heldBy(stats, found, v.Lane, "its lane")
+		}
+	}
+	return nil
+}
 
-	counts := map[queue.State]int{queue.Waiting: p.Queue.Waiting, queue.Running: p.Queue.Running, queue.Dead: p.Queue.Dead}
-	states := []queue.State{queue.Waiting, queue.Running, queue.Dead}
-	if p.Queue.Done > 0 {
-		counts[queue.Done] = p.Queue.Done
-		states = append(states, queue.Done)
-	}
-	if _, known := counts[queue.State(f.At.Show)]; known {
-		p.State = queue.State(f.At.Show)
-	}
-	for _, state := range states {
-		p.Tabs = append(p.Tabs, tile{
-			Label: capital(string(state)), Count: counts[state],
-			URL: f.At.Unsearched().Showing(string(state)).URL(), Current: state == p.State && f.At.Search == "",
-		})
-	}
-	if f.At.Search != "" {
-		p.Tasks, err = d.findTask(ctx, &p.frame, q)
-		return p, err
-	}
-
-	p.Pager = paginate(f.At, counts[p.State])
-	for t, err := range q.Page(ctx, p.State, p.Pager.Offset, pageSize, (previewLength+1)*utf8.UTFMax) {
+func (d *dashboard) listTasks(ctx context.Context, f *frame, q *queue.Queue, stats queue.Stats, tasks iter.Seq2[queue.Task, error]) (taskList, error) {
+	var list taskList
+	for t, err := range tasks {
 		if err != nil && t.ID == "" {
-			return nil, err
+			return list, err
 		}
-		p.Tasks = append(p.Tasks, d.newTaskView(&p.frame, t, err))
+		list.Rows = append(list.Rows, f.newTaskView(len(list.Rows)+1, t, err))
 	}
-	return p, nil
+	return list, d.completeTasks(ctx, f, q, stats, list.Rows)
 }
 
-// checkListed tells an empty queue from a mistyped name.
-func (d *dashboard) checkListed(ctx context.Context, ref queue.Ref) error {
-	refs, err := queue.All(ctx, d.inside())
-	if err == nil && !slices.Contains(refs, ref) {
-		return &problem{http.StatusNotFound, "No such queue", "A queue appears once it has held a task."}
-	}
-	return err
-}
-
-// findTask looks for the id that was typed: as it is, as a page would show it,
-// and without spaces around it.
-func (d *dashboard) findTask(ctx context.Context, f *frame, q *queue.Queue) ([]taskView, error) {
-	typed := f.At.Search
-	for _, id := range slices.Compact([]string{typed, display.Unescape(typed), display.Unescape(strings.TrimSpace(typed))}) {
-		switch t, err := q.Get(ctx, id); {
+// findTask lists the task whose id was typed, if there is one.
+func (d *dashboard) findTask(ctx context.Context, f *frame, q *queue.Queue, stats queue.Stats) (taskList, error) {
+	for _, id := range slices.Compact(readings(f.At.Search)) {
+		t, err := q.Get(ctx, id)
+		switch {
 		case err == nil || errors.Is(err, backend.ErrDamaged):
 			t.ID = id
-			return []taskView{d.newTaskView(f, t, err)}, nil
+			rows := []taskView{f.newTaskView(1, t, err)}
+			return taskList{Rows: rows}, d.completeTasks(ctx, f, q, stats, rows)
 		case !errors.Is(err, queue.ErrNotFound) && !errors.Is(err, backend.ErrInvalid):
-			return nil, err
+			return taskList{}, err
 		}
 	}
-	return nil, nil
-}
-
-type taskPage struct {
-	frame
-	Task    taskView
-	Payload string
-	Size    string
-}
-
-func (d *dashboard) taskPage(ctx context.Context, f frame) (page, error) {
-	t, err := d.queueAt(f.At).Get(ctx, f.At.ID)
-	if err != nil {
-		return nil, err
-	}
-	p := &taskPage{frame: f.as("task", f.At.Label()), Payload: display.Payload([]byte(t.Payload)), Size: display.Plural(len(t.Payload), "byte")}
-	p.Task = d.newTaskView(&p.frame, t, nil)
-	return p, nil
+	return taskList{}, nil
 }

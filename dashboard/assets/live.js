@@ -1,18 +1,18 @@
-// Keeps the page current and sends its actions without a page load. Every page
-// works without this file: it only fetches what the links and forms would.
+// Keeps the page current. Every page works without this file and press.js: they
+// only fetch what the links and forms would.
 "use strict";
 
 const period = 3000;
 const $ = (selector, root = document) => root.querySelector(selector);
 
+let address = location.href; // what a refresh fetches
 let timer;
 let newest = 0; // numbers the requests, so that a slow reply cannot undo a later one
 let acting = false;
-let aimedAt = 0;
-let held = false;
+let switchedOff = false;
 
 // morph makes node look like model, changing as little as it can, so that focus,
-// scroll, selection and typed text survive. Children with an id keep their node.
+// scroll, selection and typed text survive. A node with a key never becomes another.
 function morph(node, model) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.data !== model.data) node.data = model.data;
@@ -38,25 +38,27 @@ function morph(node, model) {
 }
 
 function key(node) {
-  return `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
+  return `${node.nodeName}#${node.getAttribute?.("data-key") ?? node.getAttribute?.("id") ?? ""}`;
 }
 
+// show changes to a page. If what has the focus goes, the nearest thing around it gets
+// the focus, and so never another button.
 function show(page) {
-  const focused = document.activeElement;
+  const around = [];
+  for (let node = document.activeElement; node; node = node.parentElement?.closest("[tabindex]")) around.push(node);
   document.title = page.title;
   for (const part of [".top nav", "#clock", "main"]) {
-    if ($(part, page)) morph($(part), $(part, page));
+    if ($(part) && $(part, page)) morph($(part), $(part, page));
   }
-  if (focused !== document.activeElement) {
-    (focused.isConnected ? focused : $("main")).focus({ preventScroll: true });
-  }
+  const heir = around.find((node) => node.isConnected);
+  if (heir !== document.activeElement) heir?.focus({ preventScroll: true });
 }
 
 // load returns the reply to a request and its page, which is null if the reply
 // is not one of ours.
 async function load(url, options) {
   try {
-    const reply = await fetch(url, options);
+    const reply = await fetch(url, { ...options, signal: AbortSignal.timeout(10000) });
     if (reply.status === 401) location.reload();
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
     return { reply, page: $("#clock", page) && page };
@@ -66,7 +68,7 @@ async function load(url, options) {
 }
 
 function trouble(page) {
-  return (page && $("h1", page).textContent) ?? "The dashboard is not answering";
+  return page ? $("h1", page).textContent : "The dashboard is not answering";
 }
 
 function warn(cause) {
@@ -75,11 +77,11 @@ function warn(cause) {
   if (banner.textContent !== text) banner.textContent = text;
 }
 
-function notify(text, failed) {
-  const toast = document.createElement("p");
-  toast.className = failed ? "toast bad" : "toast";
-  toast.textContent = text;
-  $("#notice").replaceChildren(toast);
+// sayHeld tells that the page is behind, because a refresh would move a button.
+function sayHeld(held) {
+  const live = $("#live");
+  live.textContent = held ? "Held" : "Live";
+  live.classList.toggle("held", held);
 }
 
 function refreshIn(wait) {
@@ -88,77 +90,26 @@ function refreshIn(wait) {
 }
 
 async function refresh() {
-  if (held || acting || document.hidden) return refreshIn(period);
+  if (switchedOff || acting || document.hidden) return refreshIn(period);
   const request = ++newest;
-  const { reply, page } = await load(location.href, { signal: AbortSignal.timeout(15000) });
-  // Rows must not trade places under a pointer that is about to press a button.
-  while (performance.now() - aimedAt < 600) await new Promise((done) => setTimeout(done, 200));
+  const { reply, page } = await load(address);
   if (request !== newest) return;
-  const away = !page || (reply.status >= 500 && !$(".problem"));
-  if (!away && !held) show(page);
+  const away = !page || (reply.status === 503 && !$(".problem"));
   warn(away && trouble(page));
+  if (!away && !switchedOff) sayHeld(!showUnlessAiming(page));
   refreshIn(period);
 }
 
-function confirmWith(question) {
-  const dialog = document.createElement("dialog");
-  dialog.setAttribute("aria-labelledby", "question");
-  dialog.append(question);
-  dialog.addEventListener("close", () => dialog.remove());
-  $("a", dialog).addEventListener("click", (event) => {
-    event.preventDefault();
-    dialog.close();
-  });
-  document.body.append(dialog);
-  dialog.showModal();
-}
-
-function withoutNotice(address) {
-  const url = new URL(address);
-  url.searchParams.delete("done");
-  url.searchParams.delete("of");
-  url.searchParams.sort();
-  url.hash = "";
+// without returns an address with some parameters left out.
+function without(href, ...names) {
+  const url = new URL(href);
+  for (const name of names) url.searchParams.delete(name);
   return url.href.replace(/\?$/, "");
 }
 
-async function act(form) {
-  acting = true;
-  newest++;
-  form.ariaBusy = "true";
-  const { reply, page } = await load(form.action, { method: "POST", body: new URLSearchParams(new FormData(form)) });
-  acting = false;
-  form.ariaBusy = null;
-  form.closest("dialog")?.close();
-  refreshIn(700); // soon enough to show the run that was asked for
-
-  if (!page) {
-    notify(`${trouble(page)}. The action may not have been carried out.`, true);
-  } else if ($(".question", page)) {
-    confirmWith($(".question", page));
-  } else if (!reply.ok) {
-    notify(`${trouble(page)}. ${$(".detail", page)?.textContent ?? ""}`, true);
-  } else if (form.hasAttribute("data-leaves")) {
-    location.assign(reply.url);
-  } else {
-    show(page);
-    notify($("#notice", page).textContent);
-  }
-}
-
-document.addEventListener("submit", (event) => {
-  if (!event.target.matches(".action") || !$("main[data-live]")) return;
-  event.preventDefault();
-  if (!acting) act(event.target);
+document.addEventListener("visibilitychange", () => {
+  if (!acting) refreshIn(0);
 });
-
-for (const type of ["pointermove", "pointerdown"]) {
-  document.addEventListener(type, (event) => {
-    if (event.target.closest?.("td .action")) aimedAt = performance.now();
-  });
-}
-
-document.addEventListener("visibilitychange", () => refreshIn(0));
 
 document.addEventListener("keydown", (event) => {
   const search = $("input[type=search]");
@@ -170,12 +121,13 @@ document.addEventListener("keydown", (event) => {
 });
 
 $("#live")?.addEventListener("click", (event) => {
-  held = !held;
-  event.currentTarget.ariaPressed = String(!held);
+  switchedOff = !switchedOff;
+  event.currentTarget.ariaPressed = String(!switchedOff);
+  sayHeld(false);
   refreshIn(0);
 });
 
 $("#live")?.removeAttribute("hidden");
 $("#reload")?.remove();
-if ($("#notice .toast")) history.replaceState(null, "", withoutNotice(location.href));
+if ($("#notice .toast")) history.replaceState(null, "", without(address, "done", "pin"));
 refreshIn(period);

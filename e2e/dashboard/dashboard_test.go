@@ -2,10 +2,16 @@ package dashboard
 
 import (
 	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/chromedp/cdproto/animation"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
@@ -17,105 +23,158 @@ import (
 	"github.com/timer/timer/tasks"
 )
 
+type scenario struct {
+	name string
+	run  func(*testing.T, *site, tab)
+}
+
+// TestDashboard runs its scenarios in a few tabs of one browser, each on a site of its own.
 func TestDashboard(t *testing.T) {
 	chromium := findChromium(t)
 	timerd := buildTimerd(t)
-	for name, test := range map[string]func(*testing.T, *site, tab){
-		"on call":                    onCall,
-		"on call without JavaScript": withoutJavaScript,
-		"the session":                session,
-		"a refresh disturbs nothing": refreshing,
-		"Redis goes away":            outage,
-		"a phone":                    phone,
-	} {
+	browser := startBrowser(t, chromium)
+	inOneTab := func(name string, h hand, scenarios []scenario) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s, b := newSite(t, timerd), newTab(t, chromium)
-			require.Eventually(t, func() bool {
-				_, err := s.store.Job(timer.KindTimer, "report").Status(t.Context())
-				return err == nil
-			}, patience, 10*time.Millisecond)
-			test(t, s, b)
+			b := newTab(t, browser, h)
+			for _, scenario := range scenarios {
+				t.Run(scenario.name, func(t *testing.T) {
+					s, b := newSite(t, timerd), b.in(t)
+					b.signIn(s.url, token)
+					scenario.run(t, s, b)
+				})
+			}
 		})
 	}
-}
-
-func (b tab) signIn(s *site) {
-	b.t.Helper()
-	b.do(chromedp.Navigate(s.url), chromedp.SendKeys(chromedp.CSS("#token"), token+kb.Enter))
-	b.sees("h1", "Jobs")
+	for _, h := range []hand{mouse, keyboard, finger} {
+		inOneTab(string(h), h, []scenario{
+			{"on call", onCall},
+			{"a double press in a list", doublePressInAList},
+			{"a double press on a page", doublePressOnAPage},
+			{"the list changes after aiming", listChangesAfterAiming},
+			{"a button goes after aiming", buttonGoesAfterAiming},
+			{"notices tell what happened", noticesTellWhatHappened},
+			{"an action has no answer", actionHasNoAnswer},
+			{"a missing job returns", missingJobReturns},
+			{"names can be told apart", namesCanBeToldApart},
+			{"the place is kept", placeIsKept},
+			{"two dashboards on one host", twoDashboards},
+			{"forgetting a paused timer", forgettingAPausedTimer},
+			{"a large payload", largePayload},
+		})
+	}
+	inOneTab("once", mouse, []scenario{
+		{"the session", session},
+		{"a refresh disturbs nothing", refreshing},
+		{"Redis goes away", outage},
+		{"behind an HTTPS proxy", behindAProxy},
+		{"a narrow screen", narrowScreen},
+		{"without JavaScript", withoutJavaScript},
+	})
 }
 
 // onCall pauses a job, runs it, retries a dead task and cancels another.
 func onCall(t *testing.T, s *site, b tab) {
 	s.addDeadTask(t, "welcome")
 	s.addDeadTask(t, "spam")
-	b.signIn(s)
 
-	b.click(button("Pause", "report"))
+	b.press(button("Pause", "report"))
 	b.sees("#notice", "Paused “report”")
 	b.sees("tbody .badge", "Paused")
-	assert.True(t, s.paused(t))
+	assert.Equal(t, []string{"report"}, s.paused(t))
 
-	b.click(linkTo("report"))
+	b.press(linkTo("report"))
 	b.sees("main", "No runs yet")
-	b.click(button("Run now", "report"))
+	b.press(button("Run now", "report"))
 	b.sees("#notice", "Asked for a run")
-	require.Eventually(t, func() bool { return s.runs.Load() == 1 }, patience, 10*time.Millisecond)
+	eventually(t, func() bool { return s.runs.Load() == 1 })
 
-	b.click(`nav a[href="?view=queues"]`)
-	b.click(`a[aria-label="2 dead in mail"]`)
-	b.click(button("Cancel", "spam"))
+	b.press(`nav a[href="?view=queues"]`)
+	b.press(`a[aria-label="2 dead in mail"]`)
+	b.press(button("Cancel", "spam"))
 	b.sees("#question", "Cancel the task “spam”?")
-	b.click(".question a")
+	b.press(".question a")
 	b.until(`!document.querySelector(".question")`)
-	b.click(button("Cancel", "spam"))
-	b.click(".question button")
+	b.press(button("Cancel", "spam"))
+	b.press(".question button")
 	b.sees("#notice", "Cancelled “spam”")
 	_, err := s.mail.Get(t.Context(), "spam")
 	assert.ErrorIs(t, err, tasks.ErrNotFound)
 
-	b.click(linkTo("welcome"))
+	b.press(linkTo("welcome"))
 	b.sees("#problem", "<b>the mailbox is full</b>")
 	b.sees("#payload", "Dear Ada")
 	s.mended.Store(true)
-	b.click(button("Retry", "welcome"))
+	b.press(button("Retry", "welcome"))
 	b.sees("h1", "mail")
 	b.sees("#notice", "is due again")
-	require.Eventually(t, func() bool { return s.sent.Load() == 1 }, patience, 10*time.Millisecond)
+	eventually(t, func() bool { return s.sent.Load() == 1 })
 }
 
 func withoutJavaScript(t *testing.T, s *site, b tab) {
-	_, err := chromedp.Call(b.ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true})
-	require.NoError(t, err)
+	call(b, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true})
+	defer call(b, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: false})
+	b.open(s, "")
 	onCall(t, s, b)
 	b.sees("#reload", "Refresh")
+
+	// With time standing still, the second click is that of a double click.
+	b.open(s, "view=job&kind=timer&name=report")
+	call(b, animation.SetPlaybackRate, animation.SetPlaybackRateParams{PlaybackRate: 0})
+	defer call(b, animation.SetPlaybackRate, animation.SetPlaybackRateParams{PlaybackRate: 1})
+	at := b.aim(button("Resume", "report"))
+	b.hit(at, 1)
+	b.sees("#notice", "Resumed")
+	b.until(fmt.Sprintf(`!document.elementFromPoint(%v, %v).closest("main")`, at.X, at.Y))
 }
 
 func session(t *testing.T, s *site, b tab) {
-	b.do(chromedp.Navigate(s.url), chromedp.SendKeys(chromedp.CSS("#token"), "guess"+kb.Enter))
+	b.press(`form[action="?do=sign-out"] button`)
+	b.sees("h1", "Sign in")
+	b.do(chromedp.SendKeys(chromedp.CSS("#token"), "guess"+kb.Enter))
 	b.sees("#wrong", "That is not the token")
-	b.signIn(s)
+	b.signIn(s.url, token)
 	b.until(`!location.href.includes("sesame") && document.cookie === ""`)
 
-	found, err := chromedp.Call(b.ctx, network.GetCookies, network.GetCookiesParams{})
-	require.NoError(t, err)
+	found := call(b, network.GetCookies, network.GetCookiesParams{})
 	require.Len(t, found.Cookies, 1)
 	assert.Equal(t, "/ui", found.Cookies[0].Path)
 	assert.NotContains(t, found.Cookies[0].Value, "sesame")
 
 	b.do(chromedp.Navigate(strings.TrimSuffix(s.url, "ui") + "tasks"))
 	b.sees("body", "Bearer")
-	b.do(chromedp.Navigate(s.url))
-	b.click(`form[action="?do=sign-out"] button`)
-	b.sees("h1", "Sign in")
+}
+
+// behindAProxy goes through one that serves HTTPS, and changes the host and the path.
+func behindAProxy(t *testing.T, s *site, b tab) {
+	inside, err := url.Parse(s.url)
+	require.NoError(t, err)
+	proxy := httptest.NewTLSServer(http.StripPrefix("/ops/timers", &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(inside)
+			r.SetXForwarded()
+		},
+		ErrorLog: log.New(io.Discard, "", 0),
+	}))
+	defer proxy.Close()
+	b.signIn(proxy.URL+"/ops/timers/", token)
+	onCall(t, s, b)
+	b.until(fmt.Sprintf(`location.href.startsWith(%q)`, proxy.URL+"/ops/timers/?"))
+	cookies := call(b, network.GetCookies, network.GetCookiesParams{}).Cookies
+	require.Len(t, cookies, 1)
+	assert.True(t, cookies[0].Secure)
+	assert.Equal(t, "/ops/timers", cookies[0].Path)
+
+	inside.Host = serve(t, s.timerd, s.link.Addr(), "")
+	b.do(chromedp.Navigate(proxy.URL + "/ops/timers/"))
+	b.sees("main", "its own machine only")
 }
 
 func refreshing(t *testing.T, s *site, b tab) {
 	for i := range 30 {
 		s.addJob(t, fmt.Sprint("filler-", i))
 	}
-	b.signIn(s)
+	b.open(s, "")
 
 	b.do(chromedp.KeyEvent("/"))
 	b.until(`document.activeElement.id === "q"`)
@@ -125,15 +184,7 @@ func refreshing(t *testing.T, s *site, b tab) {
 	b.sees("tbody", "z-new")
 	b.until(`document.activeElement.value === "half typ" && document.activeElement.selectionStart === 8 && scrollY === 60`)
 
-	// Pausing moves the row to the top, and the focus goes with it.
-	b.do(chromedp.Focus(chromedp.CSS(button("Pause", "report"))), chromedp.KeyEvent(kb.Enter))
-	b.sees("tbody tr", "report")
-	b.until(`document.activeElement.ariaLabel === "Resume: report"`)
-	b.do(chromedp.KeyEvent(" "))
-	b.sees("#notice", "Resumed")
-	assert.False(t, s.paused(t))
-
-	b.click(linkTo("report"))
+	b.press(linkTo("report"))
 	b.sees("main", "No runs yet")
 	require.NoError(t, s.store.Job(timer.KindTimer, "report").RunNow(t.Context()))
 	b.sees("#history .badge", "OK")
@@ -141,11 +192,10 @@ func refreshing(t *testing.T, s *site, b tab) {
 }
 
 func outage(_ *testing.T, s *site, b tab) {
-	b.signIn(s)
 	s.link.Cut()
 	b.sees("#stale", "Redis is not answering")
 	b.sees("tbody", "report")
-	b.click(button("Pause", "report"))
+	b.press(button("Pause", "report"))
 	b.sees("#notice .bad", "Redis is not answering")
 
 	b.do(chromedp.Reload())
@@ -155,18 +205,21 @@ func outage(_ *testing.T, s *site, b tab) {
 	b.until(`!document.querySelector("#stale").innerText`)
 }
 
-// phone finds no page wider than the screen, even with the longest names.
-func phone(t *testing.T, s *site, b tab) {
+// narrowScreen finds no page wider than the screen, even with the longest names.
+func narrowScreen(t *testing.T, s *site, b tab) {
 	long := strings.Repeat("W", 512)
 	s.addJob(t, long)
 	s.addDeadTask(t, long)
+	require.NoError(t, s.queue(t, long).Put(t.Context(), tasks.Spec[string]{ID: long, Lane: long}))
 	b.do(chromedp.EmulateViewport(320, 640))
-	b.signIn(s)
+	defer b.do(chromedp.EmulateViewport(wide, high))
+	queue := "kind=tasks&name=" + long
 	for _, page := range []string{
 		"", "view=job&kind=schedule&name=" + long,
 		"view=queues", "view=queue&kind=tasks&name=mail&show=dead", "view=task&kind=tasks&name=mail&id=" + long,
+		"view=queue&" + queue, "view=queue&show=lanes&" + queue, "view=lane&lane=" + long + "&" + queue, "view=task&id=" + long + "&" + queue,
 	} {
-		b.do(chromedp.Navigate(s.url + "/?" + page))
+		b.open(s, page)
 		b.until(`document.querySelector(".action") && document.documentElement.scrollWidth <= 320`)
 	}
 }

@@ -27,10 +27,12 @@ const token = "open sesame"
 // A site is timerd, and an application on the same Redis with one job and one
 // queue. The application's tasks die until mended is set.
 type site struct {
-	url   string
-	link  *redistest.Proxy // between timerd and Redis
-	store *timer.Store
-	mail  *tasks.Queue[string]
+	timerd string // the program
+	url    string
+	redis  *redis.Client
+	link   *redistest.Proxy // between timerd and Redis
+	store  *timer.Store
+	mail   *tasks.Queue[string]
 
 	mended     atomic.Bool
 	runs, sent atomic.Int32
@@ -47,6 +49,7 @@ func newSite(t *testing.T, timerd string) *site {
 	server, s := redistest.Start(t), new(site)
 	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
 	t.Cleanup(func() { _ = client.Close() })
+	s.redis = client
 	var err error
 	s.store, err = timer.NewStore(client)
 	require.NoError(t, err)
@@ -55,7 +58,12 @@ func newSite(t *testing.T, timerd string) *site {
 	t.Cleanup(func() { s.link.Close() })
 
 	s.startApplication(t)
-	s.url = "http://" + serve(t, timerd, s.link.Addr()) + "/ui"
+	s.url = "http://" + serve(t, timerd, s.link.Addr(), token) + "/ui"
+	s.timerd = timerd
+	require.Eventually(t, func() bool {
+		_, err := s.store.Job(timer.KindTimer, "report").Status(t.Context())
+		return err == nil
+	}, patience, 10*time.Millisecond)
 	return s
 }
 
@@ -82,7 +90,7 @@ func (s *site) startApplication(t *testing.T) {
 }
 
 // serve starts timerd, and returns its address.
-func serve(t *testing.T, timerd, redisAddr string) string {
+func serve(t *testing.T, timerd, redisAddr, token string) string {
 	cmd := exec.CommandContext(t.Context(), timerd, "serve", "--redis", redisAddr, "--listen", "127.0.0.1:0", "--token", token, "--log-format", "json")
 	log, err := cmd.StderrPipe()
 	require.NoError(t, err)
@@ -113,8 +121,31 @@ func (s *site) addJob(t *testing.T, name string) {
 	require.NoError(t, err)
 }
 
-func (s *site) paused(t *testing.T) bool {
-	status, err := s.store.Job(timer.KindTimer, "report").Status(t.Context())
+// paused returns the names of the jobs that are paused.
+func (s *site) paused(t *testing.T) (names []string) {
+	for status, err := range s.store.Jobs(t.Context()) {
+		require.NoError(t, err)
+		if status.Paused {
+			names = append(names, status.Name)
+		}
+	}
+	return names
+}
+
+// queue returns one that has no worker.
+func (s *site) queue(t *testing.T, name string) *tasks.Queue[string] {
+	q, err := tasks.New[string](s.store, name)
 	require.NoError(t, err)
-	return status.Paused
+	return q
+}
+
+func stats(t *testing.T, q *tasks.Queue[string]) tasks.Stats {
+	s, err := q.Stats(t.Context())
+	require.NoError(t, err)
+	return s
+}
+
+func eventually(t *testing.T, condition func() bool) {
+	t.Helper()
+	require.Eventually(t, condition, patience, 10*time.Millisecond)
 }

@@ -15,6 +15,7 @@ var luaFiles embed.FS
 // scripts are what a queue runs in Redis.
 type scripts struct {
 	edit, step, renew, fetch, survey script.Script
+	inspect                          script.Script
 	control                          script.Script // an operator's, which replicas confirm
 	chore                            script.Script // the same for the library itself
 }
@@ -29,8 +30,10 @@ func joinScripts(shortcuts bool) *scripts {
 	// Redis defines a script's functions anew for each call. Those for lanes are
 	// inside one, which only a queue in format 2 calls. It returns nil if the meta
 	// hash is damaged.
-	openLanes := "local function openLanes()\n" + strict.Lua + lua("limits", "lanes", "turns") + "return api\nend\n"
-	shared := lua("reads", "record", "writes") + openLanes
+	openLanes := func(last string) string {
+		return "local function openLanes()\n" + strict.Lua + lua("limits", "lanes", last) + "return api\nend\n"
+	}
+	shared := lua("reads", "record", "writes") + openLanes("turns")
 
 	control := layout + shared + lua("tasks", "stuck", "control")
 	return &scripts{
@@ -39,6 +42,7 @@ func joinScripts(shortcuts bool) *scripts {
 		renew:   script.Repeatable(layout, lua("renew")),
 		fetch:   script.Repeatable(layout, lua("reads", "fetch")),
 		survey:  script.Repeatable(layout, shared, lua("stuck", "survey")),
+		inspect: script.Repeatable(layout, lua("reads", "record", "writes"), openLanes("holds"), lua("inspect")),
 		control: script.Confirmed(control),
 		chore:   script.Once(control),
 	}

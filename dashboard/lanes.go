@@ -1,0 +1,112 @@
+package dashboard
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/tasks"
+)
+
+// listedLanes is about how many lanes a queue's page looks at.
+const listedLanes = 1000
+
+// A laneView is a lane as the list and its own page show it.
+type laneView struct {
+	queue.LaneStats
+	At      place
+	Badge   badge
+	Held    []string // why it starts nothing
+	Buttons []button
+}
+
+type laneList struct {
+	Rows     []laneView
+	Pager    pager
+	SureFrom int // if these are not all, they include every lane with so many waiting tasks
+}
+
+// newLaneView takes a lane in a row of the list, or for 0 on its own page.
+func (d *dashboard) newLaneView(ctx context.Context, f *frame, row int, name string, stats queue.Stats, found queue.Inspection) (laneView, error) {
+	lane, _, err := d.queueAt(f.At).Lane(ctx, name)
+	if err != nil && !errors.Is(err, backend.ErrDamaged) {
+		return laneView{}, err
+	}
+	v := laneView{LaneStats: lane, At: f.At.InLane(name), Held: f.heldBy(stats, found, name, "it")}
+	v.Limit = found.ByLane[name].Limit // which also a lane has that does not exist yet
+	if err == nil {
+		v.Buttons = f.buttons(row, v.At, pauseVerbs(lane.Paused, !lane.SnoozedUntil.IsZero())...)
+	}
+	var held bool
+	v.Badge, held = holdBadge(found.ByLane[name])
+	if !held {
+		v.Badge = healthBadge(tasks.Stats{Running: lane.Running, OldestDue: lane.OldestDue, Paused: stats.Paused}.Health())
+	}
+	return v, nil
+}
+
+func (d *dashboard) listLanes(ctx context.Context, f *frame, q *queue.Queue, stats queue.Stats) (laneList, error) {
+	names, sureFrom, err := q.BusiestLanes(ctx, listedLanes)
+	if err == nil && f.At.Search != "" {
+		names, err = searchLanes(ctx, q, names, f.At.Search)
+	}
+	if err != nil {
+		return laneList{}, err
+	}
+	list := laneList{Pager: paginate(f.At, len(names)), SureFrom: sureFrom}
+	names = names[list.Pager.Offset:list.Pager.End]
+	found, err := q.Inspect(ctx, names...)
+	if err != nil {
+		return laneList{}, err
+	}
+	list.Rows, err = gather(names, func(row int, name string) (laneView, error) { return d.newLaneView(ctx, f, row, name, stats, found) })
+	return list, err
+}
+
+// searchLanes returns the lane whose whole name was typed, and those of the names that match.
+func searchLanes(ctx context.Context, q *queue.Queue, names []string, typed string) ([]string, error) {
+	matches := matcher(typed)
+	names = slices.DeleteFunc(names, func(name string) bool { return !matches(name) })
+	for _, whole := range slices.Compact(readings(typed)) {
+		_, exists, err := q.Lane(ctx, whole)
+		switch {
+		case exists || errors.Is(err, backend.ErrDamaged):
+			return slices.Insert(slices.DeleteFunc(names, func(name string) bool { return name == whole }), 0, whole), nil
+		case err != nil && !errors.Is(err, backend.ErrInvalid):
+			return nil, err
+		}
+	}
+	return names, nil
+}
+
+type lanePage struct {
+	frame
+	Lane  laneView
+	Tasks taskList
+}
+
+func (d *dashboard) lanePage(ctx context.Context, f frame) (page, error) {
+	q, name := d.queueAt(f.At), f.At.Lane
+	stats, err := q.Stats(ctx)
+	if err == nil && stats.Counts == (queue.Counts{}) {
+		err = d.checkListed(ctx, q.Ref)
+	}
+	if err != nil {
+		return nil, err
+	}
+	found, err := q.Inspect(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	p := &lanePage{frame: f.as("lane", f.At.Label())}
+	p.Lane, err = d.newLaneView(ctx, &p.frame, 0, name, stats, found)
+	if err != nil {
+		return nil, err
+	}
+	page := paginate(f.At, p.Lane.Waiting)
+	p.Tasks, err = d.listTasks(ctx, &p.frame, q, stats, q.PageLane(ctx, name, page.Offset, pageSize, previewBytes))
+	p.Tasks.Tab, p.Tasks.Pager = string(queue.Waiting), page
+	return p, err
+}

@@ -1,0 +1,135 @@
+package dashboard
+
+import (
+	"context"
+	"time"
+
+	"github.com/timer/timer/internal/display"
+	"github.com/timer/timer/internal/queue"
+)
+
+func queueActions() []action {
+	return []action{
+		{on: viewQueue, verb: pause, Label: "Pause", run: onQueue(pauseQueue)},
+		{on: viewQueue, verb: resume, Label: "Resume", run: onQueue(resumeQueue)},
+		{on: viewQueue, verb: endSnooze, Label: "End snooze", run: onQueue(endQueueSnooze)},
+		{on: viewQueue, verb: retryAll, Label: "Retry all dead", ask: onQueue(askRetryAll), run: onQueue(retryAllDead), takes: time.Minute},
+	}
+}
+
+// A queueOrder is an order with its queue, and the queue's counts just before.
+type queueOrder struct {
+	order
+	queue *queue.Queue
+	was   queue.Stats
+}
+
+func onQueue[R any](fn func(context.Context, queueOrder) (R, error)) func(*dashboard, context.Context, order) (R, error) {
+	return func(d *dashboard, ctx context.Context, o order) (none R, err error) {
+		q := d.queueAt(o.At)
+		stats, err := q.Stats(ctx)
+		if err != nil {
+			return none, err
+		}
+		return fn(ctx, queueOrder{o, q, stats})
+	}
+}
+
+func pauseQueue(ctx context.Context, o queueOrder) (string, error) {
+	return setPaused(ctx, o.order, o.was.Paused, true, o.queue.Pause)
+}
+
+func resumeQueue(ctx context.Context, o queueOrder) (string, error) {
+	return setPaused(ctx, o.order, o.was.Paused, false, o.queue.Resume)
+}
+
+func endQueueSnooze(ctx context.Context, o queueOrder) (string, error) {
+	return stopSnoozing(ctx, o.order, o.was.Paused, o.was.SnoozedUntil, o.queue.Resume)
+}
+
+// stopSnoozing ends a snooze by resuming, which must not end a pause that came meanwhile.
+func stopSnoozing(ctx context.Context, o order, paused bool, until time.Time, resume func(context.Context) error) (string, error) {
+	switch {
+	case paused:
+		return "", conflict(o.Name + " has been paused meanwhile")
+	case until.IsZero():
+		return "The snooze of " + o.Name + " had ended already.", nil
+	}
+	return "Ended the snooze of " + o.Name + ".", resume(ctx)
+}
+
+func (o queueOrder) noneDead() error { return conflict(o.Name + " has 0 dead tasks left") }
+
+func askRetryAll(_ context.Context, o queueOrder) (question, error) {
+	if o.was.Dead == 0 {
+		return question{}, o.noneDead()
+	}
+	return question{
+		Heading:     "Retry all dead tasks of " + o.Name + "?",
+		Consequence: "It has " + display.Plural(o.was.Dead, "dead task") + ". They all become due at once, with their attempts counted afresh.",
+	}, nil
+}
+
+func retryAllDead(ctx context.Context, o queueOrder) (string, error) {
+	if o.was.Dead == 0 {
+		return "", o.noneDead()
+	}
+	n, err := o.queue.RetryDead(ctx)
+	notice := "Retried " + display.Plural(n, "dead task") + " of " + o.Name + "."
+	switch {
+	case err != nil && n > 0:
+		return "", inDoubt("It broke off", notice+" Then: "+explain(err).Detail)
+	case n < o.was.Dead:
+		notice += " Of " + display.Count(o.was.Dead) + ", the rest were no longer dead or cannot be read."
+	}
+	return notice + o.stillHeld(), err
+}
+
+// stillHeld is what to add to a notice that says that a task is due.
+func (o queueOrder) stillHeld() string {
+	if o.was.Paused {
+		return " The queue is paused, so nothing starts yet."
+	}
+	return ""
+}
+
+func laneActions() []action {
+	return []action{
+		{on: viewLane, verb: pause, Label: "Pause", run: onLane(pauseLane)},
+		{on: viewLane, verb: resume, Label: "Resume", run: onLane(resumeLane)},
+		{on: viewLane, verb: endSnooze, Label: "End snooze", run: onLane(endLaneSnooze)},
+	}
+}
+
+// A laneOrder is an order with its queue, and the lane just before.
+type laneOrder struct {
+	order
+	queue *queue.Queue
+	was   queue.LaneStats
+}
+
+func onLane(fn func(context.Context, laneOrder) (string, error)) func(*dashboard, context.Context, order) (string, error) {
+	return func(d *dashboard, ctx context.Context, o order) (string, error) {
+		q := d.queueAt(o.At)
+		lane, _, err := q.Lane(ctx, o.At.Lane)
+		if err != nil {
+			return "", err
+		}
+		return fn(ctx, laneOrder{o, q, lane})
+	}
+}
+
+func (o laneOrder) pause(ctx context.Context) error  { return o.queue.PauseLane(ctx, o.At.Lane) }
+func (o laneOrder) resume(ctx context.Context) error { return o.queue.ResumeLane(ctx, o.At.Lane) }
+
+func pauseLane(ctx context.Context, o laneOrder) (string, error) {
+	return setPaused(ctx, o.order, o.was.Paused, true, o.pause)
+}
+
+func resumeLane(ctx context.Context, o laneOrder) (string, error) {
+	return setPaused(ctx, o.order, o.was.Paused, false, o.resume)
+}
+
+func endLaneSnooze(ctx context.Context, o laneOrder) (string, error) {
+	return stopSnoozing(ctx, o.order, o.was.Paused, o.was.SnoozedUntil, o.resume)
+}

@@ -1,0 +1,91 @@
+package dashboard
+
+import (
+	"fmt"
+
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+)
+
+// A hand is what someone presses buttons with.
+type hand string
+
+const (
+	mouse    hand = "mouse"
+	keyboard hand = "keyboard"
+	finger   hand = "phone"
+)
+
+type point struct{ X, Y float64 }
+
+// aim brings the pointer, the focus or the finger to an element. Like a person, it
+// takes a moment after the last press, and after the page has moved.
+func (b tab) aim(selector string) point {
+	b.t.Helper()
+	element := fmt.Sprintf(`document.querySelector(%q)`, selector)
+	b.until(element + ` && !document.querySelector("main").getAnimations().length`)
+	b.until(`typeof isRecent === "undefined" || !acting && !isRecent(lastPress?.at) && !isRecent(movedAt.get(` + element + `.form))`)
+	at := evaluate[point](b, `(element => {
+		element.scrollIntoView({block: "center"});
+		const box = element.getClientRects()[0];
+		return {X: box.x + box.width / 2, Y: box.y + box.height / 2};
+	})(`+element+`)`)
+	switch b.hand {
+	case mouse:
+		b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, at.X, at.Y))
+	case keyboard:
+		evaluate[bool](b, `(`+element+`.focus(), true)`)
+	}
+	return at
+}
+
+// hit presses where the hand is, as the nth press in quick succession.
+func (b tab) hit(at point, nth int) {
+	b.t.Helper()
+	switch b.hand {
+	case mouse:
+		b.do(chromedp.MouseClickXY(at.X, at.Y, chromedp.ClickCount(nth)))
+	case keyboard:
+		b.do(chromedp.KeyEvent(kb.Enter))
+	case finger:
+		b.do(chromedp.TapXY(at.X, at.Y))
+	}
+}
+
+func (b tab) press(selector string) {
+	b.t.Helper()
+	b.hit(b.aim(selector), 1)
+}
+
+// quickly runs fn with the page's clock standing still, so that no stall of the machine
+// makes quick presses slow. It returns how many actions the page has sent meanwhile.
+func (b tab) quickly(fn func()) (sent int) {
+	b.t.Helper()
+	evaluate[bool](b, `(() => {
+		const now = performance.now();
+		performance.now = () => now;
+		window.sent = 0;
+		window.count ??= () => window.sent++;
+		document.addEventListener("submit", window.count);
+		return true;
+	})()`)
+	fn()
+	b.until(`!acting`)
+	return evaluate[int](b, `(delete performance.now, window.sent)`)
+}
+
+// pressTwice makes a double press whose second half comes when the first has brought a
+// notice. It requires that the page sends one action.
+func (b tab) pressTwice(selector, notice string) {
+	b.t.Helper()
+	at := b.aim(selector)
+	sent := b.quickly(func() {
+		b.hit(at, 1)
+		b.sees("#notice", notice)
+		b.hit(at, 2)
+	})
+	if sent != 1 {
+		b.t.Fatalf("a double press on %s sent %d actions", selector, sent)
+	}
+}
