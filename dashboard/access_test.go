@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -139,4 +140,17 @@ func TestTwoDashboardsOnOneHostKeepTheirSessions(t *testing.T) {
 	first.reload().shows()
 	second.press("Sign out").says(http.StatusUnauthorized)
 	first.reload().shows()
+}
+
+func TestWrongTokensAreSlowedDown(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		b := newBrowser(t, dashboard.New(timertest.NewStore(t), dashboard.Token(token))).open("")
+		for range 10 {
+			b.press("Sign in", "token", "guess").says(http.StatusUnauthorized, "That is not the token")
+		}
+		b.press("Sign in", "token", token).says(http.StatusTooManyRequests, "Too many wrong tokens")
+		time.Sleep(time.Second)
+		b.press("Sign in", "token", token).shows("No jobs yet")
+	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/timer/timer/internal/display"
 	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/tasks"
 )
 
 // describeLimit is "5 at once, 100 starts per 1m", or "none".
@@ -44,28 +45,37 @@ func (f *frame) describeHold(subject string, h queue.Hold) string {
 }
 
 // heldBy returns all that keeps a lane, or for "" the tasks without one, from starting
-// a task. The lane is called subject.
-func (f *frame) heldBy(stats queue.Stats, found queue.Inspection, lane, subject string) []string {
+// a task for a target. The lane is called subject.
+func (f *frame) heldBy(stats queue.Stats, found queue.Inspection, lane, subject string, to target) []string {
+	var reasons []string
+	if stats.Paused {
+		reasons = append(reasons, "The queue is paused.")
+	}
+	if to.LacksHandler() {
+		reasons = append(reasons, "The category "+quoted(label(to.Category))+" has no handler.")
+	}
 	if lane == "" {
 		subject = "the group of tasks without a lane"
 	}
-	reasons := []string{f.describeHold(subject, found.ByLane[lane]), f.describeHold("the queue", found.Queue)}
-	if stats.Paused {
-		reasons = slices.Insert(reasons, 0, "The queue is paused.")
+	// A snooze is how the server waits for a handler.
+	if hold := found.ByLane[lane]; !to.LacksHandler() || hold.Reason != queue.HeldBySnooze {
+		reasons = append(reasons, f.describeHold(subject, hold))
 	}
+	reasons = append(reasons, f.describeHold("the queue", found.Queue))
 	return slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" })
 }
 
-func holdBadge(h queue.Hold) (b badge, held bool) {
+// laneBadge shows what holds a lane back, or else its health.
+func laneBadge(h queue.Hold, counts tasks.Stats) badge {
 	switch h.Reason {
 	case queue.HeldByDamage:
-		return badge{"Unreadable", bad}, true
+		return badge{"Unreadable", bad}
 	case queue.HeldByPause:
-		return badge{"Paused", idle}, true
+		return badge{"Paused", idle}
 	case queue.HeldBySnooze:
-		return badge{"Snoozed", warn}, true
+		return badge{"Snoozed", warn}
 	case queue.HeldByRunning, queue.HeldByStarts:
-		return badge{"At its limit", warn}, true
+		return badge{"At its limit", warn}
 	}
-	return badge{}, false
+	return healthBadge(counts.Health())
 }

@@ -121,10 +121,13 @@ func askInterrupt(_ context.Context, o jobOrder) (question, error) {
 	if o.was.Holder != "" {
 		run += " that began at " + exact(o.was.RunningSince) + " on " + display.Text(o.was.Holder)
 	}
+	run += " is cancelled and counts as failed. "
+	if o.was.Kind == timer.KindLeader {
+		run += "The processes then choose a leader anew. "
+	}
 	return question{
 		Heading: "Interrupt the run of " + o.Name + "?", Seen: runIdentity(o.was),
-		Consequence: run + " is cancelled and counts as failed. If its callback does not return, " +
-			"its lease lapses, and the job goes on in another process beside it.",
+		Consequence: run + "If its callback does not return, its lease lapses, and the job goes on in another process beside it.",
 	}, nil
 }
 

@@ -207,3 +207,30 @@ func TestARunCanBeInterruptedFromItsJobsPage(t *testing.T) {
 		require.ErrorIs(t, err, timer.ErrInterrupted)
 	})
 }
+
+func TestALeaderShowsWhoLeads(t *testing.T) {
+	each(t, func(t *testing.T, store *timer.Store, b *browser) {
+		ctx, stop := context.WithCancel(t.Context())
+		ended := make(chan error, 1)
+		go func() {
+			ended <- store.Lead(ctx, "consumer", func(ctx context.Context) error {
+				<-ctx.Done()
+				return ctx.Err()
+			})
+		}()
+		b.open("").await("led by").shows("Running 1", "continuous").follow("consumer").shows("Led since")
+		assert.Equal(t, []string{"Interrupt", "Pause", "Forget"}, b.texts(buttonText)[1:])
+		b.press("Interrupt").shows("choose a leader anew").press("Yes, interrupt").shows("Interrupted", "interrupted by an operator")
+		stop()
+		require.NoError(t, <-ended)
+		b.await("Nobody has led for").shows("Late")
+	})
+}
+
+func TestACommandsOutputKeepsItsLines(t *testing.T) {
+	each(t, func(t *testing.T, store *timer.Store, b *browser) {
+		addRun(t, store, "backup", errors.New("exit status 3\ndumping <orders>\n\x1b[31mdisk full"))
+		b.open("").shows(`exit status 3 · dumping <orders> · \x1b[31mdisk full`).follow("backup")
+		assert.Contains(t, b.body, "exit status 3\ndumping &lt;orders&gt;\n\\x1b[31mdisk full</pre>")
+	})
+}

@@ -18,6 +18,7 @@ type laneView struct {
 	queue.LaneStats
 	At      place
 	Badge   badge
+	Target  target
 	Held    []string // why it starts nothing
 	Buttons []button
 }
@@ -34,17 +35,19 @@ func (d *dashboard) newLaneView(ctx context.Context, f *frame, row int, name str
 	if err != nil && !errors.Is(err, backend.ErrDamaged) {
 		return laneView{}, err
 	}
-	v := laneView{LaneStats: lane, At: f.At.InLane(name), Held: f.heldBy(stats, found, name, "it")}
-	v.Limit = found.ByLane[name].Limit // which also a lane has that does not exist yet
-	if err == nil {
+	hold := found.ByLane[name]
+	v := laneView{LaneStats: lane, At: f.At.InLane(name)}
+	v.Limit = hold.Limit // which also a lane has that does not exist yet
+	v.Target, err = d.targetOfLane(ctx, v.At)
+	v.Held = f.heldBy(stats, found, name, "it", v.Target)
+	v.Badge = laneBadge(hold, tasks.Stats{Running: lane.Running, OldestDue: lane.OldestDue, Paused: stats.Paused})
+	switch {
+	case v.Target.LacksHandler() && !lane.Paused:
+		v.Badge, v.Buttons = badge{"No handler", warn}, f.buttons(row, v.At, pause)
+	case hold.Reason != queue.HeldByDamage:
 		v.Buttons = f.buttons(row, v.At, pauseVerbs(lane.Paused, !lane.SnoozedUntil.IsZero())...)
 	}
-	var held bool
-	v.Badge, held = holdBadge(found.ByLane[name])
-	if !held {
-		v.Badge = healthBadge(tasks.Stats{Running: lane.Running, OldestDue: lane.OldestDue, Paused: stats.Paused}.Health())
-	}
-	return v, nil
+	return v, err
 }
 
 func (d *dashboard) listLanes(ctx context.Context, f *frame, q *queue.Queue, stats queue.Stats) (laneList, error) {
@@ -106,7 +109,7 @@ func (d *dashboard) lanePage(ctx context.Context, f frame) (page, error) {
 		return nil, err
 	}
 	page := paginate(f.At, p.Lane.Waiting)
-	p.Tasks, err = d.listTasks(ctx, &p.frame, q, stats, q.PageLane(ctx, name, page.Offset, pageSize, previewBytes))
+	p.Tasks, err = d.listTasks(ctx, &p.frame, q, stats, q.PageLane(ctx, name, page.Offset, pageSize, listedBytes(q)))
 	p.Tasks.Tab, p.Tasks.Pager = string(queue.Waiting), page
 	return p, err
 }

@@ -64,9 +64,9 @@ func (p place) check() error {
 	var err error
 	switch p.View {
 	case viewJob:
-		kinds := []timer.Kind{timer.KindTimer, timer.KindSchedule, timer.KindWindow, timer.KindRateLimit}
+		kinds := []timer.Kind{timer.KindTimer, timer.KindSchedule, timer.KindWindow, timer.KindLeader, timer.KindRateLimit}
 		if !slices.Contains(kinds, timer.Kind(p.Kind)) {
-			return badRequest("a job's kind is timer, schedule, window or ratelimit")
+			return badRequest("a job's kind is timer, schedule, window, leader or ratelimit")
 		}
 	case viewQueue:
 	case viewLane:

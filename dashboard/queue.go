@@ -41,14 +41,11 @@ func (d *dashboard) queuePage(ctx context.Context, f frame) (page, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Total, p.PerLane, err = q.Limits(ctx)
-	if err != nil {
-		return nil, err
-	}
 	inspection, err := q.Inspect(ctx)
 	if err != nil {
 		return nil, err
 	}
+	p.Total, p.PerLane = inspection.Queue.Limit, inspection.PerLane
 	p.Held = f.describeHold("the queue", inspection.Queue)
 	if p.Queue.Damaged {
 		p.SetAside = inspection.SetAside
@@ -62,7 +59,7 @@ func (d *dashboard) queuePage(ctx context.Context, f frame) (page, error) {
 		p.Tasks, err = d.findTask(ctx, &p.frame, q, surveyed.Stats)
 	default:
 		page := paginate(f.At, total)
-		tasks := q.Page(ctx, queue.State(p.Tab), page.Offset, pageSize, previewBytes)
+		tasks := q.Page(ctx, queue.State(p.Tab), page.Offset, pageSize, listedBytes(q))
 		p.Tasks, err = d.listTasks(ctx, &p.frame, q, surveyed.Stats, tasks)
 		p.Tasks.Tab, p.Tasks.Pager = p.Tab, page
 	}

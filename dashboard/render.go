@@ -61,6 +61,11 @@ func (f *frame) When(t time.Time) moment {
 	return moment{t.UTC(), display.Relative(t, f.Now), f.Now.Sub(t) >= time.Second}
 }
 
+// oneLine puts the lines of an error, or of a command's output, side by side.
+func oneLine(text string) string {
+	return display.Text(strings.NewReplacer("\r\n", " · ", "\n", " · ").Replace(strings.TrimSpace(text)))
+}
+
 func exact(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 UTC") }
 
 // A tone is the class that gives a thing its colour.
@@ -89,6 +94,7 @@ func parseTemplates(assets map[string]asset) map[string]*template.Template {
 		"plural":   display.Plural[int],
 		"limit":    describeLimit,
 		"capital":  capital,
+		"oneLine":  oneLine,
 		"lines":    display.Lines,
 		"count":    display.Count[int],
 		"duration": display.Duration,

@@ -2,12 +2,13 @@ package dashboard
 
 import (
 	"net/http"
-	"strings"
+
+	"github.com/timer/timer/internal/access"
 )
 
 type signInPage struct {
 	frame
-	Wrong bool
+	Wrong string // why the last try was refused
 }
 
 // Target is where the form goes. It leads back to the page that was asked for.
@@ -15,24 +16,30 @@ func (p *signInPage) Target() string { return p.At.URL("do", "sign-in") }
 
 // checkToken reports whether a request has the token or a session, and otherwise answers it.
 func (d *dashboard) checkToken(w http.ResponseWriter, r *http.Request) bool {
-	if d.gate.SignedIn(r) || d.gate.CheckToken(r) == nil {
+	if d.gate.SignedIn(r) {
 		return true
 	}
-	d.askForToken(w, r, false)
-	return false
+	refusal := d.gate.CheckToken(r)
+	if refusal != nil {
+		d.askForToken(w, r, refusal, "")
+	}
+	return refusal == nil
 }
 
 func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
-	if !d.gate.Accepts(strings.TrimSpace(r.PostFormValue("token"))) {
-		d.askForToken(w, r, true)
+	if refusal := d.gate.Try(r, r.PostFormValue("token")); refusal != nil {
+		d.askForToken(w, r, refusal, "That is not the token.")
 		return
 	}
 	d.gate.SignIn(w, r)
 	redirect(w, parsePlace(r.URL.Query()).URL())
 }
 
-func (d *dashboard) askForToken(w http.ResponseWriter, r *http.Request, wrong bool) {
-	w.Header().Set("WWW-Authenticate", "Bearer")
+func (d *dashboard) askForToken(w http.ResponseWriter, r *http.Request, refusal *access.Refusal, wrong string) {
+	if refusal.Status == http.StatusTooManyRequests {
+		wrong = sentence(refusal.Reason)
+	}
+	refusal.Challenge(w.Header())
 	f := frame{template: "signin", Title: "Sign in", At: parsePlace(r.URL.Query()), Outside: true}
-	d.render(w, http.StatusUnauthorized, &signInPage{f, wrong})
+	d.render(w, refusal.Status, &signInPage{f, wrong})
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/display"
 	"github.com/timer/timer/internal/queue"
 )
@@ -83,7 +84,7 @@ func (p *taskPage) whyItWaits(ctx context.Context, q *queue.Queue, stats queue.S
 // waitsForWorker says why a due task that nothing holds back has not started.
 func waitsForWorker(ref queue.Ref, stats queue.Stats) string {
 	switch {
-	case ref.Space == queue.HTTP && strings.HasPrefix(ref.Name, "poll/"):
+	case ref.Space == queue.HTTP && ref != delivery.Queue():
 		return "It is due, and waits for a client to poll for it."
 	case stats.Running > stats.Lapsed:
 		return "It is due, and waits for a free worker. The queue has " + display.Plural(stats.Running, "task") + " running."

@@ -25,6 +25,7 @@ type taskView struct {
 	At      place
 	Badge   badge
 	Damaged bool
+	Target  target
 	Held    []string  // why it would not start if it were due
 	End     time.Time // when it died, or until when it is kept
 	Buttons []button
@@ -106,11 +107,15 @@ func (d *dashboard) completeTasks(ctx context.Context, f *frame, q *queue.Queue,
 	if err != nil {
 		return err
 	}
+	targets, err := gather(views, func(_ int, v taskView) (target, error) { return d.targetOfTask(ctx, v) })
+	if err != nil {
+		return err
+	}
 	for i := range views {
 		v := &views[i]
-		v.End = ends[i]
+		v.End, v.Target = ends[i], targets[i]
 		if v.State == queue.Waiting {
-			v.Held = f.heldBy(stats, found, v.Lane, "its lane")
+			v.Held = f.heldBy(stats, found, v.Lane, "its lane", v.Target)
 		}
 	}
 	return nil

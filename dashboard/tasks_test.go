@@ -3,6 +3,8 @@ package dashboard_test
 import (
 	"html"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/dashboard"
+	"github.com/timer/timer/server"
 	"github.com/timer/timer/tasks"
 	"github.com/timer/timer/timertest"
 )
@@ -73,4 +76,27 @@ func TestNoTwoNamesLookTheSame(t *testing.T) {
 		b.row(shown).press("Cancel").shows("Cancel the task “" + shown + "”?")
 	}
 	assert.Len(t, looks, len(ids))
+}
+
+func TestADeliveryShowsItsTargetAndWhatItWaitsFor(t *testing.T) {
+	each(t, func(t *testing.T, store *timer.Store, b *browser) {
+		api, err := server.New(store, server.Config{})
+		require.NoError(t, err)
+		post := func(path, body string) {
+			request, reply := httptest.NewRequest(http.MethodPost, "http://localhost"+path, strings.NewReader(body)), httptest.NewRecorder()
+			request.RemoteAddr = "127.0.0.1:50000"
+			api.ServeHTTP(reply, request)
+			require.Less(t, reply.Code, 300, reply.Body.String())
+		}
+		post("/task/mail", `{"key":1,"delay":"1h","params":"`+strings.Repeat("x", 30_000)+`"}`)
+		post("/task/own", `{"key":2,"delay":"1h","handler":"http://ada:hunter2@127.0.0.1:1/own"}`)
+		b.open("?view=queues").follow("deliveries")
+		b.row("mail/1").shows("The category “mail” has no handler.").followRow().shows("Target none until the category mail has a handler")
+		b.row("own/2").shows("To http://ada:xxxxx@127.0.0.1:1/own")
+
+		post("/handler/mail", `{"handler":"http://ada:hunter2@127.0.0.1:1/mail"}`)
+		page := b.press("Pause").row("mail/1").shows("To http://ada:xxxxx@127.0.0.1:1/mail", "The queue is paused.").followRow()
+		page.shows("Target http://ada:xxxxx@127.0.0.1:1/mail the handler of the category mail", "The queue is paused.")
+		assert.NotContains(t, b.body+page.body+b.row("own/2").followRow().follow("Download").body, "hunter2")
+	})
 }

@@ -12,19 +12,44 @@ import (
 
 // jobGauges describes the metrics that are read from a store's jobs.
 type jobGauges struct {
-	health, lag, success *prometheus.Desc
+	health, attention, running, requests, lag, success *prometheus.Desc
 }
 
 func newJobGauges() jobGauges {
 	return jobGauges{
-		health:  desc("timer_jobs", "Node-wide timers, schedules and windows, by health.", "health"),
-		lag:     desc("timer_job_lag_seconds", "How long a job's next run has been due; 0 while it is paused.", "kind", "name"),
-		success: desc("timer_job_last_success_timestamp_seconds", "When a job's last successful run ended.", "kind", "name"),
+		health:    desc("timer_jobs", "Node-wide timers, schedules, windows and leaders, by health.", "health"),
+		attention: desc("timer_job_needs_attention", "1 if a job is failing, late or unreadable.", "kind", "name"),
+		running:   desc("timer_job_running", "1 if a process is running a job, or leads.", "kind", "name"),
+		requests:  desc("timer_job_extra_runs_waiting", "Extra runs that were asked for and have not begun.", "kind", "name"),
+		lag:       desc("timer_job_lag_seconds", "How long a job's next run has been due, or nobody has led; 0 while it is paused.", "kind", "name"),
+		success:   desc("timer_job_last_success_timestamp_seconds", "When a job's last successful run ended.", "kind", "name"),
 	}
 }
 
 func (g jobGauges) all() []*prometheus.Desc {
-	return []*prometheus.Desc{g.health, g.lag, g.success}
+	return []*prometheus.Desc{g.health, g.attention, g.running, g.requests, g.lag, g.success}
+}
+
+// jobTotals are the figures of the jobs that share a label.
+type jobTotals struct {
+	attention, running, requests int
+	readable                     bool // some are
+	lag                          time.Duration
+	success                      time.Time // the longest ago
+}
+
+func (t *jobTotals) add(j display.Job) {
+	t.attention += truth(j.Health.NeedsAttention())
+	t.readable = t.readable || j.Health != timer.HealthUnreadable
+	t.running += truth(j.Running)
+	t.requests += len(j.Requested)
+	if !j.Paused {
+		t.lag = max(t.lag, j.Lag)
+	}
+	// A leader succeeds only by shutting down, so the time of that says nothing of its health.
+	if j.Kind != timer.KindLeader && !j.LastSuccess.IsZero() && (t.success.IsZero() || j.LastSuccess.Before(t.success)) {
+		t.success = j.LastSuccess
+	}
 }
 
 func (g jobGauges) read(ctx context.Context, s survey) (metrics []prometheus.Metric, whole bool) {
@@ -32,31 +57,31 @@ func (g jobGauges) read(ctx context.Context, s survey) (metrics []prometheus.Met
 	if err != nil {
 		return nil, false
 	}
-	counts, lags, successes := map[timer.Health]int{}, map[subject]time.Duration{}, map[subject]time.Time{}
+	counts, merged := map[timer.Health]int{}, map[subject]jobTotals{}
 	for _, j := range jobs {
 		counts[j.Health]++
-		if j.Health == timer.HealthUnreadable {
-			continue
-		}
-		if j.Paused {
-			j.Lag = 0
-		}
 		of := subject{timer.Kind(display.Text(string(j.Kind))), s.labels.of(j.Kind, j.Name)}
-		lags[of] = max(lags[of], j.Lag)
-		if oldest, ok := successes[of]; !j.LastSuccess.IsZero() && (!ok || j.LastSuccess.Before(oldest)) {
-			successes[of] = j.LastSuccess
-		}
+		totals := merged[of]
+		totals.add(j)
+		merged[of] = totals
 	}
 	for _, h := range []timer.Health{
 		timer.HealthUnreadable, timer.HealthFailing, timer.HealthLate, timer.HealthPaused, timer.HealthRunning, timer.HealthOK, timer.HealthNew, timer.HealthEnded,
 	} {
 		metrics = append(metrics, gauge(g.health, counts[h], string(h)))
 	}
-	for of, lag := range lags {
-		metrics = append(metrics, gauge(g.lag, lag.Seconds(), string(of.kind), of.name))
-	}
-	for of, at := range successes {
-		metrics = append(metrics, gauge(g.success, float64(at.UnixMilli())/1000, string(of.kind), of.name))
+	for of, t := range merged {
+		kind := string(of.kind)
+		metrics = append(metrics, gauge(g.attention, t.attention, kind, of.name))
+		if t.readable {
+			metrics = append(metrics,
+				gauge(g.running, t.running, kind, of.name),
+				gauge(g.requests, t.requests, kind, of.name),
+				gauge(g.lag, t.lag.Seconds(), kind, of.name))
+		}
+		if !t.success.IsZero() {
+			metrics = append(metrics, gauge(g.success, float64(t.success.UnixMilli())/1000, kind, of.name))
+		}
 	}
 	return metrics, true
 }

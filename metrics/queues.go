@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"context"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -12,64 +13,102 @@ import (
 
 // queueGauges describes the metrics that are read from a store's queues.
 type queueGauges struct {
-	health, depth, due, parked, oldest, paused *prometheus.Desc
+	health, attention, depth, due, stuck, oldest, paused *prometheus.Desc
+	limits                                               limitGauges
 }
 
 func newQueueGauges() queueGauges {
 	return queueGauges{
-		health: desc("timer_queues", "Queues, by health.", "health"),
-		depth:  desc("timer_queue_depth", "Tasks in a queue, by state.", "space", "name", "state"),
-		due:    desc("timer_queue_due", "Waiting tasks whose time has come.", "space", "name"),
-		parked: desc("timer_queue_parked", "Waiting tasks that the server holds back, for a missing handler or a busy host.", "space", "name"),
-		oldest: desc("timer_queue_oldest_due_seconds", "How long the oldest due task has waited to start, leaving out paused lanes.", "space", "name"),
-		paused: desc("timer_queue_paused", "1 if the queue is paused.", "space", "name"),
+		health:    desc("timer_queues", "Queues, by health.", "health"),
+		attention: desc("timer_queue_needs_attention", "1 if a queue is failing, late or unreadable.", "space", "name"),
+		depth:     desc("timer_queue_depth", "Tasks in a queue, by state.", "space", "name", "state"),
+		due:       desc("timer_queue_due", "Waiting tasks whose time has come.", "space", "name"),
+		stuck:     desc("timer_queue_stuck", "Running tasks whose handler does not return.", "space", "name"),
+		oldest:    desc("timer_queue_oldest_due_seconds", "How long the oldest due task has waited to start, leaving out paused lanes.", "space", "name"),
+		paused:    desc("timer_queue_paused", "1 if the queue is paused.", "space", "name"),
+		limits:    newLimitGauges(),
 	}
 }
 
 func (g queueGauges) all() []*prometheus.Desc {
-	return []*prometheus.Desc{g.health, g.depth, g.due, g.parked, g.oldest, g.paused}
+	return append(g.limits.all(), g.health, g.attention, g.depth, g.due, g.stuck, g.oldest, g.paused)
+}
+
+// queueLabels are the values of the labels space and name.
+type queueLabels struct{ space, name string }
+
+// queueTotals are the figures of the queues that share their labels.
+type queueTotals struct {
+	queue.Counts
+	attention int
+	readable  bool // some are
+	behind    time.Duration
+}
+
+func (t *queueTotals) add(q display.Queue) {
+	t.attention += truth(q.Health().NeedsAttention())
+	t.readable = t.readable || q.Problem == ""
+	t.behind = max(t.behind, q.Behind)
+	t.Paused = t.Paused || q.Paused
+	t.Waiting += q.Waiting
+	t.Due += q.Due
+	t.Running += q.Running
+	t.Stuck += q.Stuck
+	t.Dead += q.Dead
+	t.Done += q.Done
 }
 
 func (g queueGauges) read(ctx context.Context, s survey) (metrics []prometheus.Metric, whole bool) {
 	// A slow reading stops in time for the scrape to get what it has.
 	ctx, cancel := context.WithTimeout(ctx, scrapeWait-scrapeWait/10)
 	defer cancel()
-	merged, healths, whole := map[[2]string]queue.Stats{}, map[timer.Health]int{}, true
+	merged, healths, whole := map[queueLabels]queueTotals{}, map[timer.Health]int{}, true
+	named := map[queueLabels]queue.Ref{}
 	for q, err := range display.Queues(ctx, s.store, nil) {
 		if err != nil && len(healths) == 0 {
 			return nil, false
 		}
-		if err == nil {
-			healths[q.Health()]++
+		whole = whole && err == nil && q.Problem == ""
+		if err != nil {
+			break
 		}
-		if err != nil || q.Problem != "" {
-			whole = false
-			continue
-		}
+		healths[q.Health()]++
 		// Each space has its own limit, so that names from HTTP clients cannot
 		// crowd out those of programs.
-		key := [2]string{display.Text(string(q.Space)), s.labels.of(timer.Kind(q.Space), q.Name)}
-		m := merged[key]
-		merged[key] = queue.Stats{Parked: m.Parked + q.Parked, Behind: max(m.Behind, q.Behind), Counts: queue.Counts{
-			Waiting: m.Waiting + q.Waiting, Due: m.Due + q.Due, Running: m.Running + q.Running, Dead: m.Dead + q.Dead,
-			Paused: m.Paused || q.Paused,
-		}}
+		by := queueLabels{display.Text(string(q.Space)), s.labels.of(timer.Kind(q.Space), q.Name)}
+		totals := merged[by]
+		totals.add(q)
+		merged[by] = totals
+		if by.name != other && q.Problem == "" {
+			named[by] = q.Ref
+		}
 	}
 	for _, h := range []timer.Health{
 		timer.HealthUnreadable, timer.HealthPaused, timer.HealthFailing, timer.HealthLate, timer.HealthRunning, timer.HealthOK,
 	} {
 		metrics = append(metrics, gauge(g.health, healths[h], string(h)))
 	}
-	for key, q := range merged {
-		space, name := key[0], key[1]
-		metrics = append(metrics,
-			gauge(g.depth, q.Waiting, space, name, string(queue.Waiting)),
-			gauge(g.depth, q.Running, space, name, string(queue.Running)),
-			gauge(g.depth, q.Dead, space, name, string(queue.Dead)),
-			gauge(g.due, q.Due, space, name),
-			gauge(g.parked, q.Parked, space, name),
-			gauge(g.oldest, q.Behind.Seconds(), space, name),
-			gauge(g.paused, truth(q.Paused), space, name))
+	for by, totals := range merged {
+		metrics = append(metrics, g.of(by, totals)...)
 	}
-	return metrics, whole
+	limits, allRead := g.limits.read(ctx, s.store, named)
+	return append(metrics, limits...), whole && allRead
+}
+
+func (g queueGauges) of(by queueLabels, t queueTotals) []prometheus.Metric {
+	attention := gauge(g.attention, t.attention, by.space, by.name)
+	if !t.readable {
+		return []prometheus.Metric{attention}
+	}
+	return []prometheus.Metric{
+		attention,
+		gauge(g.depth, t.Waiting, by.space, by.name, string(queue.Waiting)),
+		gauge(g.depth, t.Running, by.space, by.name, string(queue.Running)),
+		gauge(g.depth, t.Dead, by.space, by.name, string(queue.Dead)),
+		gauge(g.depth, t.Done, by.space, by.name, string(queue.Done)),
+		gauge(g.due, t.Due, by.space, by.name),
+		gauge(g.stuck, t.Stuck, by.space, by.name),
+		gauge(g.oldest, t.behind.Seconds(), by.space, by.name),
+		gauge(g.paused, truth(t.Paused), by.space, by.name),
+	}
 }

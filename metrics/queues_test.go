@@ -1,6 +1,7 @@
 package metrics_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/metrics"
+	"github.com/timer/timer/tasks"
 )
 
 func TestQueuesAreCountedByHealth(t *testing.T) {
@@ -44,5 +46,32 @@ func TestASlowScrapeGivesTheQueuesThatItHasRead(t *testing.T) {
 		got := scrape(t, c)
 		assert.Subset(t, got, map[string]float64{"timer_store_up queues": 0, "timer_queue_depth q00 tasks waiting": 1})
 		assert.Less(t, got["timer_queues ok"], float64(queues))
+	})
+}
+
+func TestLanesAndLimitsAreCountedWithoutALabelPerLane(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		c := metrics.New()
+		q := queueOn(t, watched(t, c, r.Client()), "mail")
+		require.NoError(t, q.SetLimits(t.Context(), tasks.Limit{Starts: 1, Per: 1000 * time.Second}, tasks.Limit{Running: 2}))
+		for i := range 30 {
+			require.NoError(t, q.Put(t.Context(), tasks.Spec[int]{ID: fmt.Sprint(i), Lane: fmt.Sprint("user-", i), After: -time.Hour}))
+		}
+		assert.Subset(t, scrape(t, c), map[string]float64{"timer_queue_lanes mail tasks": 30, "timer_queue_held mail starts tasks": 0})
+
+		ctx, stop := context.WithCancel(t.Context())
+		require.NoError(t, q.Work(ctx, func(context.Context, tasks.Task[int]) error {
+			stop()
+			return nil
+		}, tasks.KeepDone(time.Hour)))
+		got := scrape(t, c)
+		assert.Subset(t, got, map[string]float64{
+			"timer_queue_held mail starts tasks": 1, "timer_queue_held mail snoozed tasks": 0, "timer_queue_needs_attention mail tasks": 1,
+			"timer_queue_start_rate_limit mail queue tasks": 0.001, "timer_queue_running_limit mail lane tasks": 2,
+			"timer_queue_depth mail tasks done": 1, "timer_queue_stuck mail tasks": 0,
+		})
+		assert.NotContains(t, got, "timer_queue_running_limit mail queue tasks")
+		assert.NotContains(t, fmt.Sprint(got), "user-")
 	})
 }

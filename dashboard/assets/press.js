@@ -136,7 +136,7 @@ document.addEventListener("click", (event) => {
 }, true);
 
 document.addEventListener("keydown", (event) => {
-  if (event.key === "Tab") lastPress = null;
+  if (event.key !== "Enter" && event.key !== " ") lastPress = lastClick = null;
   if (event.key === "Enter" && event.repeat) event.preventDefault();
 });
 

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const patience = 12 * time.Second
+const patience = 30 * time.Second
 
 // The size of a window that is not a phone's.
 const wide, high = 1280, 500

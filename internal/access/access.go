@@ -36,8 +36,8 @@ func New(token string) Gate {
 // NeedsToken reports whether the gate has a token.
 func (g Gate) NeedsToken() bool { return !g.open }
 
-// Accepts reports, in constant time, whether token is the gate's.
-func (g Gate) Accepts(token string) bool {
+// accepts reports, in constant time, whether token is the gate's.
+func (g Gate) accepts(token string) bool {
 	digest := sha256.Sum256([]byte(token))
 	return subtle.ConstantTimeCompare(digest[:], g.digest[:]) == 1
 }
@@ -58,7 +58,7 @@ func (g Gate) CheckToken(r *http.Request) *Refusal {
 // Try returns nil if token is the gate's. It refuses a wrong one with 401, and with 429
 // once the client of r has sent too many.
 func (g Gate) Try(r *http.Request, token string) *Refusal {
-	isRight := g.Accepts(strings.TrimSpace(token))
+	isRight := g.accepts(strings.TrimSpace(token))
 	switch {
 	case !g.throttle.allow(r, isRight):
 		return &Refusal{http.StatusTooManyRequests, "too many wrong tokens have come from this address; try again in a second"}

@@ -34,6 +34,7 @@ type Hold struct {
 // An Inspection is what holds a queue's tasks back at one moment.
 type Inspection struct {
 	Queue    Hold
+	PerLane  Limit           // of a lane that has none of its own
 	ByLane   map[string]Hold // of the lanes that were asked for, and under "" of the tasks without one
 	Lanes    int             // how many are stored
 	SetAside string          // the id of the damaged task, while Stats says that there is one
@@ -62,23 +63,27 @@ func (q *Queue) Inspect(ctx context.Context, lanes ...string) (Inspection, error
 		return Inspection{}, err
 	}
 	found := Inspection{SetAside: list[0], ByLane: make(map[string]Hold)}
-	if len(list) != 3+len(names) {
+	if len(list) != 4+len(names) {
 		return found, nil // format 1 has neither lanes nor limits
 	}
-	found.Lanes, found.Queue = int(number(list[1])), readHold(list[2])
+	found.Lanes, found.PerLane, found.Queue = int(number(list[1])), readLimit(list[2]), readHold(list[3])
 	for i, name := range names {
-		found.ByLane[name] = readHold(list[3+i])
+		found.ByLane[name] = readHold(list[4+i])
 	}
 	return found, nil
 }
 
 func readHold(text string) Hold {
 	reason, rest, _ := strings.Cut(text, " ")
-	hold := Hold{Reason: HoldReason(reason)}
-	if n, _ := parseNumbers(rest); len(n) == 4 {
-		hold.Until, hold.Limit = timeOrZero(n[0]), limitOf(n[1:])
+	until, limit, _ := strings.Cut(rest, " ")
+	return Hold{HoldReason(reason), timeOrZero(number(until)), readLimit(limit)}
+}
+
+func readLimit(text string) Limit {
+	if numbers, _ := parseNumbers(text); len(numbers) == 3 {
+		return limitOf(numbers)
 	}
-	return hold
+	return Limit{}
 }
 
 // number reads what a script has spelled with int.

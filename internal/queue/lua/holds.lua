@@ -1,5 +1,7 @@
 -- The end of openLanes in the script that inspects a queue.
 
+api.laneLimit = laneLimit
+
 -- holdOf returns what keeps a gate from starting a task, and until when (0 if that is
 -- not known), as inspect.go names them.
 function api.holdOf(gate)

@@ -16,21 +16,26 @@ local function laneNamed(name)
   return lanes.read(name, read('HGET', LANES, name))
 end
 
+local function spellLimit(limit)
+  return format('%d %d %d', limit.running, limit.starts, limit.per)
+end
+
 local function spellHold(gate)
   local reason, ends = lanes.holdOf(gate)
-  return format('%s %d %d %d %d', reason, ends, gate.limit.running, gate.limit.starts, gate.limit.per)
+  return format('%s %d ', reason, ends) .. spellLimit(gate.limit)
 end
 
 -- Returns the id that was last set aside as unreadable. In format 2 there follow the
--- number of lanes, and the holds of the queue, of the tasks without a lane, and of
--- each lane that is named.
+-- number of lanes, their limit, and the holds of the queue, of the tasks without a
+-- lane, and of each lane that is named.
 function verbs.holds(...)
-  local found = {call('HGET', META, 'damaged') or ''}
-  if lanes then
-    found[2], found[3], found[4] = int(read('HLEN', LANES)), spellHold(lanes.whole), spellHold(lanes.plain)
-    for i, name in ipairs({...}) do
-      found[4 + i] = spellHold(laneNamed(name))
-    end
+  local setAside = call('HGET', META, 'damaged') or ''
+  if not lanes then
+    return {setAside}
+  end
+  local found = {setAside, int(read('HLEN', LANES)), spellLimit(lanes.laneLimit), spellHold(lanes.whole), spellHold(lanes.plain)}
+  for _, name in ipairs({...}) do
+    found[#found + 1] = spellHold(laneNamed(name))
   end
   return found
 end

@@ -1,0 +1,37 @@
+package metrics_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/timer/timer"
+	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/metrics"
+)
+
+func TestLeadersAndWaitingRequestsAreReported(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		c := metrics.New()
+		s := watched(t, c, r.Client())
+		_, err := s.Scheduled("report").DailyAt(t.Context(), time.Now().UTC().Add(12*time.Hour).Format("15:00"), succeed)
+		require.NoError(t, err)
+		require.NoError(t, s.Job(timer.KindSchedule, "report").RunSlot(t.Context(), time.Unix(1e8, 0)))
+
+		ctx, stop := context.WithCancel(t.Context())
+		require.NoError(t, s.Lead(ctx, "consumer", func(context.Context) error {
+			assert.Subset(t, scrape(t, c), map[string]float64{
+				"timer_job_running leader consumer": 1, "timer_job_needs_attention leader consumer": 0,
+				"timer_job_extra_runs_waiting schedule report": 1, "timer_job_running schedule report": 0,
+			})
+			stop()
+			return nil
+		}))
+		await(t, func() bool { return scrape(t, c)["timer_job_needs_attention leader consumer"] == 1 })
+		assert.NotContains(t, scrape(t, c), "timer_job_last_success_timestamp_seconds leader consumer")
+	})
+}
