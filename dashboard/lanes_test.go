@@ -48,7 +48,7 @@ func TestLanesComeBusiestFirstWithWhatHoldsThemBack(t *testing.T) {
 		addToLane(t, q, "paused", 3)
 		addToLane(t, q, "metered", 4)
 		addToLane(t, q, "full", 5)
-		claim(t, store, "mail", 2)
+		claim(t, store, 2)
 		addToLane(t, q, "free", 1)
 
 		b.open("?view=queues").follow("mail").shows("Limit 50 at once", "Limit per lane 1 at once").follow("Lanes 5")
@@ -69,7 +69,7 @@ func TestLanesComeBusiestFirstWithWhatHoldsThemBack(t *testing.T) {
 		snoozed.copy().press("End snooze").says(http.StatusConflict, "paused meanwhile")
 		require.NoError(t, q.ResumeLane(ctx, "snoozed"))
 		snoozed.press("End snooze").shows("had ended already")
-		claim(t, store, "mail", 3)
+		claim(t, store, 3)
 	})
 }
 
@@ -87,7 +87,7 @@ func TestAWaitingTaskSaysWhyItHasNotStarted(t *testing.T) {
 
 		addToLane(t, q, "", 4)
 		why("-3").shows("no worker has taken it", "behind 3 tasks")
-		claim(t, store, "mail", 1)
+		claim(t, store, 1)
 		why("-3").shows("waits for a free worker", "1 task running", "behind 2 tasks")
 		require.NoError(t, q.SetLimits(ctx, tasks.Limit{Running: 1}, tasks.Limit{}))
 		why("-3").shows("The queue is at its limit of 1 at once.")

@@ -22,10 +22,10 @@ import (
 	"github.com/timer/timer/timertest"
 )
 
-// claim starts so many due tasks of a queue, as a worker that then says nothing more.
-func claim(t *testing.T, store *timer.Store, name string, n int) {
+// claim starts so many due tasks of the queue "mail", as a worker that then says nothing more.
+func claim(t *testing.T, store *timer.Store, n int) {
 	t.Helper()
-	stored := queue.Open((*inside.Store)(store), queue.Ref{Space: queue.Tasks, Name: name})
+	stored := queue.Open((*inside.Store)(store), queue.Ref{Space: queue.Tasks, Name: "mail"})
 	step := &queue.Step{Want: n, Lease: time.Hour}
 	require.NoError(t, stored.NewStepper(queue.Rules{}, nil).Do(t.Context(), step))
 	require.Len(t, step.Claims, n)
@@ -100,7 +100,7 @@ func TestNoticesSayWhatReallyHappened(t *testing.T) {
 		page.copy().press("Retry all dead").says(http.StatusConflict, "0 dead tasks left")
 
 		question = b.follow("Waiting").row("x").press("Cancel").shows("It is waiting")
-		claim(t, store, "mail", 2)
+		claim(t, store, 2)
 		assert.Contains(t, question.press("Yes, cancel").notice(), "“x” had already started.")
 
 		require.NoError(t, q.Pause(ctx))

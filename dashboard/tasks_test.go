@@ -29,8 +29,7 @@ func TestALargePayloadHasAPreviewAndADownload(t *testing.T) {
 			require.NoError(t, q.After(t.Context(), "large", time.Hour, []byte(payload)))
 			b.open("?view=task&kind=tasks&name=mail&id=large").shows("This is only its start")
 			assert.Less(t, len(b.body), 30_000)
-			assert.Equal(t, len(payload), len(b.follow("Download").body))
-			assert.True(t, strings.HasPrefix(b.body, payload))
+			assert.Zero(t, strings.Compare(payload, b.follow("Download").body))
 			assert.Equal(t, "application/octet-stream", b.reply.Get("Content-Type"))
 			assert.Contains(t, b.reply.Get("Content-Disposition"), "attachment")
 		}
