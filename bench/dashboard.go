@@ -54,6 +54,10 @@ func timePages(b *bench, store *timer.Store, f fullness) error {
 		{"a queue", "view=queue&" + queue, filledTask},
 		{"a queue, middle page", fmt.Sprint("view=queue&", queue, "&page=", f.tasks/100), "task-"},
 		{"a queue's dead tasks", "view=queue&show=dead&" + queue, "dead-"},
+		{"a queue's lanes", "view=queue&show=lanes&" + queue, filledLane},
+		{"a lane, by search", "view=queue&show=lanes&q=tenant-777&" + queue, "lane=tenant-777"},
+		{"the largest lane, last page", "view=lane&page=1000000&lane=" + filledLane + "&" + queue, "task-"},
+		{"a waiting task", "view=task&id=task-5001&" + queue, "Why it has not started"},
 		{"a task, by search", "view=queue&q=" + filledTask + "&" + queue, "example.com"},
 		{"a task", "view=task&id=" + filledDeadTask + "&" + queue, "503"},
 	} {

@@ -18,21 +18,25 @@ const (
 	filledQueue    = "emails" // holds all but a few of the tasks
 	filledTask     = "task-0"
 	filledDeadTask = "dead-0"
+	filledLane     = "largest" // has a tenth of the tasks
 )
 
 // A fullness is how much a store holds.
-type fullness struct{ jobs, tasks int }
+type fullness struct{ jobs, tasks, lanes int }
 
-func (f fullness) String() string { return fmt.Sprintf("%d jobs, %d tasks", f.jobs, f.tasks) }
+func (f fullness) String() string {
+	return fmt.Sprintf("%d jobs, %d tasks, %d lanes", f.jobs, f.tasks, f.lanes)
+}
 
 // fullnesses are the sizes at which the operator's tools are measured.
 func (b *bench) fullnesses() []fullness {
-	return size(b, []fullness{{1_000, 100_000}, {10_000, 1_000_000}}, []fullness{{100, 10_000}})
+	return size(b, []fullness{{1_000, 100_000, 10_000}, {10_000, 1_000_000, 100_000}}, []fullness{{100, 10_000, 1_000}})
 }
 
 // fill empties the scenario's server, and fills a store on it as applications
 // would: timers, schedules and windows, of which some are failing, and tasks due
-// over a month, of which one in a hundred is dead. Nothing runs afterwards.
+// over a month, of which most have a lane and one in a hundred is dead.
+// Nothing runs afterwards.
 func (b *bench) fill(f fullness) (*timer.Store, error) {
 	if err := b.flush(); err != nil {
 		return nil, err
@@ -45,11 +49,11 @@ func (b *bench) fill(f fullness) (*timer.Store, error) {
 		return nil, err
 	}
 	for i := range 10 {
-		if err := fillQueue(b.ctx, store, fmt.Sprint("queue-", i), 10); err != nil {
+		if err := fillQueue(b.ctx, store, fmt.Sprint("queue-", i), 10, 0); err != nil {
 			return nil, err
 		}
 	}
-	return store, fillQueue(b.ctx, store, filledQueue, f.tasks-100)
+	return store, fillQueue(b.ctx, store, filledQueue, f.tasks-100, f.lanes)
 }
 
 var errFilled = errors.New("POST https://billing.example/v2/invoices: 503 Service Unavailable")
@@ -95,7 +99,7 @@ func fillTimer(ctx context.Context, store *timer.Store, name string, result erro
 	}
 }
 
-func fillQueue(ctx context.Context, store *timer.Store, name string, n int) error {
+func fillQueue(ctx context.Context, store *timer.Store, name string, n, lanes int) error {
 	q, err := tasks.New[[]byte](store, name)
 	if err != nil {
 		return err
@@ -108,6 +112,13 @@ func fillQueue(ctx context.Context, store *timer.Store, name string, n int) erro
 			spec := tasks.Spec[[]byte]{ID: fmt.Sprint("dead-", i), Payload: fmt.Appendf(nil, `{"to":"user%d@example.com","template":"welcome","locale":"en"}`, i)}
 			if i >= dead {
 				spec.ID, spec.After = fmt.Sprint("task-", i-dead), time.Hour+30*24*time.Hour/time.Duration(n)*time.Duration(i)
+			}
+			switch {
+			case lanes == 0 || i%10 == 0:
+			case i%10 == 1:
+				spec.Lane = filledLane
+			default:
+				spec.Lane = fmt.Sprint("tenant-", (i/10*8+i%10)%lanes)
 			}
 			specs = append(specs, spec)
 		}

@@ -245,7 +245,11 @@ func TestAScrapeOutlivesASilentRedis(t *testing.T) {
 		require.NoError(t, err)
 
 		faults.Silence()
-		for range 20 {
+		scrapes := 20
+		if r.Real {
+			scrapes = 5 // each takes two seconds, and would leave two more connections
+		}
+		for range scrapes {
 			got := scrape(t, c)
 			assert.Subset(t, got, map[string]float64{"timer_store_up queues": 0, "timer_store_up jobs": 0, "timer_runs_total ratelimit  ok": 1})
 			assert.NotContains(t, got, "timer_queue_due mail tasks")

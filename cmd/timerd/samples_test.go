@@ -26,12 +26,19 @@ func TestTheDemoFillsTheDashboardBehindTheToken(t *testing.T) {
 		return text
 	}
 	for query, name := range map[string]string{
-		"show=failing":            "sync-exchange-rates",
-		"show=late":               "roll-up-page-views",
-		"show=paused":             "reindex-search",
-		"view=queues&show=dead":   "emails",
-		"view=queues&show=late":   "invoices",
-		"view=queues&show=paused": "review-requests",
+		"show=failing": "sync-exchange-rates",
+		"show=late":    "roll-up-page-views",
+		"show=paused":  "reindex-search",
+		"show=running": "consume-order-stream",
+		"q=export":     "No space left on device",
+		"q=thumbnails": "extra runs waiting",
+		"view=job&kind=timer&name=sync-exchange-rates":                  `data-label="Attempt">2<`,
+		"view=queue&kind=tasks&name=partner-webhooks&show=lanes&q=mega": "limit of 2 at once",
+		"view=queue&kind=tasks&name=partner-webhooks&show=lanes&q=over": "is snoozed",
+		"view=queue&kind=tasks&name=partner-webhooks&show=done":         "Expires",
+		"view=queues&show=dead":                                         "emails",
+		"view=queues&show=late":                                         "invoices",
+		"view=queues&show=paused":                                       "review-requests",
 	} {
 		assert.Eventually(t, func() bool { return strings.Contains(call(http.MethodGet, "/ui/?"+query, ""), name) },
 			servePatience, 50*time.Millisecond, query)
