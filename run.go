@@ -16,7 +16,8 @@ type Run struct {
 	Name string
 
 	// Planned is this run's slot, without jitter. Previous is the slot of the
-	// last run, or zero if there was none.
+	// last run, or zero if there was none; for a repeating task, of the last
+	// that succeeded.
 	Planned, Previous time.Time
 
 	// Attempt counts the tries at this slot, from 1.

@@ -51,6 +51,9 @@ func NewStore(client redis.UniversalClient, opts ...StoreOption) (*Store, error)
 			return nil, backend.Invalidf("timer: a StoreOption is nil")
 		}
 		opt.configureStore(&config)
+		if tracer, ok := opt.(run.Tracer); ok {
+			config.Tracer = tracer
+		}
 	}
 	if err := backend.CheckName("Prefix", config.Prefix); err != nil {
 		return nil, fmt.Errorf("timer: %w", err)

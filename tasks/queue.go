@@ -12,7 +12,7 @@ import (
 	inner "github.com/timer/timer/internal/store"
 )
 
-// ErrNotFound is wrapped by the errors of Reset, Cancel and Get when the queue
+// ErrNotFound is wrapped by the errors of Reset, Cancel, Get, PauseTask and ResumeTask when the queue
 // has no task with the id. A cancelled task is deleted, and so is a finished one
 // unless [KeepDone] keeps it; then only Get finds it.
 var ErrNotFound = queue.ErrNotFound
@@ -54,6 +54,9 @@ func (q *Queue[T]) At(ctx context.Context, id string, due time.Time, payload T) 
 // Put creates or replaces any number of tasks. Of two with one id, the later
 // stands. If any is invalid, none is written. Otherwise it is not atomic: after
 // an error some may have been written, and it is safe to put them all again.
+//
+// A put over a repeating task edits it; see [Repeat]. Without a Repeat it fails
+// with [timer.ErrInvalid], and leaves that task as it is.
 func (q *Queue[T]) Put(ctx context.Context, specs ...Spec[T]) error {
 	encoded := make([]queue.Spec, len(specs))
 	for i, spec := range specs {
@@ -78,6 +81,9 @@ func (q *Queue[T]) Add(ctx context.Context, spec Spec[T]) (added bool, err error
 // Reset makes a task due d from now, with its payload as it is and no attempts
 // spent, and returns the state that it was in. It revives a dead task. A running
 // one finishes its run first, as with [Queue.After].
+//
+// For a repeating task that time is the next slot, and the schedule goes on with its
+// first slot after it. So a d of 0 runs it now. Reset ends no pause.
 func (q *Queue[T]) Reset(ctx context.Context, id string, d time.Duration) (was State, err error) {
 	state, err := q.inner.Reset(ctx, id, d)
 	return State(state), err

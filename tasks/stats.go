@@ -17,13 +17,18 @@ const slack = time.Minute
 // Stats is a queue at one moment.
 type Stats struct {
 	// Waiting, Running and Dead count the tasks in each state. Due counts the
-	// waiting tasks whose time has come, also if a limit or a pause holds them
-	// back. A cancelled task counts as running until its run has returned, or its
+	// waiting tasks whose time has come, also if a limit or the pause of their lane or
+	// queue holds them back, but not [Queue.PauseTask]. A cancelled task counts as running until its run has returned, or its
 	// lease has lapsed.
 	Waiting, Due, Running, Dead int
 
 	// Done counts the finished tasks that [KeepDone] keeps.
 	Done int
+
+	// Repeating counts the repeating tasks that are waiting, running or dead. Failing
+	// counts those whose latest attempt failed or whose latest slot was given up, and
+	// leaves out the paused.
+	Repeating, Failing int
 
 	// Stuck counts the running tasks whose handler has not returned one LeaseTTL
 	// after its context ended, or that have waited four to run alone; see
@@ -39,22 +44,26 @@ type Stats struct {
 
 	// Damaged says that workers have set aside a task whose record they cannot read.
 	Damaged bool
+
+	// WaitsForClock says that Redis's clock has stepped back, and that repeating tasks
+	// wait for it so as to repeat no slot.
+	WaitsForClock bool
 }
 
 // Health judges the queue. It is the first that applies of:
 //
 //   - [timer.HealthPaused]
-//   - [timer.HealthFailing]: a task is dead, stuck or damaged
-//   - [timer.HealthLate]: a task has been due for over a minute, or is lapsed
+//   - [timer.HealthFailing]: a task is dead, failing, stuck or damaged
+//   - [timer.HealthLate]: a task has been due for over a minute, is lapsed, or waits for the clock
 //   - [timer.HealthRunning]
 //   - [timer.HealthOK]
 func (s Stats) Health() timer.Health {
 	switch {
 	case s.Paused:
 		return timer.HealthPaused
-	case s.Dead > 0 || s.Stuck > 0 || s.Damaged:
+	case s.Dead > 0 || s.Failing > 0 || s.Stuck > 0 || s.Damaged:
 		return timer.HealthFailing
-	case s.OldestDue > slack || s.Lapsed > 0:
+	case s.OldestDue > slack || s.Lapsed > 0 || s.WaitsForClock:
 		return timer.HealthLate
 	case s.Running > 0:
 		return timer.HealthRunning

@@ -25,6 +25,9 @@ type Spec[T any] struct {
 	// after the first put with a MaxWait since the task was last claimed or reset.
 	// 0 is no cap.
 	MaxWait time.Duration
+
+	// Repeat makes it a repeating task. The zero value runs it once.
+	Repeat Repeat
 }
 
 // A Task is what a queue holds under one id.
@@ -44,8 +47,16 @@ type Task[T any] struct {
 	Attempt int
 
 	// LastError is why the latest failed attempt failed, or why the task is
-	// dead, cut to 2 KiB.
+	// dead, cut to 2 KiB. A repeating task keeps it until a run succeeds.
 	LastError string
+
+	// Repeat is the task's schedule, and LastSuccess when a run of it last succeeded.
+	// Both are zero for a task that runs once.
+	Repeat      Repeat
+	LastSuccess time.Time
+
+	// Paused says that [Queue.PauseTask] holds it. Its lane or queue may be paused too.
+	Paused bool
 }
 
 // State is where a task is in its life.
@@ -78,11 +89,18 @@ func (q *Queue[T]) encode(spec Spec[T]) (queue.Spec, error) {
 	if len(payload) > queue.MaxPayload {
 		return queue.Spec{}, q.inner.Invalidf(spec.ID, "the payload has %d bytes; the limit is %d (1 MiB)", len(payload), queue.MaxPayload)
 	}
-	return queue.Spec{ID: spec.ID, Payload: string(payload), At: spec.At, After: spec.After, Lane: spec.Lane, MaxWait: spec.MaxWait}, nil
+	encoded := queue.Spec{ID: spec.ID, Payload: string(payload), At: spec.At, After: spec.After, Lane: spec.Lane, MaxWait: spec.MaxWait}
+	if spec.Repeat != (Repeat{}) {
+		encoded.Repeat = new(queue.Repeat(spec.Repeat))
+	}
+	return encoded, nil
 }
 
 func decode[T any](t queue.Task) (Task[T], error) {
-	task := Task[T]{ID: t.ID, Lane: t.Lane, Due: t.Due, State: State(t.State), Attempt: t.Attempt, LastError: t.LastError}
+	task := Task[T]{ID: t.ID, Lane: t.Lane, Due: t.Due, State: State(t.State), Attempt: t.Attempt, LastError: t.LastError, Paused: t.Paused}
+	if s := t.Schedule; s != nil {
+		task.Repeat, task.LastSuccess = Repeat(s.Repeat), s.LastSuccess
+	}
 	switch p := any(&task.Payload).(type) {
 	case *[]byte:
 		*p = []byte(t.Payload)

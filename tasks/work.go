@@ -16,7 +16,8 @@ import (
 //
 // A task is finished when handle returns nil or [timer.ErrStop]. After an error, a panic or a
 // payload that does not decode, it is retried, until it has no attempts left
-// and is dead. See also [Snooze], [SnoozeLane], [RetryAfter] and [Permanent].
+// and is dead. For a repeating task that goes for each slot; see [Repeat].
+// See also [Snooze], [SnoozeLane], [RetryAfter] and [Permanent].
 //
 // Work outlives Redis outages. When ctx ends it claims no more, gives running
 // tasks their [Grace], cancels the rest, waits for them, hands the unfinished
@@ -86,7 +87,7 @@ func Timeout(d time.Duration) WorkOption { return option(func(s *worker.Settings
 func Grace(d time.Duration) WorkOption { return option(func(s *worker.Settings) { s.Grace = d }) }
 
 // MaxLateness makes a task dead instead of running it, if it was never claimed
-// and is more than d overdue. The default, 0, runs it however late.
+// and is more than d overdue. A repeating task gives up such a slot. The default, 0, runs it however late.
 func MaxLateness(d time.Duration) WorkOption {
 	return option(func(s *worker.Settings) { s.MaxLateness = d })
 }
@@ -120,7 +121,7 @@ func OnError(fn func(error)) WorkOption {
 type AttemptError struct {
 	ID      string
 	Attempt int   // from 1, or 0 if the task has had none or cannot be read
-	Dead    bool  // the task has been given up
+	Dead    bool  // the task has been given up, and not just a slot of it
 	Err     error // the handler's, or else what went wrong
 
 	text string

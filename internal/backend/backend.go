@@ -20,6 +20,7 @@ type Config struct {
 	LeaseTTL time.Duration
 	Logger   *slog.Logger // nil is slog.Default, whatever that is at the time
 	Observer run.Observer // nil is none
+	Tracer   run.Tracer   // nil is none
 
 	// Replicas is how many must confirm a change of work. Nil asks for one, if
 	// the master has one that keeps up.

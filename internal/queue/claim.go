@@ -2,15 +2,17 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/lease"
 	"github.com/timer/timer/internal/script"
 )
 
-// These last errors are also marks; see fates.lua.
+// These last errors are also marks; see record.lua.
 const (
 	reasonLapsed   = "the lease lapsed: the worker died, stalled or lost Redis"
 	reasonReserved = "the lease lapsed, and it waits to make its last attempt alone"
@@ -18,6 +20,9 @@ const (
 
 // ErrCancelled is the cause of a run whose task was cancelled.
 var ErrCancelled = fmt.Errorf("tasks: the task was cancelled: %w", context.Canceled)
+
+// ErrSnoozedTooLong is why a [Snoozed] slot is given up; see also fates.lua.
+var ErrSnoozedTooLong = errors.New("it was snoozed until its next slot or later")
 
 // A Claim is a task and the lease on it.
 type Claim struct {
@@ -30,7 +35,12 @@ type Claim struct {
 	// it is [Begun], which its holder does when it runs nothing else.
 	Alone bool
 
-	withheld bool // its payload has yet to be read
+	// Planned is a repeating task's slot, once [Stepper.ChooseSlots] has chosen it, or
+	// else the due time.
+	Planned time.Time
+
+	nextSlot string // as in Ending
+	withheld bool   // its payload has yet to be read
 }
 
 // Keep renews the lease of a claim, until the task is cancelled. It never blocks.

@@ -36,6 +36,15 @@ func (q *Queue) CancelDead(ctx context.Context) (deleted int, err error) {
 	return q.workThrough(ctx, q.controls, math.MaxInt32, "cancelDead")
 }
 
+// DeleteDamaged deletes a task whose record cannot be read, and leaves any other alone.
+func (q *Queue) DeleteDamaged(ctx context.Context, id string) (deleted bool, err error) {
+	if err := q.check(Spec{ID: id}); err != nil {
+		return false, err
+	}
+	c, err := q.control(ctx, q.controls, 1, "deleteDamaged", id)
+	return err == nil && c.numbers[0] == 1, err
+}
+
 // Unpark makes the n oldest tasks that [Parked] put in a group due again, and
 // returns how many there were.
 //

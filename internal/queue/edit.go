@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/timer/timer/internal/backend"
@@ -24,16 +25,35 @@ type Spec struct {
 	After   time.Duration
 	Lane    string
 	MaxWait time.Duration
+	Repeat  *Repeat // nil runs it once
+	Paused  bool    // the put also pauses it; false ends no pause
+
+	// Trace is the context of the call that puts it. If that is empty, the store's
+	// tracer takes it from the call.
+	Trace string
+
+	verbatim string // if set, the due time and the options for edit.lua
 }
 
 // Put creates or replaces tasks. If any is invalid it writes none; after any
-// other error, some may have been written. The caller must not change specs afterwards.
+// other error, some may have been written. The caller must not use specs afterwards.
 func (q *Queue) Put(ctx context.Context, specs ...Spec) error {
+	repeating := false
 	for _, s := range specs {
 		if err := q.check(s); err != nil {
 			return err
 		}
+		repeating = repeating || s.Repeat != nil
 	}
+	q.addTrace(ctx, specs)
+	if repeating {
+		return q.putMixed(ctx, specs)
+	}
+	return q.putOnce(ctx, specs)
+}
+
+// putOnce puts tasks that do not repeat.
+func (q *Queue) putOnce(ctx context.Context, specs []Spec) error {
 	for len(specs) > 0 {
 		n := q.fitInOneCall(specs)
 		if _, err := q.edit(ctx, "put", specs[:n]); err != nil {
@@ -42,6 +62,17 @@ func (q *Queue) Put(ctx context.Context, specs ...Spec) error {
 		specs = specs[n:]
 	}
 	return nil
+}
+
+// addTrace gives the specs the trace of the call, if the store has a tracer.
+func (q *Queue) addTrace(ctx context.Context, specs []Spec) {
+	if q.backend.Tracer == nil {
+		return
+	}
+	trace := q.backend.Tracer.Carry(ctx)
+	for i := range specs {
+		specs[i].Trace = cmp.Or(specs[i].Trace, trace)
+	}
 }
 
 // fitInOneCall returns how many of the first specs share a script call.
@@ -61,11 +92,19 @@ func (q *Queue) fitInOneCall(specs []Spec) int {
 
 // Add creates a task, unless one with its id is waiting, running or done.
 func (q *Queue) Add(ctx context.Context, spec Spec) (added bool, err error) {
-	was, err := q.editOne(ctx, "add", spec)
+	if err := q.check(spec); err != nil {
+		return false, err
+	}
+	specs := []Spec{spec}
+	q.addTrace(ctx, specs)
+	if spec.Repeat != nil {
+		return q.addRepeating(ctx, specs[0])
+	}
+	was, err := q.editOne(ctx, "add", specs[0])
 	return err == nil && (was == "" || was == Dead), err
 }
 
-// Reset makes a task due in d, with no attempts spent.
+// Reset makes a task due in d, with no attempts spent. That is a repeating one's next slot.
 func (q *Queue) Reset(ctx context.Context, id string, d time.Duration) (was State, err error) {
 	return q.change(ctx, "reset", Spec{ID: id, After: d})
 }
@@ -93,6 +132,9 @@ func (q *Queue) Cancel(ctx context.Context, id string) (was State, err error) {
 
 // change edits a task that must exist, and not be done.
 func (q *Queue) change(ctx context.Context, verb string, spec Spec) (State, error) {
+	if err := q.check(spec); err != nil {
+		return "", err
+	}
 	was, err := q.editOne(ctx, verb, spec)
 	if err == nil && (was == "" || was == Done) {
 		return "", q.Wrap(spec.ID, ErrNotFound)
@@ -101,9 +143,6 @@ func (q *Queue) change(ctx context.Context, verb string, spec Spec) (State, erro
 }
 
 func (q *Queue) editOne(ctx context.Context, verb string, spec Spec) (was State, err error) {
-	if err := q.check(spec); err != nil {
-		return "", err
-	}
 	answers, err := q.edit(ctx, verb, []Spec{spec})
 	switch answers {
 	case "w":
@@ -132,6 +171,10 @@ func (q *Queue) edit(ctx context.Context, verb string, specs []Spec) (answers st
 			return "", q.Wrap(s.ID, errRecord)
 		case 'F':
 			return "", q.Wrap(s.ID, backend.ErrFull)
+		case 'R':
+			return "", q.Invalidf(s.ID, "it repeats, and this put has no Repeat; cancel it first to run it only once")
+		case '?':
+			return "", q.Wrap(s.ID, errScheduleChanged)
 		}
 	}
 	return e.answers, nil
@@ -146,6 +189,8 @@ func (q *Queue) check(s Spec) error {
 		return q.Invalidf(s.ID, "%v", backend.CheckName("the lane", s.Lane))
 	case s.MaxWait < 0:
 		return q.Invalidf(s.ID, "MaxWait is %v; it must not be negative", s.MaxWait)
+	case s.MaxWait != 0 && s.Repeat != nil:
+		return q.Invalidf(s.ID, "both MaxWait and Repeat are set; a repeating task is no debounce")
 	case s.At.IsZero():
 		return nil
 	case s.After != 0:
@@ -156,29 +201,46 @@ func (q *Queue) check(s Spec) error {
 	return nil
 }
 
-func (s Spec) size() int { return len(s.ID) + len(s.Payload) + len(s.Lane) }
+func (s Spec) size() int { return len(s.ID) + len(s.Payload) + len(s.Lane) + len(s.Trace) }
 
 // isPlain reports whether format 1 can hold the task.
-func (s Spec) isPlain() bool { return s.Lane == "" && s.MaxWait == 0 }
+func (s Spec) isPlain() bool {
+	return s.Lane == "" && s.MaxWait == 0 && s.Repeat == nil && !s.Paused && s.Trace == ""
+}
 
 // when spells the due time and the options for edit.lua.
 func (s Spec) when() string {
+	if s.verbatim != "" {
+		return s.verbatim
+	}
 	text := make([]byte, 0, 64)
 	if s.At.IsZero() {
 		text = strconv.AppendInt(append(text, '+'), micros(s.After), 10)
 	} else {
 		text = strconv.AppendInt(text, s.At.Add(time.Microsecond-1).UnixMicro(), 10)
 	}
-	if s.Lane != "" {
-		text = append(append(text, ",l="...), escape(s.Lane)...)
-	}
 	if s.MaxWait != 0 {
 		text = strconv.AppendInt(append(text, ",m="...), micros(s.MaxWait), 10)
 	}
-	return string(text)
+	return string(s.appendFields(text))
 }
 
-// An edit is a call of edit.lua. Only a put has more than one spec.
+// appendFields spells the options that any task stores as they are.
+func (s Spec) appendFields(text []byte) []byte {
+	if s.Lane != "" {
+		text = append(append(text, ",l="...), escape(s.Lane)...)
+	}
+	if s.Trace != "" {
+		text = append(append(text, ",t="...), escape(s.Trace)...)
+	}
+	if s.Paused {
+		text = append(text, ",p=1"...)
+	}
+	return text
+}
+
+// An edit is a call of edit.lua. Only a put has more than one spec, and only one of
+// tasks that do not repeat may name an id twice.
 type edit struct {
 	verb  string
 	specs []Spec
@@ -203,7 +265,7 @@ func (q *Queue) editProtocol() batch.Protocol[*edit] {
 				}
 				e.answers, e.unlisted = text[e.offset:][:len(e.specs)], unlisted
 			}
-			if !unlisted && (edits[0].verb == "put" || edits[0].verb == "add") {
+			if !unlisted && (strings.HasPrefix(edits[0].verb, "put") || strings.HasPrefix(edits[0].verb, "add")) {
 				q.stayListed()
 			}
 			return nil
@@ -268,11 +330,17 @@ func (q *Queue) encodeEdits(r *script.Request, edits []*edit) {
 func sectionLength(edits []*edit) int {
 	verb, seen := edits[0].verb, make(map[string]bool)
 	for i, e := range edits {
-		if e.verb != verb || seen[e.specs[0].ID] {
+		if e.verb != verb {
 			return i
 		}
-		if verb != "put" {
-			seen[e.specs[0].ID] = true
+		if verb == "put" {
+			continue
+		}
+		for _, s := range e.specs {
+			if seen[s.ID] {
+				return i
+			}
+			seen[s.ID] = true
 		}
 	}
 	return len(edits)

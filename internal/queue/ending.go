@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -17,6 +18,20 @@ type Ending struct {
 	ID     string
 	Token  int64
 	Result Result
+
+	isOnce   bool   // the task is known not to repeat
+	nextSlot string // of one that does, if it is known; 0 is none
+}
+
+// String spells the ending for finish.lua. Only the success of a task that does not
+// repeat is the start of its record, which the shortcuts go by.
+func (e Ending) String() string {
+	var digits [20]byte
+	token := string(strconv.AppendInt(digits[:0], e.Token, 10))
+	if e.isOnce {
+		return "r " + token + " " + string(e.Result)
+	}
+	return "r " + token + " @" + e.nextSlot + string(e.Result)
 }
 
 // A Result is an ending in the words of finish.lua.
@@ -26,16 +41,18 @@ type Result string
 const (
 	Succeeded    Result = ""
 	Acknowledged Result = "ack"  // Succeeded, provided that the lease has not lapsed
+	Stopped      Result = "stop" // Succeeded, and ends a repeating task unless that was edited meanwhile
 	HandedBack   Result = "back" // to its place, at no cost in attempts
 
 	// Begun ends nothing. It spends the attempt of a claim that is [Claim.Alone].
 	Begun Result = "begin"
 )
 
-// Retried makes the task due again in d.
+// Retried makes the task due again in d. If a repeating one's next slot comes first, it
+// is [Died], and so is [Snoozed].
 func Retried(d time.Duration, why error) Result { return result("retry", d, reason(why)) }
 
-// Died makes the task dead.
+// Died makes the task dead. A repeating one gives up its slot, and dies only of its last.
 func Died(why error) Result { return result("dead", 0, reason(why)) }
 
 // Snoozed makes the task due again in d, at no cost in attempts.
@@ -63,7 +80,7 @@ func (r Result) needsFormat2() bool {
 
 // reason returns the text to store for err.
 func reason(err error) string {
-	text := fmt.Sprint(err) // survives an Error method that panics
+	text := cmp.Or(fmt.Sprint(err), "an error without a text") // Sprint survives an Error method that panics
 	if len(text) > maxReason {
 		text = strings.ToValidUTF8(text[:maxReason], "") + "…"
 	}
@@ -74,7 +91,7 @@ func reason(err error) string {
 func End(result Result, claims ...Claim) []Ending {
 	endings := make([]Ending, len(claims))
 	for i, c := range claims {
-		endings[i] = Ending{c.ID, c.Token, result}
+		endings[i] = Ending{ID: c.ID, Token: c.Token, Result: result, isOnce: c.Schedule == nil, nextSlot: c.nextSlot}
 	}
 	return endings
 }
@@ -88,6 +105,12 @@ const (
 	Superseded Answer = 's' // the task was cancelled or replaced, so the result is moot
 	NotHeld    Answer = '-'
 	Unreadable Answer = '!'
+
+	// These are for repeating tasks.
+	SlotGivenUp     Answer = 'g' // recorded, and it goes on with its next slot
+	LastSlotGivenUp Answer = 'd' // recorded, and it is dead
+	slotStarted     Answer = 'b' // the holder keeps its lease
+	needsNextSlot   Answer = '?' // nothing is done, since the ending names none
 )
 
 // Err returns the error that the answer stands for, if any.
@@ -97,6 +120,8 @@ func (a Answer) Err() error {
 		return run.ErrLeaseLost
 	case Unreadable:
 		return errRecord
+	case needsNextSlot:
+		return errScheduleChanged
 	}
 	return nil
 }

@@ -125,7 +125,7 @@ func (q *Queue) PageLane(ctx context.Context, lane string, offset, limit, clip i
 			yield(Task{}, err)
 			return
 		}
-		q.stream(ctx, Waiting, ids, clip, yield)
+		q.stream(ctx, inState(Waiting), ids, clip, yield)
 	}
 }
 

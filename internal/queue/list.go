@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // List streams the tasks in a state whose ids have the prefix, in no set order.
@@ -28,7 +29,7 @@ func (q *Queue) List(ctx context.Context, state State, prefix string) iter.Seq2[
 					yield(Task{}, err)
 					return
 				}
-				if !q.stream(ctx, state, slices.DeleteFunc(ids, seen.repeats), 0, yield) {
+				if !q.stream(ctx, inState(state), slices.DeleteFunc(ids, seen.repeats), 0, yield) {
 					return
 				}
 			}
@@ -56,7 +57,7 @@ func (q *Queue) ListLane(ctx context.Context, state State, lane string) iter.Seq
 				yield(Task{}, err)
 				return
 			}
-			if !q.stream(ctx, state, ids, 0, yield) {
+			if !q.stream(ctx, inState(state), ids, 0, yield) {
 				return
 			}
 		}
@@ -69,20 +70,79 @@ func (q *Queue) ListLane(ctx context.Context, state State, lane string) iter.Seq
 // to that many bytes. Errors are as for [Queue.List].
 func (q *Queue) Page(ctx context.Context, state State, offset, limit, clip int) iter.Seq2[Task, error] {
 	return func(yield func(Task, error) bool) {
+		var ids []string
 		err := q.checkState(state)
-		if offset < 0 || limit < 1 || limit > 1000 || offset+limit < 0 {
-			err = q.Invalidf("", "a page of %d tasks from %d; the limit is 1000", limit, offset)
-		}
-		var page control
 		if err == nil {
-			page, err = q.control(ctx, q.surveys, 0, "page", string(state), strconv.Itoa(offset), strconv.Itoa(limit))
+			ids, err = q.page(ctx, string(state), offset, limit)
 		}
 		if err != nil {
 			yield(Task{}, err)
 			return
 		}
-		q.stream(ctx, state, page.list, clip, yield)
+		q.stream(ctx, inState(state), ids, clip, yield)
 	}
+}
+
+// page returns so many members of a set of survey.lua.
+func (q *Queue) page(ctx context.Context, set string, offset, limit int) ([]string, error) {
+	if offset < 0 || limit < 1 || limit > 1000 || offset+limit < 0 {
+		return nil, q.Invalidf("", "a page of %d tasks from %d; the limit is 1000", limit, offset)
+	}
+	page, err := q.control(ctx, q.surveys, 0, "page", set, strconv.Itoa(offset), strconv.Itoa(limit))
+	return page.list, err
+}
+
+func isRepeating(t Task) bool { return t.Schedule != nil && t.State != "" && t.State != Done }
+
+// PageRepeating is [Queue.Page] for the tasks that Stats.Repeating counts: the failing
+// ones by id, and then the others by id.
+func (q *Queue) PageRepeating(ctx context.Context, offset, limit, clip int) iter.Seq2[Task, error] {
+	return func(yield func(Task, error) bool) {
+		members, err := q.page(ctx, "repeating", offset, limit)
+		if err != nil {
+			yield(Task{}, err)
+			return
+		}
+		q.stream(ctx, isRepeating, idsOfRepeating(members), clip, yield)
+	}
+}
+
+// A RepeatingFilter chooses among the repeating tasks. The zero value takes all.
+type RepeatingFilter struct {
+	Failing bool   // only those that Stats.Failing counts
+	Prefix  string // of their ids
+	After   string // an id that theirs come after
+}
+
+// ListRepeating streams repeating tasks in the order of their ids, at a cost that does
+// not grow with the number of other tasks. Errors are as for [Queue.List].
+func (q *Queue) ListRepeating(ctx context.Context, filter RepeatingFilter) iter.Seq2[Task, error] {
+	const pageSize = 128
+	return func(yield func(Task, error) bool) {
+		for from := max(filter.Prefix, filter.After+"\x00"); ; {
+			page, err := q.control(ctx, q.surveys, 0, "repeating", from, strconv.Itoa(pageSize), strconv.FormatBool(!filter.Failing))
+			if err != nil {
+				yield(Task{}, err)
+				return
+			}
+			ids := idsOfRepeating(page.list)
+			slices.Sort(ids)
+			ids = slices.DeleteFunc(ids[:min(len(ids), pageSize)], func(id string) bool { return !strings.HasPrefix(id, filter.Prefix) })
+			if !q.stream(ctx, isRepeating, ids, 0, yield) || len(ids) < pageSize {
+				return
+			}
+			from = ids[pageSize-1] + "\x00"
+		}
+	}
+}
+
+// idsOfRepeating returns the ids in members of the repeating set.
+func idsOfRepeating(members []string) []string {
+	ids := make([]string, len(members))
+	for i, member := range members {
+		ids[i] = member[min(len(member), 1):]
+	}
+	return ids
 }
 
 func (q *Queue) checkState(state State) error {
@@ -112,9 +172,13 @@ func (q *Queue) pages(ctx context.Context, verb string, args ...string) iter.Seq
 	}
 }
 
-// stream yields those of the ids that are in the state, and reports whether it
+func inState(state State) func(Task) bool {
+	return func(t Task) bool { return t.State == state }
+}
+
+// stream yields the tasks with the ids that are wanted, and reports whether it
 // got to the end.
-func (q *Queue) stream(ctx context.Context, state State, ids []string, clip int, yield func(Task, error) bool) bool {
+func (q *Queue) stream(ctx context.Context, wanted func(Task) bool, ids []string, clip int, yield func(Task, error) bool) bool {
 	for len(ids) > 0 {
 		found, err := q.fetch(ctx, ids[:min(len(ids), 1000)], clip)
 		if err != nil {
@@ -122,7 +186,7 @@ func (q *Queue) stream(ctx context.Context, state State, ids []string, clip int,
 			return false
 		}
 		for _, f := range found {
-			if (f.err != nil || f.State == state) && !yield(f.Task, f.err) {
+			if (f.err != nil || wanted(f.Task)) && !yield(f.Task, f.err) {
 				return false
 			}
 		}

@@ -68,7 +68,7 @@ type Ref struct {
 // parts are a queue's keys, in the order that layout.lua takes them.
 var parts = [...]string{
 	"meta", "payloads", "records", "waiting", "running", "dead", "parked",
-	"stuck", "done", "laned", "order", "lanes", "ready", "resting", "oldest", "places",
+	"stuck", "done", "laned", "order", "lanes", "ready", "resting", "oldest", "places", "repeating",
 }
 
 // plainParts is how many of them the tasks of format 1 need.
@@ -89,6 +89,7 @@ type Queue struct {
 	listeners atomic.Int64 // through this handle
 
 	edits    *batch.Batcher[*edit]
+	lookups  *batch.Batcher[*lookup]
 	fetches  *batch.Batcher[*fetch]
 	surveys  *batch.Batcher[*control]
 	controls *batch.Batcher[*control]
@@ -112,6 +113,7 @@ func openWith(s *store.Store, ref Ref, scripts *scripts) *Queue {
 		q.keys[i] = b.Key(q.shard, string(ref.Space)+"."+part, ref.Name)
 	}
 	q.edits = batch.New(s.Sender(), q.editProtocol())
+	q.lookups = batch.New(s.Sender(), q.lookupProtocol())
 	q.fetches = batch.New(s.Sender(), q.fetchProtocol())
 	q.surveys = batch.New(s.Sender(), q.controlProtocol(scripts.survey))
 	q.controls = batch.New(s.Sender(), q.controlProtocol(scripts.control))

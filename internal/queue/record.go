@@ -31,6 +31,9 @@ type Task struct {
 	Attempt   int  // attempts so far, counting one that is running
 	Early     bool // it was made due by [Queue.Expedite]
 	LastError string
+	Paused    bool      // by [Queue.PauseTask]
+	Trace     string    // see [Spec]
+	Schedule  *Schedule // nil unless it repeats
 }
 
 // A record is the part of a task that changes. It is stored as
@@ -45,6 +48,9 @@ type Task struct {
 //	l  the lane
 //	w  the time of the first put with MaxWait since the last claim
 //	e  until when a task that is done is kept
+//	p  it is paused
+//	t  the trace of the call that put it
+//	r  its schedule, which has more fields; see [Schedule]
 //
 // A reader keeps the fields with other names in lower case, through every change of
 // the task. A name with a capital is of a field that a reader must know: to one that
@@ -95,6 +101,9 @@ func decodeRecord(id, text string) (record, error) {
 	if hasFields && !r.readFields(named) {
 		return record{}, errRecord
 	}
+	if r.Schedule != nil {
+		r.Schedule.isRunning = r.phase == phaseRunning
+	}
 	switch r.phase {
 	case phaseWaiting, phaseParked:
 		r.State = Waiting
@@ -118,6 +127,7 @@ func integer(text string, width int, signed bool) (n int64, ok bool) {
 
 // readFields reports whether this version can read the fields.
 func (r *record) readFields(fields string) bool {
+	repeats := false
 	for field := range strings.SplitSeq(fields, ",") {
 		name, value, found := strings.Cut(field, "=")
 		switch {
@@ -127,9 +137,18 @@ func (r *record) readFields(fields string) bool {
 			r.Lane = unescape(value)
 		case name == "e":
 			r.keptUntil, _ = strconv.ParseInt(value, 10, 64)
+		case name == "p":
+			r.Paused = true
+		case name == "t":
+			r.Trace = unescape(value)
+		case name == "r":
+			repeats = true
 		}
 	}
-	return true
+	if repeats {
+		r.Schedule = decodeSchedule(fields)
+	}
+	return !repeats || r.Schedule != nil
 }
 
 func needsEscape(c byte) bool { return c <= ' ' || c == ',' || c == '%' }

@@ -15,7 +15,7 @@ var luaFiles embed.FS
 // scripts are what a queue runs in Redis.
 type scripts struct {
 	edit, step, renew, fetch, survey script.Script
-	inspect                          script.Script
+	lookup, inspect                  script.Script
 	control                          script.Script // an operator's, which replicas confirm
 	chore                            script.Script // the same for the library itself
 }
@@ -35,11 +35,17 @@ func joinScripts(shortcuts bool) *scripts {
 	}
 	shared := lua("reads", "record", "writes") + openLanes("turns")
 
+	// So are those for repeating tasks, which only a call that comes across one needs.
+	openSchedules := func(part string) string {
+		return "openSchedules = function()\n" + lua("schedule", part) + "return api\nend\n"
+	}
+
 	control := layout + shared + lua("tasks", "stuck", "control")
 	return &scripts{
-		edit:    script.Confirmed(layout, lua("put"), shared, lua("tasks", "edit")),
-		step:    script.Once(layout, lua("rules", "drain"), shared, lua("tasks", "fates", "finish", "upkeep", "claim", "step")),
+		edit:    script.Confirmed(layout, lua("put"), shared, lua("tasks"), openSchedules("schedule_edit"), lua("edit")),
+		step:    script.Once(layout, lua("rules", "drain"), shared, lua("tasks", "fates"), openSchedules("schedule_step"), lua("finish", "upkeep", "claim", "step")),
 		renew:   script.Repeatable(layout, lua("renew")),
+		lookup:  script.Repeatable(layout, lua("lookup")),
 		fetch:   script.Repeatable(layout, lua("reads", "fetch")),
 		survey:  script.Repeatable(layout, shared, lua("stuck", "survey")),
 		inspect: script.Repeatable(layout, lua("reads", "record", "writes"), openLanes("holds"), lua("inspect")),

@@ -11,9 +11,11 @@ import (
 type Counts struct {
 	Waiting, Due, Running, Dead int
 	Done                        int
+	Repeating, Failing          int
 	Stuck, Lapsed               int
 	OldestDue                   time.Duration
 	Paused, Damaged             bool
+	WaitsForClock               bool
 }
 
 // Stats is a queue at one moment.
@@ -29,7 +31,7 @@ type Stats struct {
 
 // Stats counts the tasks, in time that does not grow with their number.
 func (q *Queue) Stats(ctx context.Context) (Stats, error) {
-	c, err := q.control(ctx, q.surveys, 14, "stats")
+	c, err := q.control(ctx, q.surveys, 17, "stats")
 	if err != nil {
 		return Stats{}, err
 	}
@@ -38,6 +40,7 @@ func (q *Queue) Stats(ctx context.Context) (Stats, error) {
 		Counts: Counts{
 			Waiting: int(n[0]), Due: int(n[1]), Running: int(n[2]), Dead: int(n[3]), Done: int(n[4]),
 			Stuck: int(n[5]), Lapsed: int(n[6]), Paused: n[9] == 1, Damaged: n[13] == 1,
+			Repeating: int(n[14]), Failing: int(n[15]), WaitsForClock: n[16] == 1,
 		},
 		Parked: int(n[7]), Behind: duration(n[8]), idle: n[11] == 1, Now: time.UnixMicro(n[12]),
 	}

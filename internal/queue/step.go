@@ -100,13 +100,27 @@ func (st *Stepper) Do(ctx context.Context, s *Step) error {
 }
 
 // End records any number of endings, and returns how many of them held their lease.
+// They need not come from claims of this process.
 func (st *Stepper) End(ctx context.Context, endings []Ending) (held int, err error) {
 	for part := range slices.Chunk(endings, batch.MaxItems) {
-		s := &Step{Endings: part}
-		if err := st.Do(ctx, s); err != nil {
-			return held, st.queue.Wrap("", err)
+		for len(part) > 0 {
+			s := &Step{Endings: part}
+			if err := st.Do(ctx, s); err != nil {
+				return held, st.queue.Wrap("", err)
+			}
+			var lacking []Ending
+			for i, e := range part {
+				if answer := s.Answer(i); answer == needsNextSlot {
+					lacking = append(lacking, e)
+				} else if answer.Err() == nil {
+					held++
+				}
+			}
+			part, err = st.queue.withNextSlots(ctx, lacking)
+			if err != nil {
+				return held, err
+			}
 		}
-		held += strings.Count(s.answers, string(Recorded)) + strings.Count(s.answers, string(Superseded))
 	}
 	return held, nil
 }
@@ -157,8 +171,7 @@ func (st *Stepper) encode(r *script.Request, steps []*Step) {
 	}
 	for _, s := range steps {
 		for _, e := range s.Endings {
-			var digits [20]byte
-			r.Text("r " + string(strconv.AppendInt(digits[:0], e.Token, 10)) + " " + string(e.Result))
+			r.Text(e.String())
 		}
 	}
 	want := 0
@@ -221,7 +234,7 @@ func (st *Stepper) decode(r script.Reply, steps []*Step) error {
 		st.queue.stayListed()
 	}
 	if clockStep != 0 {
-		report := slots.ClockReport(duration(clockStep), "leases and limits count from now; tasks keep their due times")
+		report := slots.ClockReport(duration(clockStep), "leases, limits and schedules count from now; tasks that run once keep their due times")
 		owners[0].Notices = append(owners[0].Notices, Notice{Err: report})
 	}
 	return shareOut(r, base, owners)
@@ -245,7 +258,7 @@ func shareOut(r script.Reply, base int64, owners []*Step) error {
 		if n < 0 || n >= int64(len(owners)) {
 			return errReply
 		}
-		claim := Claim{Task: rec.Task, Token: rec.token, Stamp: &stamp, withheld: withheld}
+		claim := Claim{Task: rec.Task, Token: rec.token, Planned: rec.Due, Stamp: &stamp, withheld: withheld}
 		claim.Payload = payload
 		if claim.LastError == reasonReserved {
 			claim.Alone, claim.Attempt, claim.LastError = true, claim.Attempt+1, reasonLapsed

@@ -14,11 +14,15 @@ import (
 // leasesToWaitAlone is how long a task waits to run alone before it counts as stuck.
 const leasesToWaitAlone = 4
 
+// errNoSlot says that a repeating task had no slot to run, and that its claim has ended.
+var errNoSlot = errors.New("no slot to run")
+
 // An attempt is one run of a task, from its claim to its recorded result.
 type attempt struct {
 	worker *worker
 	claim  *queue.Claim
 	ctx    *run.Context
+	info   *run.Info // in ctx
 	lease  *lease.Lease
 }
 
@@ -26,7 +30,12 @@ type attempt struct {
 // many cancellations. Nothing that may block comes between the claim and this.
 func (w *worker) adopt(c *queue.Claim, heard int64) *attempt {
 	a := &attempt{worker: w, claim: c}
-	a.ctx = run.New(w.running, run.Info{Name: w.queue.Name, Planned: c.Due, Attempt: c.Attempt, Token: c.Token, TaskID: c.ID})
+	parent := w.running
+	if w.backend.Tracer != nil {
+		parent = run.WithOrigin(parent, run.Origin{Trace: c.Trace, Repeats: c.Schedule != nil})
+	}
+	a.ctx, a.info = run.Blank(parent)
+	*a.info = run.Info{Name: w.queue.Name, Planned: c.Planned, Attempt: c.Attempt, Token: c.Token, TaskID: c.ID}
 	a.lease = w.queue.Keep(c, a.ctx)
 	if c.Alone && !w.settings.Harmless {
 		w.places.reserve()
@@ -52,6 +61,9 @@ func (a *attempt) forget() {
 func (a *attempt) run(next **attempt) {
 	w, c := a.worker, a.claim
 	err := a.lease.Prove(w.claiming)
+	if err == nil && c.Schedule != nil {
+		err = a.chooseSlot()
+	}
 	if c.Alone && w.settings.Harmless {
 		if err == nil {
 			err = a.begin()
@@ -62,6 +74,10 @@ func (a *attempt) run(next **attempt) {
 		if isAlone {
 			err = a.begin()
 		}
+	}
+	if errors.Is(err, errNoSlot) {
+		a.release()
+		return
 	}
 	if err != nil && w.claiming.Err() == nil && !errors.Is(err, queue.ErrSuperseded) {
 		w.reporter.outage(a.report(err, ""))
@@ -89,6 +105,25 @@ func (a *attempt) run(next **attempt) {
 	a.ctx.Call(spec, func(ctx context.Context) error { return w.handle(ctx, c.Task) }, func(outcome run.Outcome, err error) {
 		*next = a.finish(outcome, err)
 	})
+}
+
+// chooseSlot makes the attempt one at the slot of a repeating task that is to run.
+func (a *attempt) chooseSlot() error {
+	w, c := a.worker, a.claim
+	wasAlone := c.Alone
+	toRun, notices, err := w.steps.ChooseSlots(w.parting, c)
+	w.reporter.tellLater(notices)
+	if wasAlone && !c.Alone && !w.settings.Harmless {
+		w.places.endReservation(false)
+	}
+	if err == nil && len(toRun) == 0 {
+		return errNoSlot
+	}
+	a.info.Planned, a.info.Attempt = c.Planned, c.Attempt
+	if previous := c.Schedule.Previous; !previous.IsZero() {
+		a.info.Previous = previous.In(c.Planned.Location())
+	}
+	return err
 }
 
 // awaitAlone reports whether the worker's other runs have ended, and not the claim or
@@ -125,10 +160,14 @@ func (a *attempt) begin() error {
 	return s.Answer(0).Err()
 }
 
-// abandon hands back a task whose handler has not been called.
-func (a *attempt) abandon() {
+func (a *attempt) release() {
 	a.forget()
 	a.lease.Release()
+}
+
+// abandon hands back a task whose handler has not been called.
+func (a *attempt) abandon() {
+	a.release()
 	ctx, cancel := a.worker.windUp()
 	defer cancel()
 	a.worker.steps.HandBack(ctx, *a.claim)
@@ -144,7 +183,7 @@ func (a *attempt) finish(outcome run.Outcome, err error) (next *attempt) {
 	var answer queue.Answer
 	var notices []queue.Notice
 	unrecorded := a.lease.Finish(ctx, func(ctx context.Context) error {
-		s := &queue.Step{Endings: []queue.Ending{{ID: c.ID, Token: c.Token, Result: v.result}}, Lease: w.backend.LeaseTTL}
+		s := &queue.Step{Endings: queue.End(v.result, *c), Lease: w.backend.LeaseTTL}
 		if w.claiming.Err() == nil && w.places.mayRefill() {
 			s.Want = 1
 		}
@@ -164,7 +203,11 @@ func (a *attempt) finish(outcome run.Outcome, err error) (next *attempt) {
 		w.settings.OnParked(v.parkedIn)
 	}
 	switch {
-	case v.dies && answer == queue.Recorded:
+	case answer == queue.SlotGivenUp && v.failure == nil:
+		w.reporter.tell(a.report(queue.ErrSnoozedTooLong, "gave up the slot of "+c.Planned.Format(time.RFC3339Nano)))
+	case answer == queue.SlotGivenUp:
+		w.reporter.tell(a.report(v.failure, fmt.Sprintf("gave up the slot of %s after attempt %d", c.Planned.Format(time.RFC3339Nano), c.Attempt)))
+	case v.dies && answer == queue.Recorded, answer == queue.LastSlotGivenUp:
 		w.reporter.tell(noticed(w.queue, queue.Notice{ID: c.ID, Attempt: c.Attempt, Dead: true, Err: v.failure}))
 	case v.failure != nil:
 		w.reporter.tell(a.report(v.failure, fmt.Sprintf("attempt %d failed", c.Attempt)))
@@ -200,7 +243,7 @@ func (a *attempt) judge(outcome run.Outcome, err error) verdict {
 		return verdict{result: d.result, parkedIn: d.group}
 	}
 	if signal, ok := errors.AsType[run.Signal](err); ok && signal.Outcome() == run.Succeeded {
-		return verdict{result: queue.Succeeded}
+		return verdict{result: queue.Stopped}
 	}
 	_, permanent := errors.AsType[*permanentError](err)
 	switch outcome {

@@ -38,11 +38,16 @@ func (p *Poller) Take(ctx context.Context, limit int, lease time.Duration) ([]qu
 	if err := p.check(ctx, limit, lease); err != nil {
 		return nil, err
 	}
-	s := &queue.Step{Want: min(limit, queue.MaxClaims), Lease: lease}
-	if err := p.steps.Do(ctx, s); err != nil {
-		return nil, p.queue.Wrap("", err)
+	for {
+		s := &queue.Step{Want: min(limit, queue.MaxClaims), Lease: lease}
+		if err := p.steps.Do(ctx, s); err != nil {
+			return nil, p.queue.Wrap("", err)
+		}
+		// Schedules that had no slot to run may hide tasks that are due.
+		if claims, skipped := p.claimsOf(ctx, s); len(claims) > 0 || !skipped {
+			return claims, nil
+		}
 	}
-	return p.claimsOf(ctx, s), nil
 }
 
 // Next is like [Poller.Take], but waits until it has a task, ctx ends, or Redis
@@ -75,7 +80,7 @@ func (p *Poller) Next(ctx context.Context, wait time.Duration, limit int, lease 
 		if err != nil {
 			return nil, p.queue.Wrap("", err)
 		}
-		if claims := p.claimsOf(ctx, s); len(claims) > 0 {
+		if claims, _ := p.claimsOf(ctx, s); len(claims) > 0 {
 			return claims, nil
 		}
 	}
@@ -132,16 +137,26 @@ func (p *Poller) leave() {
 	}
 }
 
-// claimsOf returns the claims of a step that have their payloads. The others go back
-// behind the tasks that are due, and the notices to the log.
-func (p *Poller) claimsOf(ctx context.Context, s *queue.Step) []queue.Claim {
+// claimsOf returns the claims of a step that have their slots and payloads, and whether
+// any had no slot to run. The others go back behind the tasks that are due, and the
+// notices to the log.
+func (p *Poller) claimsOf(ctx context.Context, s *queue.Step) (claims []queue.Claim, skipped bool) {
+	all := make([]*queue.Claim, len(s.Claims))
+	for i := range all {
+		all[i] = &s.Claims[i]
+	}
 	var unread []queue.Claim
-	claims := s.Claims[:0]
-	for _, c := range s.Claims {
-		if p.queue.LoadPayload(ctx, &c) == nil {
-			claims = append(claims, c)
+	toRun, notices, err := p.steps.ChooseSlots(ctx, all...)
+	if err != nil {
+		unread = s.Claims
+	}
+	s.Notices = append(s.Notices, notices...)
+	claims = make([]queue.Claim, 0, len(toRun))
+	for _, c := range toRun {
+		if p.queue.LoadPayload(ctx, c) == nil {
+			claims = append(claims, *c)
 		} else {
-			unread = append(unread, c)
+			unread = append(unread, *c)
 		}
 	}
 	if len(unread) > 0 || len(s.Notices) > 0 {
@@ -150,7 +165,7 @@ func (p *Poller) claimsOf(ctx context.Context, s *queue.Step) []queue.Claim {
 			p.log(s.Notices)
 		})
 	}
-	return claims
+	return claims, err == nil && len(toRun) < len(all)
 }
 
 func (p *Poller) log(notices []queue.Notice) {

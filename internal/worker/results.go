@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/timer/timer/internal/backoff"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/run"
 )
@@ -73,6 +74,6 @@ func Permanent(err error) error {
 // Backoff is the default wait after a failed attempt. It doubles from a second
 // to an hour, with a fifth of jitter that stays within those bounds.
 func Backoff(attempt int) time.Duration {
-	wait := min(time.Second<<min(max(attempt-1, 0), 12), time.Hour*5/6)
+	wait := min(backoff.Doubled(time.Second, max(attempt-1, 0)), time.Hour*5/6)
 	return wait + rand.N(wait/5)
 }

@@ -22,12 +22,14 @@ local function admitNew(text, due, token)
   return firstRecord(token, due)
 end
 
--- admit judges a task that was picked, and returns its record as a running task. If
--- it returns nil, the task is dead or has been set aside.
+-- admit judges a task that was picked, and returns its record as a running task, and
+-- whether the claim is no start. If it returns nil, the task is dead or has been set aside.
 local function admit(id, text, due, payload, token, lane)
   local r = text and decode(text) or newRecord()
   local inLane = lane and lane ~= lanes.plain
-  if r.phase == 'p' then
+  if inLane and not text and not payload then
+    return nil -- what acts.deleteDamaged has left
+  elseif r.phase == 'p' then
     remove(PARKED, parkedMember(id, r))
   elseif r.phase ~= 'w' then
     if inLane then
@@ -46,16 +48,18 @@ local function admit(id, text, due, payload, token, lane)
   if not payload then
     condemn(id, r, 'its payload is missing from Redis')
     return nil
-  elseif maxLateness > 0 and r.token == 0 and now - due > maxLateness then
+  elseif maxLateness > 0 and r.token == 0 and now - due > maxLateness and not repeats(r) then
     condemn(id, r, 'it was later than MaxLateness allows')
     return nil
-  elseif r.reason == LAPSED and r.attempt + 1 == maxAttempts then
+  end
+  local isNoStart = repeats(r) and schedules().admit(r)
+  if r.reason == LAPSED and r.attempt + 1 == maxAttempts and not isNoStart then
     r.reason = RESERVED
   else
     r.attempt = r.attempt + 1
   end
   r.phase, r.token = 'r', token
-  return encode(r)
+  return encode(r), isNoStart
 end
 
 -- claim returns how many tasks it claimed, and when the first of their leases ends.
@@ -69,23 +73,26 @@ local function claim(wanted)
   local stored = read('HMGET', RECORDS, unpack(ids, 1, count))
   local payloads = read('HMGET', PAYLOADS, unpack(ids, 1, count))
 
-  local records, leases, claimed = {}, {}, 0
+  local records, leases, claimed, starts = {}, {}, 0, 0
   local leaseArg, leftOfLease, leaseEnd, firstEnd = FIRST_LEASE, 0, nil, NEVER
   for i = 1, count do
     local id, payload, lane, token = ids[i], payloads[i], from and from[i], base + claimed + 1
     if lane then
       lanes.take(lane, id, i)
     end
-    local text = SHORTCUTS and payload and admitNew(stored[i], dues[i], token) or
-      admit(id, stored[i], score(dues[i]), payload, token, lane)
+    local text, isNoStart = SHORTCUTS and payload and admitNew(stored[i], dues[i], token), false
+    if not text then
+      text, isNoStart = admit(id, stored[i], score(dues[i]), payload, token, lane)
+    end
     if text then
       if leftOfLease == 0 then
         local ends = now + tonumber(ARGV[leaseArg])
         leaseEnd, leftOfLease, firstEnd = int(ends), tonumber(ARGV[leaseArg + 1]), min(firstEnd, ends)
         leaseArg = leaseArg + 2
       end
-      if lane then
+      if lane and not isNoStart then
         lanes.start(lane, id)
+        starts = starts + 1
       end
       claimed, leftOfLease = claimed + 1, leftOfLease - 1
       records[2 * claimed - 1], records[2 * claimed] = id, text
@@ -95,7 +102,7 @@ local function claim(wanted)
   end
 
   if lanes then
-    lanes.endTurns(claimed)
+    lanes.endTurns(starts)
   else
     takenFromWaiting = count
   end

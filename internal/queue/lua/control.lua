@@ -179,6 +179,27 @@ function acts.unpark(most, _, group, all)
   return {parked, #ids, #ids}
 end
 
+-- Deletes a task whose record cannot be read. Returns 1 if there was one.
+function acts.deleteDamaged(id)
+  local text = read('HGET', RECORDS, id)
+  if not text or decode(text).phase ~= '!' then
+    return {0}
+  end
+  for _, key in ipairs({RECORDS, PAYLOADS, WAITING, RUNNING, DEAD, DONE}) do
+    remove(key, id)
+  end
+  unindex(id)
+  local place, lane = lanes and lanes.placesOf({id})[id], match(text, ',l=([^, ]*)')
+  if place then
+    lanes.release(place, id)
+  end
+  if lanes and lane then
+    lanes.unschedule(lane, id)
+  end
+  remove(LANED, id) -- if the record does not tell its lane, the claim that comes to it does the rest
+  return {1}
+end
+
 -- Marks a run as stuck. For one that is reserved, that ends when it begins.
 function acts.stuck(id, token)
   countStuck(function(gone)

@@ -3,10 +3,14 @@
 -- ARGV    the size of the largest payload; "plain" if all are puts without options;
 --         then sections: a verb, a count, each task's id and payload, and for each
 --         "<due><options>". A due time "+n" is from now. The options are spelled as
---         fields: l (lane) and m (MaxWait). Only a put section may name an id twice.
+--         fields, of which m is MaxWait. Only a put section may name an id twice.
 -- Reply   a byte for each task, saying what it was before: w waiting, r running,
---         d dead, k done, ! damaged, - nothing (or, for a put, not looked up); or F
---         if Redis is full
+--         d dead, k done, ! damaged, - nothing (or, for a put, not looked up); or why
+--         it stays so: F Redis is full, R it repeats and the put does not, ? its
+--         schedule is no longer the one that the caller saw
+
+-- The verbs that create tasks, and whether they replace one that is there.
+local REPLACES = {put = true, putRepeating = true, add = false, addRepeating = false}
 
 local STATES = {w = 'w', p = 'w', r = 'r', n = 'r', x = 'r', c = '-', d = 'd', k = 'k', ['!'] = '!'}
 
@@ -25,32 +29,20 @@ local function readWhen(text)
   return (plus == '+' and now or 0) + tonumber(time), options
 end
 
--- replace starts a new version of a task, with the given fields. If a run holds the
--- id, the new version stays in the record until that run ends.
-local function replace(id, r, due, early, fields)
-  if not r and early == '0' and fields == '' then
-    schedule(id, due)
-    return
-  end
-  r = r or newRecord()
-  if held(r) then
-    r.phase = (r.phase == 'c' or r.phase == 'x') and 'x' or 'n'
-    r.due, r.early, r.fields, r.reason = due, early, fields, ''
-    store(id, r)
-  else
-    unlist(id, r)
-    r.early, r.fields = early, fields
-    restart(id, r, due)
-  end
-end
-
 local function put(id, r, payload, when)
   local due, options = readWhen(when)
   local fields, maxWait = r and withField(r.fields, 'e', nil) or '', field(options, 'm')
   if options ~= '' then
     upgrade()
   end
-  fields = withField(fields, 'l', field(options, 'l'))
+  if r and repeats(r) then
+    unindex(id)
+    fields = schedules().withoutSchedule(fields)
+  end
+  fields = withField(withField(fields, 'l', field(options, 'l')), 't', field(options, 't'))
+  if field(options, 'p') then
+    fields = withField(fields, 'p', '1')
+  end
   if maxWait then
     local since = min(tonumber(field(fields, 'w') or now) or now, now)
     fields = withField(fields, 'w', int(since))
@@ -60,18 +52,43 @@ local function put(id, r, payload, when)
   replace(id, r, due, '0', fields)
 end
 
--- change applies a verb to a task that exists.
-local function change(verb, id, r, was, when)
-  local fields = r and r.fields or ''
-  if verb == 'cancel' then
-    cancel(id, r or newRecord())
-  elseif verb == 'reset' then
-    replace(id, r, readWhen(when), '0', withField(fields, 'w', nil))
-  elseif verb == 'revive' and was == 'd' or verb == 'retry' and was ~= 'r' then
-    replace(id, r, now, r and r.early or '0', fields)
-  elseif verb == 'expedite' and not (r and r.phase == 'r') then
-    replace(id, r, now, '1', fields)
+-- create applies a verb of REPLACES, and returns the answer.
+local function create(verb, id, r, was, payload, when)
+  if was == '!' or not REPLACES[verb] and was ~= '-' and was ~= 'd' then
+    return was
+  elseif not writing() then
+    return 'F'
+  elseif verb == 'putRepeating' or verb == 'addRepeating' then
+    upgrade()
+    schedules().put(id, r, was, payload, select(2, readWhen(when)))
+  elseif (was == 'w' or was == 'r') and r and repeats(r) then
+    return 'R'
+  else
+    put(id, r, payload, when)
   end
+  return was
+end
+
+-- change applies a verb to a task that exists, and returns the answer.
+local function change(verb, id, r, was, when)
+  local startsNow = verb == 'revive' and was == 'd' or verb == 'retry' and was ~= 'r' or verb == 'expedite' and r.phase ~= 'r'
+  if verb == 'cancel' then
+    cancel(id, r)
+  elseif verb == 'pause' then
+    upgrade()
+    refile(id, r, withField(r.fields, 'p', '1'), r.due)
+  elseif verb == 'resume' and isPaused(r) and repeats(r) then
+    return schedules().resume(id, r, readWhen(when)) and was or '?'
+  elseif verb == 'resume' and isPaused(r) then
+    refile(id, r, withField(r.fields, 'p', nil), r.due)
+  elseif (verb == 'reset' or startsNow) and repeats(r) then
+    schedules().reset(id, r, (readWhen(when)), startsNow)
+  elseif verb == 'reset' then
+    replace(id, r, readWhen(when), '0', withField(r.fields, 'w', nil))
+  elseif startsNow then
+    replace(id, r, now, verb == 'expedite' and '1' or r.early, r.fields)
+  end
+  return was
 end
 
 -- loadLanes reads in one command the lanes that a section's options name.
@@ -113,7 +130,7 @@ local function editEach(verb, ids, records, firstPair)
   local count = #ids
   local firstWhen = firstPair + 2 * count
   local scores = verb ~= 'put' and read('ZMSCORE', WAITING, unpack(ids)) or {}
-  local creates = verb == 'put' or verb == 'add'
+  local creates = REPLACES[verb] ~= nil
   if creates and lanes then
     loadLanes(firstWhen, count)
   end
@@ -126,14 +143,10 @@ local function editEach(verb, ids, records, firstPair)
     local was = stateOf(r, scores[i])
     if answered[id] then
       was = answered[id]
-    elseif verb == 'put' and was ~= '!' or verb == 'add' and (was == '-' or was == 'd') then
-      if writing() then
-        put(id, r, ARGV[firstPair + 2 * i - 1], when)
-      else
-        was = 'F'
-      end
-    elseif not creates and (was == 'w' or was == 'r' or was == 'd') then
-      change(verb, id, r, was, when)
+    elseif creates then
+      was = create(verb, id, r, was, ARGV[firstPair + 2 * i - 1], when)
+    elseif was == 'w' or was == 'r' or was == 'd' then
+      was = change(verb, id, r or newRecord(score(scores[i])), was, when)
     end
     answered[id] = was
   end

@@ -1,15 +1,33 @@
 -- What can become of a task in a step, and how the caller is told.
 
--- These reasons are also marks, which format 1 has no other place for. A task is
--- reserved when it is claimed for an attempt that does not count until it begins.
-local LAPSED = 'the lease lapsed: the worker died, stalled or lost Redis'
-local RESERVED = 'the lease lapsed, and it waits to make its last attempt alone'
+local SNOOZED_TOO_LONG = 'it was snoozed until its next slot or later'
+local SUCCESSES = {[''] = true, ack = true, stop = true}
 
 local extra, extras = {}, 0
 
 local function tell(id, text, payload)
   extra[extras + 1], extra[extras + 2], extra[extras + 3] = id, text, payload
   extras = extras + 3
+end
+
+local function succeed(id, r)
+  if keepDone == 0 then
+    delete(id, r)
+    return
+  end
+  upgrade()
+  r.phase, r.fields = 'k', withField(withField(r.fields, 'p', nil), 'e', int(now + keepDone))
+  store(id, r)
+  add(DONE, int(now + keepDone), id)
+end
+
+-- refund takes back the attempt that a claim has spent.
+local function refund(r)
+  if r.reason == RESERVED then
+    r.reason = LAPSED
+  else
+    r.attempt = max(r.attempt - 1, 0)
+  end
 end
 
 local function bury(id, r, reason)
@@ -31,7 +49,7 @@ end
 local function supersede(id, r, heldUntil)
   if r.phase == 'c' then
     remove(RECORDS, id)
-  elseif maxLateness > 0 and r.due < heldUntil and now - heldUntil <= maxLateness then
+  elseif maxLateness > 0 and r.due < heldUntil and now - heldUntil <= maxLateness and not repeats(r) then
     r.attempt = 0
     requeue(id, r, r.due)
   else

@@ -18,28 +18,13 @@ end
 
 -- finishEach returns an answer for each run.
 local function finishEach(ids, records, places)
-  local function succeed(id, r)
-    if keepDone == 0 then
-      delete(id)
-      return
-    end
-    upgrade()
-    r.phase, r.fields = 'k', withField(r.fields, 'e', int(now + keepDone))
-    store(id, r)
-    add(DONE, int(now + keepDone), id)
-  end
-
   -- putOff makes a task wait again at no cost in attempts.
   local function putOff(id, r, verb, delay, group)
-    if r.reason == RESERVED then
-      r.reason = LAPSED
-    else
-      r.attempt = max(r.attempt - 1, 0)
-    end
+    refund(r)
     if verb == 'snoozeLane' and group ~= '' then
       r.reason = group
     end
-    if verb == 'snooze' or verb == 'park' and laneOf(r) then
+    if verb == 'snooze' or verb == 'park' and r.fields ~= '' then
       requeue(id, r, now + delay)
     elseif verb == 'park' and r.token > unparked then
       r.phase, r.token = 'p', tonumber(group)
@@ -52,8 +37,8 @@ local function finishEach(ids, records, places)
   end
 
   local function finishOne(id, r, ending)
-    local token, verb, delay, text = match(ending, '^r (%d+) (%a*) ?(%d*) ?(.*)$')
-    delay = tonumber(delay)
+    local token, nextSlot, verb, delay, text = match(ending, '^r (%d+) @?(%d*)(%a*) ?(%d*) ?(.*)$')
+    nextSlot, delay = nextSlot ~= '' and tonumber(nextSlot), delay ~= '' and tonumber(delay)
     if r.phase == '!' then
       return '!'
     elseif not held(r) or r.token ~= tonumber(token) then
@@ -65,6 +50,13 @@ local function finishEach(ids, records, places)
       r.reason = LAPSED
       store(id, r)
       return 'k'
+    end
+
+    local runsSlot = r.phase == 'r' and repeats(r)
+    if runsSlot and not nextSlot and verb ~= 'back' and verb ~= 'snooze' then
+      return '?'
+    elseif runsSlot and verb == 'start' and schedules().start(id, r, nextSlot, delay, text) then
+      return 'b'
     end
 
     remove(RUNNING, id)
@@ -79,10 +71,16 @@ local function finishEach(ids, records, places)
       lanes.snooze(places[id] and lanes.change(places[id]) or lanes.plain, delay)
     end
 
-    if r.phase ~= 'r' then
+    local answer = runsSlot and schedules().finish(id, r, nextSlot, verb, delay, text)
+    if answer then
+      return answer
+    elseif r.phase ~= 'r' then
+      if SUCCESSES[verb] and repeats(r) then
+        schedules().noteSupersededSuccess(r)
+      end
       supersede(id, r, now)
       return 's'
-    elseif verb == '' or verb == 'ack' then
+    elseif SUCCESSES[verb] then
       succeed(id, r)
     elseif verb == 'dead' then
       bury(id, r, text)

@@ -11,6 +11,8 @@
 --       stuck     hash: id to the token and attempt of a run that is stuck, or once was
 --       done      sorted set: the finished tasks that are kept, by until when
 --       laned, order, lanes, ready, resting, oldest, places: see lanes.lua
+--       repeating sorted set with equal scores: the ids of the repeating tasks, each
+--                 after a 0 if it is failing, or else a 1
 -- ARGV  the channel that workers listen on
 --
 -- meta  format    1, or 2 from the first use of what format 1 cannot hold
@@ -22,16 +24,18 @@
 --       clock     when it was last written, to a second; a put need not set it
 --       unplaced  see mend
 --       damaged   the id of the last task that was set aside as unreadable
+--       recheck   a cursor in repeating, while schedules are checked after a wrong clock
+--       awaited   the time that schedules wait for, since the clock has stepped back from it
 --       and in format 2 what lanes.lua lists
 --
 -- Times are in microseconds.
 
 local META, PAYLOADS, RECORDS, WAITING, RUNNING, DEAD, PARKED,
-  STUCK, DONE, LANED, ORDER, LANES, READY, RESTING, OLDEST, PLACES = unpack(KEYS, FIRST_KEY)
+  STUCK, DONE, LANED, ORDER, LANES, READY, RESTING, OLDEST, PLACES, REPEATING = unpack(KEYS, FIRST_KEY)
 local CHANNEL, ARG = ARGV[FIRST_ARG], FIRST_ARG + 1
 
-local meta = call('HMGET', META, 'format', 'token', 'listed', 'largest', 'paused', 'unparked', 'clock')
-local version, listed, paused = meta[1], meta[3], meta[5]
+local meta = call('HMGET', META, 'format', 'token', 'listed', 'largest', 'paused', 'unparked', 'clock', 'recheck')
+local version, listed, paused, recheckCursor = meta[1], meta[3], meta[5], meta[8]
 local lastToken, largest = tonumber(meta[2] or 0), tonumber(meta[4] or 0)
 local unparked, clock = tonumber(meta[6] or 0), tonumber(meta[7] or meta[2] or 0)
 if version and version ~= '1' and version ~= '2' then

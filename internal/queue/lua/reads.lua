@@ -6,7 +6,7 @@ local STEP = 256 -- tasks or lanes that one call sees to in bulk
 local match, concat, min, max = string.match, table.concat, math.min, math.max
 
 -- What only format 2 has outlives the loss of the meta hash.
-if version ~= '2' and LANES and call('EXISTS', LANES, DONE) > 0 then
+if version ~= '2' and LANES and call('EXISTS', LANES, DONE, REPEATING) > 0 then
   version = '2'
 end
 

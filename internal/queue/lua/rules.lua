@@ -4,12 +4,12 @@
 --         (0: no limit; the done not at all), and the store's lease;
 --         a cursor for mend, or nothing; a label for tellCrowd, or nothing;
 --         a count, the ids of so many ended runs, and for each "r <token> " if it
---         succeeded, or else "r <token> <verb>[ <delay> <text>]";
+--         succeeded, or else "r <token> <verb>[ <delay> <text>]", with "@" before the
+--         verb if the task may repeat, and then its next slot if that is known;
 --         then pairs of a lease and how many tasks to claim with it
 -- Reply   "<answers> <base> <claimed> <now> <wake> <clock step> <mend's cursor>".
---         An answer for each ended run is k recorded, s superseded, - not the
---         holder, or ! damaged. The nth task claimed has the token base+n. Wake is
---         when to look again, or 0.
+--         ending.go lists the answers, one for each ended run. The nth task claimed
+--         has the token base+n. Wake is when to look again, or 0.
 -- Extra   id, record and payload of each task claimed; and the same, without a
 --         payload, of each that died here or is damaged. A "~" before a record
 --         says that its payload is withheld.

@@ -19,6 +19,9 @@ local function look(wanted, firstLapse, knownStart)
   if lanes and lanes.review() then
     wake = now
   end
+  if lanes and recheckCursor and schedules().recheck(recheckCursor) then
+    wake = now
+  end
 
   local claimed, firstEnd, nextStart = 0, NEVER, NEVER
   if not paused then
@@ -43,7 +46,7 @@ local function apply()
   for i = FIRST_LEASE + 1, #ARGV, 2 do
     wanted = wanted + tonumber(ARGV[i])
   end
-  local clockStep = wanted > 0 and clock > now + MINUTE and correctClock() or 0
+  local clockStep = wanted > 0 and clock > now + CLOCK_TOLERANCE and correctClock() or 0
   local firstLapse = lowest(RUNNING)
   local knownStart = lanes and ENDED > 0 and wanted > 0 and lanes.nextStart() or NEVER -- to idle workers
   local answers = ENDED > 0 and finish() or ''

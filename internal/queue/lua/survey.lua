@@ -11,7 +11,7 @@ if version == '2' then
   end
 end
 
-local SETS = {waiting = WAITING, laned = LANED, running = RUNNING, dead = DEAD, done = DONE}
+local SETS = {waiting = WAITING, laned = LANED, running = RUNNING, dead = DEAD, done = DONE, repeating = REPEATING}
 local counts, lists = {}, {}
 
 -- dueBy returns how many tasks are due by a time.
@@ -22,8 +22,10 @@ end
 -- Returns the numbers that stats.go names.
 function counts.stats()
   local running = read('ZCARD', RUNNING)
-  local lapsed = clock > now + MINUTE and running or read('ZCOUNT', RUNNING, '-inf', int(now - MINUTE))
-  local setAside = call('HGET', META, 'damaged')
+  local lapsed = clock > now + CLOCK_TOLERANCE and running or read('ZCOUNT', RUNNING, '-inf', int(now - MINUTE))
+  local notes = call('HMGET', META, 'damaged', 'awaited')
+  local setAside, awaited = notes[1], tonumber(notes[2] or 0) or 0
+  local repeating = lanes and read('ZCARD', REPEATING) or 0
   local itsRecord = setAside and read('HGET', RECORDS, setAside)
   local oldest = min(lowest(WAITING), lanes and lowest(OLDEST) or NEVER)
   return {
@@ -33,6 +35,8 @@ function counts.stats()
     max(now - oldest, 0), paused and 1 or 0, lanes and lanes.whole.snoozedUntil or 0,
     max(clock, lastToken) <= now - DAY and 1 or 0, now,
     itsRecord and decode(itsRecord).phase == '!' and 1 or 0,
+    repeating, repeating > 0 and read('ZLEXCOUNT', REPEATING, '-', '(1') or 0,
+    repeating > 0 and awaited > now + CLOCK_TOLERANCE and 1 or 0,
   }
 end
 
@@ -90,6 +94,16 @@ function lists.page(set, offset, count)
     return waitingPage(offset, count)
   end
   return read((set == 'dead' or set == 'done') and 'ZREVRANGE' or 'ZRANGE', SETS[set], int(offset), int(offset + count - 1))
+end
+
+-- Returns so many members of the repeating set, the failing ones and perhaps as many
+-- others, whose ids are from the given one on.
+function lists.repeating(from, count, others)
+  local found = read('ZRANGEBYLEX', REPEATING, '[0' .. from, '(1', 'LIMIT', '0', count)
+  for _, member in ipairs(others == 'true' and read('ZRANGEBYLEX', REPEATING, '[1' .. from, '+', 'LIMIT', '0', count) or {}) do
+    found[#found + 1] = member
+  end
+  return found
 end
 
 -- The next three return the next cursor first.

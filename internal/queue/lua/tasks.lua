@@ -28,8 +28,33 @@ local function serve(apply, expand)
   end, expand)
 end
 
+-- schedules returns the functions for repeating tasks, which are defined at the first need.
+local openSchedules, openedSchedules
+local function schedules()
+  openedSchedules = openedSchedules or openSchedules()
+  return openedSchedules
+end
+
+local function isPaused(r)
+  return field(r.fields, 'p') ~= nil
+end
+
+local function unindex(id)
+  remove(REPEATING, '0' .. id)
+  remove(REPEATING, '1' .. id)
+end
+
 local function store(id, r)
   add(RECORDS, id, encode(r))
+  if not repeats(r) then
+    return
+  elseif r.phase == 'k' then
+    unindex(id)
+  else
+    local isFailing = r.reason ~= '' and not isPaused(r)
+    remove(REPEATING, (isFailing and '1' or '0') .. id)
+    add(REPEATING, '0', (isFailing and '0' or '1') .. id)
+  end
 end
 
 local function laneOf(r)
@@ -68,11 +93,33 @@ local function unlist(id, r)
   end
 end
 
+-- enlist puts a waiting task in its sets. One that is paused waits there for ever.
+local function enlist(id, r)
+  schedule(id, isPaused(r) and 300000000000000000 or r.due, laneOf(r))
+end
+
 -- requeue makes a task wait with the attempts that it has spent.
 local function requeue(id, r, due)
   r.phase, r.due = 'w', due
   store(id, r)
-  schedule(id, due, laneOf(r))
+  enlist(id, r)
+end
+
+-- refile gives a task other fields and another due time, and leaves it in its state.
+local function refile(id, r, fields, due)
+  if held(r) or r.phase == 'd' then
+    r.fields, r.due = fields, due
+    store(id, r)
+  else
+    unlist(id, r)
+    r.fields = fields
+    requeue(id, r, due)
+  end
+end
+
+-- forgetFailure is for a task that starts anew. A repeating one fails until it succeeds.
+local function forgetFailure(r)
+  r.reason = not repeats(r) and '' or r.reason == RESERVED and LAPSED or r.reason
 end
 
 -- restart makes a task wait as if it were new.
@@ -81,19 +128,46 @@ local function restart(id, r, due)
     remove(RECORDS, id)
     schedule(id, due)
   else
-    r.token, r.attempt, r.reason = 0, 0, ''
+    r.token, r.attempt = 0, 0
+    forgetFailure(r)
     requeue(id, r, due)
   end
 end
 
-local function delete(id)
+-- replace starts a new version of a task, with the given fields. If a run holds the
+-- id, the new version stays in the record until that run ends.
+local function replace(id, r, due, early, fields)
+  if not r and early == '0' and fields == '' then
+    schedule(id, due)
+    return
+  end
+  r = r or newRecord()
+  if held(r) then
+    r.phase = (r.phase == 'c' or r.phase == 'x') and 'x' or 'n'
+    r.due, r.early, r.fields = due, early, fields
+    forgetFailure(r)
+    store(id, r)
+  else
+    unlist(id, r)
+    r.early, r.fields = early, fields
+    restart(id, r, due)
+  end
+end
+
+local function delete(id, r)
   remove(RECORDS, id)
   remove(PAYLOADS, id)
+  if repeats(r) then
+    unindex(id)
+  end
 end
 
 -- cancel deletes a task. If a run holds its id, the record stays until that ends.
 local function cancel(id, r)
   if held(r) then
+    if repeats(r) then
+      unindex(id)
+    end
     r.phase, r.fields = 'c', ''
     store(id, r)
     remove(PAYLOADS, id)
@@ -103,7 +177,7 @@ local function cancel(id, r)
     publish(CHANNEL, 'cancel ' .. int(r.token))
   else
     unlist(id, r)
-    delete(id)
+    delete(id, r)
   end
 end
 

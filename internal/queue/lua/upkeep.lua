@@ -22,7 +22,7 @@ local function reap()
     end
     if not r or r.phase == '!' then
       schedule(id, now, r and places[id])
-    elseif r.phase == 'r' and maxAttempts > 0 and r.attempt >= maxAttempts then
+    elseif r.phase == 'r' and maxAttempts > 0 and r.attempt >= maxAttempts and not repeats(r) then
       condemn(id, r, LAPSED)
     elseif r.phase == 'r' then
       r.reason = LAPSED
@@ -44,6 +44,7 @@ local function correctClock()
   end
   if lanes then
     lanes.countFromNow()
+    recheckCursor = ''
   end
   clock = now
   add(META, 'clock', int(now))
@@ -71,7 +72,7 @@ local function mend(cursor)
     elseif r.phase == 'd' and not read('ZSCORE', DEAD, id) then
       add(DEAD, int(now), id)
     elseif (r.phase == 'w' or r.phase == 'p') and not read('ZSCORE', laneOf(r) and LANED or WAITING, id) then
-      schedule(id, r.due, laneOf(r))
+      enlist(id, r)
     end
   end
 

@@ -1,0 +1,144 @@
+-- The edits of a repeating task. They hold whatever its runs do meanwhile.
+
+-- hasBegun reports whether the task's slot has been claimed, and is not yet spent.
+local function hasBegun(r)
+  return r.phase == 'r' or r.phase == 'w' and r.token ~= 0
+end
+
+-- redirect tells the ending of a run that any slot after cut has given way to this one.
+-- An earlier redirection stands if the slot that it named has come by then.
+local function redirect(s, cut, slot)
+  local earlierCut, earlierSlot = timesIn(s, 'k')
+  if not earlierCut or earlierSlot > cut then
+    setTimes(s, 'k', min(earlierCut or cut, cut), slot)
+  end
+end
+
+-- changeRule gives s the rule of new. The slots that had come by the time of the put stay.
+local function changeRule(r, s, new)
+  local putAt = new.written
+  if s.slot <= putAt and not field(s.fields, 'p') then
+    if s.first <= putAt then
+      local earlier = field(new.fields, 'c') and field(s.fields, 'h') or ''
+      set(s, 'h', earlier .. format('%d:%d:', s.first, putAt) .. s.rule .. '|')
+    end
+  elseif not hasBegun(r) then
+    moveTo(s, new.first)
+  end
+  if r.phase == 'r' then
+    redirect(s, putAt, new.first)
+  end
+  s.rule, s.first, s.written = new.rule, new.first, max(s.written, now)
+  set(s, 'a', field(new.fields, 'a'))
+end
+
+-- revise puts a schedule over one that is waiting or running.
+local function revise(id, r, new, payload)
+  local s, due = scheduleIn(r.fields), r.due
+  local function differs(name)
+    return field(s.fields, name) ~= field(new.fields, name)
+  end
+  local newRule, newEnd, newDelay = s.rule ~= new.rule, s.ends ~= new.ends, s.delay ~= new.delay
+  local newSlots = newRule or newEnd or newDelay or differs('c')
+  if r.phase == 'r' and (newSlots or differs('l') or read('HGET', PAYLOADS, id) ~= payload) then
+    set(s, 'm', '1')
+  end
+
+  if newRule then
+    changeRule(r, s, new)
+  end
+  s.ends, s.delay = new.ends, new.delay
+  for _, name in ipairs({'j', 'c', 'l', 't'}) do
+    set(s, name, field(new.fields, name))
+  end
+  set(s, 'p', field(s.fields, 'p') or field(new.fields, 'p'))
+
+  local begun = hasBegun(r)
+  if newEnd and isPastTheEnd(s, new.written) or (newRule or newEnd) and not begun and isPastTheEnd(s, s.slot) then
+    cancel(id, r)
+    return
+  elseif not begun and (newRule or newDelay) then
+    due = nextLook(s)
+  elseif r.phase == 'w' and begun and newSlots and not field(s.fields, 'c') and not isPastTheEnd(s, new.first) then
+    due = min(due, new.first + s.delay) -- a back-off gives way to the next slot
+  end
+  add(PAYLOADS, id, payload)
+  if fieldsOf(s) ~= r.fields or due ~= r.due then
+    refile(id, r, fieldsOf(s), due)
+  end
+end
+
+-- put creates or edits a repeating task. Its options are the fields of a new one.
+function api.put(id, r, was, payload, options)
+  local new, old = scheduleIn(options), was ~= '-' and r and repeats(r) and scheduleIn(r.fields)
+  if old and (was == 'w' or was == 'r') then
+    revise(id, r, new, payload)
+    return
+  elseif isPastTheEnd(new, new.slot) then
+    local isThePutThatMadeIt = old and old.rule == new.rule and old.ends == new.ends
+    if was ~= '-' and was ~= 'k' and not isThePutThatMadeIt then
+      cancel(id, r or newRecord())
+    end
+    return
+  end
+
+  if old and was == 'd' then
+    new.previous, new.succeeded = old.previous, old.succeeded
+  end
+  if r then
+    r.reason = ''
+    local kept = string.gsub(api.withoutSchedule(r.fields), field(options, 'p') and ',[ltewp]=[^,]*' or ',[ltew]=[^,]*', '')
+    new.fields = new.fields .. kept
+    options = fieldsOf(new)
+  end
+  add(PAYLOADS, id, payload)
+  replace(id, r, dueOf(new), '0', options)
+end
+
+-- reset makes a time the next slot. With `again`, a slot that has been tried is kept,
+-- and only its attempts start anew.
+function api.reset(id, r, time, again)
+  local s, due = scheduleIn(r.fields), max(time, now)
+  if r.phase == 'r' then
+    setTimes(s, 'o', s.slot, 0)
+  end
+  if not (again and (r.phase == 'd' or hasBegun(r))) then
+    moveTo(s, due)
+    s.written = now
+  end
+  set(s, 'x', '1')
+  replace(id, r, due, '0', fieldsOf(s))
+end
+
+-- resume ends a pause, after which the schedule goes on with the slot. The caller worked
+-- that out from the options' field r, and says with g that a slot which has begun is
+-- outdated. It returns false, and does nothing, if the schedule has changed since.
+function api.resume(id, r, slot, options)
+  local s, seen, due = scheduleIn(r.fields), field(options, 'r') and scheduleIn(options), r.due
+  if not seen or seen.rule ~= s.rule or seen.first ~= s.first or seen.slot ~= s.slot then
+    return false
+  end
+  set(s, 'p', nil)
+  if r.phase == 'r' or hasBegun(r) and not field(options, 'g') then
+    if slot ~= s.slot then
+      s.first = slot
+      set(s, 'h', nil)
+      setTimes(s, 'k', 0, slot)
+    end
+    due = wasWrittenAhead(s, true) and min(due, now) or due
+  elseif r.phase ~= 'd' and slot ~= s.slot and isPastTheEnd(s, slot) then
+    cancel(id, r)
+    return true
+  elseif r.phase ~= 'd' then
+    if slot ~= s.slot then
+      moveTo(s, slot)
+      s.written = max(s.written, now)
+    end
+    if r.phase == 'w' then
+      r.token, r.attempt = 0, 0
+    end
+    due = nextLook(s)
+  end
+  refile(id, r, fieldsOf(s), due)
+  return true
+end

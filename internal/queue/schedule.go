@@ -1,0 +1,254 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/calendar"
+	"github.com/timer/timer/internal/slots"
+)
+
+// A Schedule is what a repeating task has beyond any other. It is stored in fields of the
+// task's record, where a time of 0 is none:
+//
+//	r  <slot>:<first>:<written>:<delay>:<until>:<previous>:<last success>:<given up>:<rule>
+//	j  Jitter
+//	c  CatchUpAll
+//	a  the At of the put that set the rule
+//	h  earlier rules that have slots left to run, each "<first>:<last>:<rule>|"
+//	x  the slot was set by hand, so it has no jitter and is never skipped
+//	z  <place>:<previous> from before the clock stepped back
+//
+// These speak of the latest claim, and the next one drops them:
+//
+//	b  its slot had been claimed before
+//	q  it counts as no start, so it must not run
+//	k  <time>:<slot>; any slot after that time has given way to this one
+//	m  the task has been edited since
+//	o  <slot>:0 that it runs, if the task has been reset since
+type Schedule struct {
+	Repeat
+	Slot        time.Time // that is running, or else the oldest that is still to run
+	Previous    time.Time // the last slot that succeeded
+	LastSuccess time.Time // when it did
+
+	stored  string // the field r
+	rule    rule
+	first   time.Time     // slot of the rule
+	written time.Time     // the latest present at which a slot was set
+	delay   time.Duration // the amount of jitter
+	givenUp time.Time     // the last slot that was, unless one has succeeded since
+	at      time.Time
+	earlier string
+
+	formerPlace, formerPrevious time.Time
+
+	byHand, begun, isNoStart bool
+	isRunning                bool // its slot is
+}
+
+// decodeSchedule reads a record's fields. It returns nil if isSchedule in record.lua
+// would refuse them.
+func decodeSchedule(fields string) *Schedule {
+	s := new(Schedule)
+	found := false
+	for field := range strings.SplitSeq(fields, ",") {
+		switch name, value, _ := strings.Cut(field, "="); name {
+		case "r":
+			if !found {
+				s.stored = value
+			}
+			found = true
+		case "j":
+			jitter, _ := strconv.ParseInt(value, 10, 64)
+			s.Jitter = duration(jitter)
+		case "c":
+			s.CatchUpAll = true
+		case "a":
+			s.at = decodeTime(value)
+		case "h":
+			s.earlier = value
+		case "x":
+			s.byHand = true
+		case "z":
+			place, previous, _ := strings.Cut(value, ":")
+			s.formerPlace, s.formerPrevious = decodeTime(place), decodeTime(previous)
+		case "b":
+			s.begun = true
+		case "q":
+			s.isNoStart = true
+		}
+	}
+
+	var n [8]int64
+	rest := s.stored
+	for i := range n {
+		var digits string
+		var ok bool
+		digits, rest, found = strings.Cut(rest, ":")
+		n[i], ok = integer(digits, 18, false)
+		if !found || !ok {
+			return nil
+		}
+	}
+	s.Slot, s.first, s.written, s.delay = time.UnixMicro(n[0]), time.UnixMicro(n[1]), time.UnixMicro(n[2]), duration(n[3])
+	s.Until, s.Previous, s.LastSuccess, s.givenUp = timeOrZero(n[4]), timeOrZero(n[5]), timeOrZero(n[6]), timeOrZero(n[7])
+	s.rule = decodeRule(rest)
+	s.Cron, s.Zone, s.Every = s.rule.cron, s.rule.zone, s.rule.every
+	return s
+}
+
+// decodeTime returns zero for a text that is no time.
+func decodeTime(text string) time.Time {
+	n, ok := integer(text, 18, true)
+	if !ok {
+		return time.Time{}
+	}
+	return time.UnixMicro(n)
+}
+
+// microsOrZero undoes timeOrZero.
+func microsOrZero(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMicro()
+}
+
+// A series is the slots of a schedule: those that earlier rules have left, and then its
+// rule's. It knows nothing of Until.
+type series []stretch
+
+// A stretch is a rule's slots from the first to the last, if that is not zero.
+type stretch struct {
+	calendar    calendar.Schedule
+	first, last time.Time
+}
+
+// Next implements [calendar.Schedule].
+func (s series) Next(after time.Time) time.Time {
+	for _, part := range s {
+		slot := part.first
+		if !slot.After(after) {
+			slot = calendar.Next(part.calendar, after)
+		}
+		if !slot.IsZero() && (part.last.IsZero() || !slot.After(part.last)) {
+			return slot
+		}
+	}
+	return time.Time{}
+}
+
+// current returns the stretch of the schedule's own rule.
+func (s series) current() stretch { return s[len(s)-1] }
+
+// upTo returns the slots up to a time. Zero is no limit.
+func (s series) upTo(last time.Time) slots.Calendar {
+	if last.IsZero() {
+		return slots.Calendar{Schedule: s}
+	}
+	return slots.Calendar{Schedule: limited{s, last}}
+}
+
+type limited struct {
+	series
+	last time.Time
+}
+
+func (l limited) Next(after time.Time) time.Time {
+	if slot := l.series.Next(after); !slot.After(l.last) {
+		return slot
+	}
+	return time.Time{}
+}
+
+// series returns the slots. The error is a calendar.ErrZone, or else backend.ErrDamaged.
+func (s *Schedule) series() (series, error) {
+	var all series
+	add := func(r rule, first, last time.Time) error {
+		cal, err := r.calendar(first)
+		if err != nil && !errors.Is(err, calendar.ErrZone) {
+			return fmt.Errorf("%w: its schedule: %v", backend.ErrDamaged, err) //nolint:errorlint // It is no bad input.
+		}
+		all = append(all, stretch{cal, first, last})
+		return err
+	}
+	for text := range strings.SplitSeq(s.earlier, "|") {
+		first, rest, _ := strings.Cut(text, ":")
+		last, rule, _ := strings.Cut(rest, ":")
+		if text == "" {
+			continue
+		}
+		if err := add(decodeRule(rule), decodeTime(first), decodeTime(last)); errors.Is(err, calendar.ErrZone) {
+			all = all[:len(all)-1] // an edit is the way out of a zone that no worker has
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	err := add(s.rule, s.first, time.Time{})
+	return all, err
+}
+
+// due returns when the schedule's slot is due.
+func (s *Schedule) due() time.Time {
+	if s.byHand {
+		return s.Slot
+	}
+	return s.Slot.Add(s.delay)
+}
+
+func (s *Schedule) policy() slots.Policy {
+	return slots.Policy{CatchUpAll: s.CatchUpAll, Jitter: s.delay}
+}
+
+func (s *Schedule) isPastTheEnd(slot time.Time) bool {
+	return slot.IsZero() || !s.Until.IsZero() && slot.After(s.Until)
+}
+
+// Location returns the zone of the schedule's cron spec, or UTC.
+func (s *Schedule) Location() *time.Location {
+	cal, err := s.rule.calendar(s.first)
+	if err != nil || s.Cron == "" {
+		return time.UTC
+	}
+	return zoneOf(cal)
+}
+
+// String puts the rule into words, as "cron 0 9 * * 1 (Europe/Berlin)" or "every 5m".
+func (s *Schedule) String() string {
+	cal, err := s.rule.calendar(s.first)
+	if err != nil {
+		return strings.TrimSpace(fmt.Sprintf("cron %s %s", s.Cron, s.Zone))
+	}
+	return calendar.Describe(cal)
+}
+
+// ComingRuns returns when up to n of a repeating task's runs are due, with their jitter
+// and in its zone, if they all succeed at once. The first is in the past if it is
+// overdue. A task that is paused, dead or done has none, and nor has one that runs once.
+func (t Task) ComingRuns(now time.Time, n int) ([]time.Time, error) {
+	s := t.Schedule
+	if s == nil || t.Paused || t.State != Waiting && t.State != Running {
+		return nil, nil
+	}
+	all, err := s.series()
+	if err != nil {
+		return nil, err
+	}
+	var runs []time.Time
+	zone, slot := s.Location(), s.Slot
+	if !s.isRunning {
+		runs = append(runs, t.Due.In(zone))
+	}
+	if !s.CatchUpAll && now.Add(-s.delay).After(slot) {
+		slot = now.Add(-s.delay)
+	}
+	for slot = all.Next(slot); len(runs) < n && !s.isPastTheEnd(slot); slot = all.Next(slot) {
+		runs = append(runs, slot.Add(s.delay).In(zone))
+	}
+	return runs[:min(len(runs), max(n, 0))], nil
+}
