@@ -133,7 +133,7 @@ func TestALeaderThatEndsEarlyIsReportedAndCampaignsAgainWithBackOff(t *testing.T
 			s, terms := timertest.NewStore(t, log.option()), make(chan term, 10)
 			campaign(t, s, terms, fn)
 			<-terms
-			for i, seconds := range []time.Duration{1, 2, 4, 8, 16, 30, 30} {
+			for i, seconds := range []float64{1, 2, 4, 8, 16, 30, 30} {
 				ended := time.Now()
 				time.Sleep(100 * time.Millisecond)
 				status := statusOf(t, s.Job(timer.KindLeader, "n"))
@@ -143,7 +143,7 @@ func TestALeaderThatEndsEarlyIsReportedAndCampaignsAgainWithBackOff(t *testing.T
 				assert.Equal(t, i+1, log.count(report))
 
 				next := <-terms
-				assert.InDelta(t, seconds*time.Second*3/4, time.Since(ended), float64(seconds*time.Second/4))
+				assert.InDelta(t, seconds*3/4, time.Since(ended).Seconds(), seconds/4)
 				<-next.Done()
 			}
 		})

@@ -1,5 +1,6 @@
-// Timerd serves durable delays over HTTP, and inspects and controls the timers
-// and tasks that programs keep in Redis. Run "timerd --help" for its commands.
+// Timerd serves durable delays over HTTP, runs a crontab on one host of many, and
+// inspects and controls the timers and tasks that programs keep in Redis. Run
+// "timerd --help" for its commands.
 //
 // It exits with 0 on success, 1 on failure, 2 when it was called wrongly, 3
 // when the job or task that it was asked about does not exist, and 4 when
@@ -31,9 +32,12 @@ import (
 type cli struct {
 	Serve serveCommand `cmd:"" help:"Serve delayed webhooks and long-polling over HTTP."`
 	Demo  demoCommand  `cmd:"" help:"Serve from an embedded, throwaway store, to try things out."`
+	Cron  cronCommand  `cmd:"" help:"Run a crontab on any number of hosts, each slot on one of them."`
 	Jobs  jobsCommand  `cmd:"" help:"Inspect and control node-wide timers, schedules, windows and leaders."`
 	Tasks tasksCommand `cmd:"" help:"Inspect and control queues and their tasks."`
 	Next  nextCommand  `cmd:"" help:"Print the coming runs of a cron spec or a time of day."`
+
+	Guard guardCommand `cmd:"" hidden:"" name:"cron-guard"`
 
 	Redis   redisFlags       `embed:""`
 	Version kong.VersionFlag `help:"Print the version and exit."`
@@ -78,7 +82,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	var line cli
 	parser := kong.Must(&line,
 		kong.Name("timerd"),
-		kong.Description("Durable delays over HTTP, and control of the timers and tasks in a Redis."),
+		kong.Description("Durable delays over HTTP, a crontab for many hosts, and control of the timers and tasks in a Redis."),
 		kong.Writers(stdout, stderr),
 		kong.Exit(func(int) { answered = true }),
 		kong.Vars{"version": "timerd " + version()},

@@ -1,4 +1,5 @@
-// Package child runs the processes that tests kill and freeze.
+// Package child runs processes that die with their parent: the commands of a crontab, and
+// those that tests kill and freeze.
 package child
 
 import (

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// MaxQuota and MaxPer keep a quota's sums among the whole numbers that Lua holds exactly.
+	// MaxQuota keeps a quota's sums among the whole numbers that Lua holds exactly.
 	MaxQuota = 1_000_000_000_000_000
-	MaxPer   = 100 * 365 * 24 * time.Hour
+	// MaxPer does so for its times.
+	MaxPer = 100 * 365 * 24 * time.Hour
 
 	// QuotaKind names a quota in errors and keys. It is no kind of job.
 	QuotaKind = "quota"
@@ -38,7 +39,7 @@ type spending struct {
 }
 
 func (s *spending) key() string {
-	return s.turns.backend.Key(s.shard(), QuotaKind+"-"+itoa(micros(s.period)), s.question.name)
+	return s.turns.backend.Key(s.shard(), QuotaKind+"-"+itoa(micros(s.period)), s.name)
 }
 
 func (t *Turns) quotaProtocol() batch.Protocol[*spending] {

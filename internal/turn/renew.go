@@ -25,3 +25,9 @@ func newRenewer(ttl time.Duration) *lease.Renewer {
 		},
 	}
 }
+
+// Lapse returns the local time before which the lease with this token cannot lapse, if
+// this process is keeping it.
+func (t Turn) Lapse(token int64) (at time.Time, kept bool) {
+	return t.turns.keeper.Lapse(t.key(), token)
+}

@@ -1,0 +1,2 @@
+// Package cron tests real timerd cron processes on a real Redis.
+package cron

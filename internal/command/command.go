@@ -1,0 +1,214 @@
+// Package command runs shell commands that must not outlive their leases.
+//
+// A command is a process group, and lasts until the last of that has gone. This process
+// ends it when its context ends. In case this process is killed or frozen, a guard
+// process knows when each lease may lapse, and ends the commands in its place. A program
+// that leaves its group, as setsid does, is out of reach of both.
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/timer/timer/internal/backoff"
+	"github.com/timer/timer/internal/child"
+	"github.com/timer/timer/internal/run"
+)
+
+// The lease's TTL is divided by these. A run's context ends a tenth before the lapse.
+const (
+	tellEvery     = 60 // the guard hears of the lease's renewals this often
+	termBefore    = 14 // it sends SIGTERM this long before the lapse, if nobody has
+	killBefore    = 20 // and SIGKILL follows this long before
+	killAfterTerm = 3  // but no later than this after SIGTERM, so that no run counts as stuck
+)
+
+// startWhenTold holds a command back until the guard knows of it.
+const startWhenTold = `read -r _ <&3 && exec "$@" 3<&-`
+
+// groupPauses lie between the looks for what a command has left in the background.
+var groupPauses = backoff.Policy{First: 5 * time.Millisecond, Max: time.Second / 2}
+
+// A Command is one run of a shell command.
+type Command struct {
+	Shell, Text string
+	Input       string
+	Env         []string
+	Dir         string
+
+	// Output gets each line of its standard output and error. A long line comes in parts.
+	Output func(line string)
+	// Lapse returns the time before which its lease cannot lapse, while that is being kept.
+	Lapse func() (at time.Time, kept bool)
+}
+
+// A Runner runs commands whose leases have one TTL.
+type Runner struct {
+	ttl   time.Duration
+	guard *guardLink
+}
+
+// NewRunner starts the guard: this program with the given arguments, which must make it
+// call [Guard]. Close the Runner once its commands have ended.
+func NewRunner(leaseTTL time.Duration, guardArgs ...string) (*Runner, error) {
+	if !supported {
+		return nil, errors.New("commands run only on Unix, since they need process groups")
+	}
+	guard := &guardLink{args: guardArgs}
+	if err := guard.start(); err != nil {
+		return nil, err
+	}
+	return &Runner{ttl: leaseTTL, guard: guard}, nil
+}
+
+// Close ends the guard.
+func (r *Runner) Close() { r.guard.close() }
+
+// Run runs a command to its end. If that is no exit with 0, the error has the code or the
+// signal, and the end of the output. When ctx ends, the command gets SIGTERM, and then SIGKILL.
+func (r *Runner) Run(ctx context.Context, c Command) error {
+	lapse, kept := c.Lapse()
+	if !kept || ctx.Err() != nil {
+		return cmp.Or(context.Cause(ctx), run.ErrLeaseLost)
+	}
+	p, err := r.start(c, lapse)
+	if err != nil {
+		return fmt.Errorf("the command did not start: %w", err)
+	}
+	stopped := r.supervise(ctx, p, c, lapse)
+	_ = r.guard.tell(p.group, deadlines{}) // a guard that cannot be told has gone
+	if stopped {
+		// After a freeze the guard is ahead of ctx, whose cause tells a lost run from a failed one.
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
+
+	err = p.shell.Wait()
+	switch {
+	case stopped && err == nil:
+		err = errors.New("stopped before its end") // whatever it says, its work is not done
+	case stopped:
+		err = fmt.Errorf("stopped before its end: %w", err)
+	}
+	end := p.output.end()
+	switch {
+	case err == nil || end == "":
+		return err
+	case strings.Contains(end, "\n"):
+		return fmt.Errorf("%w\n%s", err, end)
+	}
+	return fmt.Errorf("%w: %s", err, end)
+}
+
+// A process is a command that has started.
+type process struct {
+	shell  *child.Process
+	group  group
+	output *output
+}
+
+func (r *Runner) start(c Command, lapse time.Time) (*process, error) {
+	held, release, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer held.Close()
+	defer release.Close()
+	printed, prints, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer prints.Close()
+	p := &process{output: readOutput(printed, c.Output)}
+
+	cmd := exec.Command("/bin/sh", "-c", startWhenTold, "sh", c.Shell, "-c", c.Text)
+	cmd.Env, cmd.Dir, cmd.SysProcAttr = c.Env, c.Dir, ownGroup()
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = prints, prints, []*os.File{held}
+	if c.Input != "" {
+		cmd.Stdin = strings.NewReader(c.Input)
+	}
+	p.shell, err = child.Start(cmd)
+	if err != nil {
+		return nil, err
+	}
+	p.group = group(cmd.Process.Pid)
+
+	limits := r.deadlinesFor(lapse)
+	err = r.guard.tell(p.group, limits)
+	if err == nil && !time.Now().Before(limits.term) {
+		err = run.ErrLeaseLost // this process has been frozen
+	}
+	if err == nil {
+		_, err = release.WriteString("\n")
+	}
+	if err != nil {
+		p.shell.Kill()
+		_ = r.guard.tell(p.group, deadlines{})
+		return nil, err
+	}
+	return p, nil
+}
+
+func (r *Runner) deadlinesFor(lapse time.Time) deadlines {
+	return deadlines{term: lapse.Add(-r.ttl / termBefore), kill: lapse.Add(-r.ttl / killBefore)}
+}
+
+// supervise waits for the end of the process group, and reports whether that was
+// brought about, here or by the guard.
+func (r *Runner) supervise(ctx context.Context, p *process, c Command, lapse time.Time) (stopped bool) {
+	gone := make(chan struct{})
+	go func() {
+		defer close(gone)
+		<-p.shell.Done()
+		groupPauses.Retry(context.Background(), func() (done bool) {
+			p.group.reap()
+			return !p.group.alive()
+		})
+		// A look at the group can miss a process that is being forked.
+		p.group.signal(syscall.SIGKILL)
+		p.group.reap()
+	}()
+	tick := time.NewTicker(r.ttl / tellEvery)
+	defer tick.Stop()
+
+	var killBy time.Time // set with SIGTERM
+	for ended := ctx.Done(); ; {
+		select {
+		case <-gone:
+			byGuard := !time.Now().Before(r.deadlinesFor(lapse).term)
+			return stopped || byGuard
+		case <-tick.C:
+		case <-ended:
+			ended, stopped = nil, p.group.alive()
+			killBy = time.Now().Add(r.ttl / killAfterTerm)
+			if errors.Is(context.Cause(ctx), run.ErrLeaseLost) {
+				killBy = time.Now().Add(r.ttl / killBefore) // another may have the lease already
+			}
+			p.group.signal(syscall.SIGTERM)
+		}
+
+		if renewed, kept := c.Lapse(); kept {
+			lapse = renewed
+		}
+		limits := r.deadlinesFor(lapse)
+		if !killBy.IsZero() {
+			limits.term = time.Time{}
+			if killBy.Before(limits.kill) {
+				limits.kill = killBy
+			}
+		}
+		if !time.Now().Before(limits.kill) {
+			p.group.signal(syscall.SIGKILL)
+		}
+		_ = r.guard.tell(p.group, limits) // the next tick tries again
+	}
+}

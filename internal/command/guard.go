@@ -1,0 +1,140 @@
+package command
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// guardPatience is how long a guard may leave its pipe full before it is replaced.
+const guardPatience = time.Second
+
+// deadlines say when a group gets each signal. A zero time is never.
+type deadlines struct{ term, kill time.Time }
+
+// Guard is the guard process. Each line of orders is a process group and its deadlines,
+// in Unix microseconds, which replace those before. When the orders end, so has the
+// process that gave them, and Guard kills every group that still has a deadline.
+func Guard(orders io.Reader) error {
+	signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP) // it must be the last to go
+
+	type timers struct{ term, kill *time.Timer }
+	guarded := make(map[group]timers)
+	defer func() {
+		for g, t := range guarded {
+			if t.kill.Stop() {
+				g.signal(syscall.SIGKILL)
+			}
+		}
+	}()
+	lines := bufio.NewScanner(orders)
+	for lines.Scan() {
+		var g group
+		var term, kill int64
+		// To kill(2), the groups 0 and 1 are this one and every process.
+		if _, err := fmt.Sscan(lines.Text(), &g, &term, &kill); err != nil || g <= 1 {
+			return fmt.Errorf("%.40q is no order for the guard", lines.Text())
+		}
+		if former, ok := guarded[g]; ok {
+			former.term.Stop()
+			former.kill.Stop()
+			delete(guarded, g)
+		}
+		if kill != 0 {
+			guarded[g] = timers{g.signalAt(syscall.SIGTERM, term), g.signalAt(syscall.SIGKILL, kill)}
+		}
+	}
+	return lines.Err()
+}
+
+// signalAt sends a signal at a time in Unix microseconds, unless that is 0.
+func (g group) signalAt(s syscall.Signal, at int64) *time.Timer {
+	return time.AfterFunc(time.Until(time.UnixMicro(at)), func() {
+		if at != 0 {
+			g.signal(s)
+		}
+	})
+}
+
+// A guardLink gives orders to a guard process, and replaces one that has gone.
+type guardLink struct {
+	args []string
+
+	mu      sync.Mutex
+	process *os.Process
+	orders  *os.File
+}
+
+func (l *guardLink) start() error {
+	program, err := ownProgram()
+	if err != nil {
+		return err
+	}
+	input, orders, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	cmd := exec.Command(program, l.args...)
+	cmd.Args[0], cmd.Env, cmd.Stdin, cmd.SysProcAttr = os.Args[0], []string{}, input, ownGroup()
+	if err := cmd.Start(); err != nil {
+		_ = orders.Close()
+		return fmt.Errorf("starting the process that guards the commands: %w", err)
+	}
+	go func() { _ = cmd.Wait() }()
+	l.process, l.orders = cmd.Process, orders
+	return nil
+}
+
+// ownProgram prefers the path that survives an upgrade of the file. A process that is
+// started by it also has another name, and so survives "killall timerd".
+func ownProgram() (string, error) {
+	const running = "/proc/self/exe"
+	if _, err := os.Stat(running); err == nil {
+		return running, nil
+	}
+	return os.Executable()
+}
+
+// tell sets a group's deadlines. A new guard hears of the other groups at their next ticks.
+func (l *guardLink) tell(g group, d deadlines) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.write(g, d) == nil {
+		return nil
+	}
+	// A guard that is only slow must not take the end of its orders for ours.
+	_ = l.process.Kill()
+	_ = l.orders.Close()
+	if err := l.start(); err != nil {
+		return err
+	}
+	return l.write(g, d)
+}
+
+func (l *guardLink) write(g group, d deadlines) error {
+	_ = l.orders.SetWriteDeadline(time.Now().Add(guardPatience))
+	_, err := fmt.Fprintln(l.orders, int(g), wallMicros(d.term), wallMicros(d.kill))
+	return err
+}
+
+// wallMicros gives t by the wall clock as that stands now, whatever steps it has made.
+func wallMicros(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	now := time.Now()
+	return now.Add(t.Sub(now)).UnixMicro()
+}
+
+func (l *guardLink) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_ = l.orders.Close()
+}

@@ -1,0 +1,93 @@
+package crontab
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/timer/timer/internal/calendar"
+)
+
+var (
+	assignment = regexp.MustCompile(`^(?:([\pL_][\pL\d_.-]*)|"([^"=]+)"|'([^'=]+)')[\s\x{a0}]*=(.*)$`)
+	reference  = regexp.MustCompile(`\$\{?[A-Z_]{2,}|^~/`)
+)
+
+// readVariable takes a line that is an assignment.
+func (r *reader) readVariable(text string) error {
+	parts := assignment.FindStringSubmatch(text)
+	name, written := parts[1]+parts[2]+parts[3], strings.TrimSpace(parts[4])
+	value, err := unquote(written)
+	if err != nil {
+		return err
+	}
+	switch {
+	case value == written && looksLikeJob(afterFirstWord(value)):
+		return fmt.Errorf("a job follows the value of %.40s; put the variable on a line of its own, or its value in quotes", name)
+	case value == written && strings.Contains(value, " #"):
+		r.warn(r.line, "what follows # is part of the value; put a comment on a line of its own")
+	case reference.MatchString(value):
+		r.warn(r.line, "a crontab does not expand $NAME or ~ in a value; write it out in full")
+	}
+
+	switch name {
+	case "CRON_TZ":
+		err = r.setZone(value)
+	case "SHELL":
+		r.shell = value
+	case "HOME":
+		r.home = value
+	case "TZ":
+		if r.zone.String() != value {
+			r.warn(r.line, "TZ is only passed to the commands; the zone of the times is set by CRON_TZ")
+		}
+	case "MAILTO":
+		if value != "" {
+			r.warn(r.line, "no mail is sent: output goes to the log, and a failure makes the job failing")
+		}
+	case "RANDOM_DELAY":
+		r.warn(r.line, "RANDOM_DELAY has no effect")
+	default:
+		if strings.EqualFold(name, "CRON_TZ") {
+			r.warn(r.line, "only CRON_TZ, in capitals, sets the zone of the times")
+		}
+	}
+	r.variables = append(r.variables, name+"="+value)
+	return err
+}
+
+func afterFirstWord(text string) string {
+	_, rest := cutWord(text)
+	return rest
+}
+
+// unquote takes off the quotes that keep the spaces around a value.
+func unquote(value string) (string, error) {
+	if value == "" || value[0] != '"' && value[0] != '\'' {
+		return value, nil
+	}
+	if len(value) < 2 || value[len(value)-1] != value[0] {
+		return "", errors.New("the value starts with a quote, and does not end with it; a comment needs a line of its own")
+	}
+	return value[1 : len(value)-1], nil
+}
+
+// setZone sets the zone of the lines that follow. Nothing restores the default.
+func (r *reader) setZone(name string) error {
+	if name == "" {
+		r.zone = r.defaultZone
+		return nil
+	}
+	zone, err := time.LoadLocation(name)
+	switch {
+	case strings.ContainsFunc(name, unicode.IsSpace):
+		return fmt.Errorf("CRON_TZ is %.60q, but a zone is one word, like America/New_York", name)
+	case err != nil:
+		return fmt.Errorf("unknown time zone %.60q; use an IANA name with its capitals, like Europe/Berlin", name)
+	}
+	r.zone = zone
+	return calendar.CheckLocal(zone)
+}
