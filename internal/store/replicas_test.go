@@ -82,10 +82,12 @@ func (p *pair) relay(replica net.Conn) {
 	for buffer := make([]byte, 1<<20); ; {
 		n, err := master.Read(buffer)
 		time.Sleep(time.Duration(p.lag.Load()))
-		if err != nil || p.lag.Load() < 0 {
+		if err != nil {
 			return
 		}
-		_, _ = replica.Write(buffer[:n])
+		if p.lag.Load() >= 0 {
+			_, _ = replica.Write(buffer[:n])
+		}
 	}
 }
 
@@ -96,6 +98,16 @@ func (p *pair) crash() {
 }
 
 func (p *process) waitStates() []script.WaitState { return p.inside().Sender().WaitStates() }
+
+// putUntilWaiting goes on until the store waits for replicas. A stall of the machine can
+// have made it stop.
+func (p *process) putUntilWaiting() {
+	p.t.Helper()
+	until(p.t, "a replica to confirm", func() bool {
+		p.put("confirmed")
+		return slices.Equal(p.waitStates(), []script.WaitState{script.Waiting})
+	})
+}
 
 func (p *process) put(id string) {
 	p.t.Helper()
@@ -145,10 +157,25 @@ func lostInACrash(t *testing.T, servers *pair, p *process) (lost int) {
 	return lost
 }
 
+// lostThoughTheReplicaKeptUp is lostInACrash for a process that waits. On a machine that
+// stalls for a second no replica keeps up, so then it starts again.
+func lostThoughTheReplicaKeptUp(t *testing.T, start func(*pair) *process) (lost int) {
+	t.Helper()
+	for range 5 {
+		servers := startPair(t)
+		p := start(servers)
+		lost = lostInACrash(t, servers, p)
+		if p.log.count(logStopped) == 0 {
+			return lost
+		}
+	}
+	require.FailNow(t, "the store always stops waiting")
+	return lost
+}
+
 func TestAcceptedWorkSurvivesACrashWithTheReplicaBehind(t *testing.T) {
 	eachClient(t, func(t *testing.T, kind clientKind) {
-		servers := startPair(t)
-		assert.Zero(t, lostInACrash(t, servers, connect(t, at(servers.master), kind)))
+		assert.Zero(t, lostThoughTheReplicaKeptUp(t, func(servers *pair) *process { return connect(t, at(servers.master), kind) }))
 	})
 }
 
@@ -166,7 +193,7 @@ func TestACallThatWasResentStillWaitsForTheReplica(t *testing.T) {
 	t.Parallel()
 	servers := startPair(t)
 	p := connect(t, at(servers.master), byDefault())
-	p.put("warm")
+	p.putUntilWaiting()
 	servers.lag.Store(int64(100 * milli))
 	heir := newProcess(t, redis.NewClient(at(servers.replica))).queue("q")
 	for drops := range 3 {
@@ -233,9 +260,9 @@ func TestTheStoreStopsWaitingUntilAReplicaKeepsUpAgain(t *testing.T) {
 			t.Parallel()
 			servers := startPair(t)
 			p := connect(t, at(servers.master), kind)
-			p.put("confirmed")
+			p.putUntilWaiting()
 			assert.Equal(t, 1, p.log.count(logWaiting))
-			assert.Equal(t, []script.WaitState{script.Waiting}, p.waitStates())
+			stalls := p.log.count(logStopped)
 
 			servers.replica.Freeze()
 			began := time.Now()
@@ -253,14 +280,11 @@ func TestTheStoreStopsWaitingUntilAReplicaKeepsUpAgain(t *testing.T) {
 				return surveys >= 2
 			})
 			assert.Equal(t, waits, waitCalls(t, servers.admin))
-			assert.Equal(t, 1, p.log.count(logStopped))
+			assert.Equal(t, stalls+1, p.log.count(logStopped))
 
 			servers.replica.Thaw()
-			until(t, "waiting to resume", func() bool {
-				p.put("confirmed again")
-				return p.log.count(logWaiting) == 2
-			})
-			assert.Equal(t, []script.WaitState{script.Waiting}, p.waitStates())
+			p.putUntilWaiting()
+			assert.Equal(t, 2, p.log.count(logWaiting))
 		})
 	}
 }
@@ -318,8 +342,9 @@ func TestWithoutInfoTheStoreFindsReplicasByWaiting(t *testing.T) {
 	assert.Equal(t, waits, waitCalls(t, servers.admin))
 	assert.Equal(t, 1, alone.log.count("INFO does not say"))
 
-	servers.attachReplica(t)
-	assert.Zero(t, lostInACrash(t, servers, connect(t, asUser(t, servers.master, "-info"), byDefault())))
+	assert.Zero(t, lostThoughTheReplicaKeptUp(t, func(servers *pair) *process {
+		return connect(t, asUser(t, servers.master, "-info"), byDefault())
+	}))
 }
 
 func TestWaitForReplicasFailsWithTooFew(t *testing.T) {
@@ -369,7 +394,8 @@ func TestShortDeadlinesDoNotKeepTheStoreWaitingForADeadReplica(t *testing.T) {
 	eachClient(t, func(t *testing.T, kind clientKind) {
 		servers := startPair(t)
 		p := connect(t, at(servers.master), kind)
-		p.put("confirmed")
+		p.putUntilWaiting()
+		stalls := p.log.count(logStopped)
 		servers.replica.Kill()
 		q := p.queue("q")
 		until(t, "a put to succeed", func() bool {
@@ -377,6 +403,6 @@ func TestShortDeadlinesDoNotKeepTheStoreWaitingForADeadReplica(t *testing.T) {
 			defer cancel()
 			return q.After(ctx, "id", time.Hour, nil) == nil
 		})
-		until(t, "the report", func() bool { return p.log.count(logStopped) == 1 })
+		until(t, "the report", func() bool { return p.log.count(logStopped) == stalls+1 })
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"log/slog"
 	"maps"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -27,8 +28,11 @@ import (
 
 // The tests of this package are about the link to Redis, as the public API shows it.
 
-// TestMain runs more tests at once than there are cores, since they mostly wait.
+// TestMain runs more tests at once than there are cores, since they mostly wait. Those in
+// simulated time compute instead. Each gets a thread, or they would keep the others from
+// the network for as long as a replica has to confirm.
 func TestMain(m *testing.M) {
+	runtime.GOMAXPROCS(16)
 	_ = flag.Set("test.parallel", "12") // the flag exists, and the command line still wins
 	m.Run()
 }

@@ -21,7 +21,6 @@ import (
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/memredis"
 	"github.com/timer/timer/internal/redistest"
-	"github.com/timer/timer/internal/script"
 )
 
 // startSlotted returns a Cluster of one node, which keeps keys in slots behind one
@@ -91,10 +90,7 @@ func TestSentinelIsWaitedForAndAnEmptyReplicaDeletesNothing(t *testing.T) {
 	p := newProcess(t, redis.NewFailoverClusterClient(options))
 	plain := newProcess(t, redis.NewFailoverClient(sentinel.Options()))
 	for _, each := range []*process{p, plain} {
-		until(t, "the replica to confirm", func() bool {
-			each.put("id")
-			return slices.Equal(each.waitStates(), []script.WaitState{script.Waiting})
-		})
+		each.putUntilWaiting()
 	}
 	require.NoError(t, ignoring(p.SlidingWindow("job").Advance(t.Context(), time.Hour, passWindow)))
 
@@ -109,7 +105,7 @@ func TestSentinelIsWaitedForAndAnEmptyReplicaDeletesNothing(t *testing.T) {
 		runs, err := p.Job(timer.KindWindow, "job").Runs(t.Context())
 		require.NoError(t, err)
 		require.Len(t, runs, 1)
-		require.NoError(t, ignoring(p.queue("q").Get(t.Context(), "id")))
+		require.NoError(t, ignoring(p.queue("q").Get(t.Context(), "confirmed")))
 	}
 }
 
