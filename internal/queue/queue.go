@@ -68,7 +68,7 @@ type Ref struct {
 // parts are a queue's keys, in the order that layout.lua takes them.
 var parts = [...]string{
 	"meta", "payloads", "records", "waiting", "running", "dead", "parked",
-	"stuck", "done", "laned", "order", "lanes", "ready", "resting", "oldest", "places", "repeating",
+	"stuck", "done", "laned", "order", "lanes", "ready", "resting", "oldest", "places", "idle", "repeating",
 }
 
 // plainParts is how many of them the tasks of format 1 need.

@@ -30,20 +30,31 @@ func joinScripts(shortcuts bool) *scripts {
 	// Redis defines a script's functions anew for each call. Those for lanes are
 	// inside one, which only a queue in format 2 calls. It returns nil if the meta
 	// hash is damaged.
+	gates := strict.Lua + lua("limits", "gates")
 	openLanes := func(last string) string {
-		return "local function openLanes()\n" + strict.Lua + lua("limits", "lanes", last) + "return api\nend\n"
+		return "local function openLanes()\n" + gates + lua("listing", "lanes", "steering", last) + "return api\nend\n"
 	}
-	shared := lua("reads", "record", "writes") + openLanes("turns")
+	basics, general := lua("reads", "record"), lua("writes")+openLanes("turns")
+	shared := basics + general
 
-	// So are those for repeating tasks, which only a call that comes across one needs.
+	// The shortcuts for lanes need only the gates. A result ends the script.
+	laneShortcut := func(name, condition string) string {
+		return "if SHORTCUTS and version == '2' and LANES and " + condition + " then\n" +
+			"local result = (function()\n" + gates + lua(name) + "end)()\n" +
+			"if result then return result end\nend\n"
+	}
+	lanePut := laneShortcut("lane_put", "ARGV[ARG + 2] == 'put' and tonumber(ARGV[ARG]) <= largest")
+	laneDrain := laneShortcut("lane_drain", "usuallyWanted")
+
+	// Only a call that comes across a repeating task defines the functions for those.
 	openSchedules := func(part string) string {
 		return "openSchedules = function()\n" + lua("schedule", part) + "return api\nend\n"
 	}
 
 	control := layout + shared + lua("tasks", "stuck", "control")
 	return &scripts{
-		edit:    script.Confirmed(layout, lua("put"), shared, lua("tasks"), openSchedules("schedule_edit"), lua("edit")),
-		step:    script.Once(layout, lua("rules", "drain"), shared, lua("tasks", "fates"), openSchedules("schedule_step"), lua("finish", "upkeep", "claim", "step")),
+		edit:    script.Confirmed(layout, lua("put"), basics, lanePut, general, lua("tasks"), openSchedules("schedule_edit"), lua("edit")),
+		step:    script.Once(layout, lua("rules", "drain"), basics, laneDrain, general, lua("tasks", "fates"), openSchedules("schedule_step"), lua("finish", "upkeep", "claim", "step")),
 		renew:   script.Repeatable(layout, lua("renew")),
 		lookup:  script.Repeatable(layout, lua("lookup")),
 		fetch:   script.Repeatable(layout, lua("reads", "fetch")),

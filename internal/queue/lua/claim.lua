@@ -78,7 +78,7 @@ local function claim(wanted)
   for i = 1, count do
     local id, payload, lane, token = ids[i], payloads[i], from and from[i], base + claimed + 1
     if lane then
-      lanes.take(lane, id, i)
+      lanes.take(lane, id)
     end
     local text, isNoStart = SHORTCUTS and payload and admitNew(stored[i], dues[i], token), false
     if not text then

@@ -225,7 +225,7 @@ function acts.removeIfUnused()
     return {0}
   elseif lanes and (lanes.storedLimit or lanes.storedLaneLimit) then
     return {0}
-  elseif read('HLEN', LANES) > read('ZCOUNT', RESTING, '-inf', int(now)) then
+  elseif read('HLEN', LANES) > read('ZCOUNT', IDLE, '-inf', int(now)) then
     return {0}
   end
   writing()

@@ -43,10 +43,13 @@ local function readPlainStep(wanted)
   return ids, found, payloads, now
 end
 
-local plainlyWanted = SHORTCUTS and version == '1' and not paused and keepDone == 0 and mendCursor == '' and crowdLabel == '' and
-  clock <= now + CLOCK_TOLERANCE and #ARGV == FIRST_LEASE + 1 and tonumber(ARGV[FIRST_LEASE + 1])
-if plainlyWanted and plainlyWanted * largest <= CLAIM_BYTES then
-  local ids, found, payloads, wake = readPlainStep(plainlyWanted)
+-- usuallyWanted is how many tasks to claim, if the call asks for nothing special.
+local usuallyWanted = SHORTCUTS and not paused and keepDone == 0 and mendCursor == '' and crowdLabel == '' and
+  not recheckCursor and clock <= now + CLOCK_TOLERANCE and #ARGV == FIRST_LEASE + 1 and tonumber(ARGV[FIRST_LEASE + 1])
+usuallyWanted = usuallyWanted and usuallyWanted * largest <= CLAIM_BYTES and usuallyWanted
+
+if usuallyWanted and version == '1' then
+  local ids, found, payloads, wake = readPlainStep(usuallyWanted)
   local told, isResent = {}, false
 
   local function applyPlainStep()

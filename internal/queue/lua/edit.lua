@@ -100,31 +100,6 @@ local function loadLanes(firstWhen, count)
   lanes.load(names)
 end
 
--- putNewInLanes is the shortcut for puts of different tasks that have no record, and
--- a lane as their only option. It returns whether they are such.
-local function putNewInLanes(ids, stored, firstPair)
-  local firstWhen, names, dues, records, seen = firstPair + 2 * #ids, {}, {}, {}, {}
-  for i, id in ipairs(ids) do
-    local plus, time, name = match(ARGV[firstWhen + i - 1], '^(%+?)(%-?%d+),l=([^,]*)$')
-    if stored[i] or seen[id] or not name then
-      return false
-    end
-    local due = tonumber(time)
-    if plus == '+' then
-      due = now + due
-      time = int(due)
-    end
-    seen[id], names[i], dues[i] = true, name, due
-    records[2 * i - 1], records[2 * i] = id, 'w 0 0 ' .. time .. ' 0,l=' .. name .. ' '
-  end
-  lanes.scheduleAll(names, ids, dues)
-  additions[PAYLOADS], additions[RECORDS] = {unpack(ARGV, firstPair, firstWhen - 1)}, records
-  if read('ZCARD', WAITING) > 0 then
-    removals[WAITING] = ids -- in case some wait there
-  end
-  return true
-end
-
 -- editEach returns an answer for each task.
 local function editEach(verb, ids, records, firstPair)
   local count = #ids
@@ -156,17 +131,12 @@ local function editEach(verb, ids, records, firstPair)
   return concat(answers)
 end
 
-local function section(verb, firstPair, count, isOnly)
+local function section(verb, firstPair, count)
   local ids = {}
   for i = 1, count do
     ids[i] = ARGV[firstPair + 2 * i - 2]
   end
-  local records, answers = valuesOf(RECORDS, ids), nil
-  if SHORTCUTS and isOnly and verb == 'put' and lanes and writing() and putNewInLanes(ids, records, firstPair) then
-    answers = string.rep('-', count)
-  else
-    answers = editEach(verb, ids, records, firstPair)
-  end
+  local answers = editEach(verb, ids, valuesOf(RECORDS, ids), firstPair)
   if additions[PAYLOADS] and tonumber(ARGV[ARG]) > largest then
     add(META, 'largest', ARGV[ARG])
   end
@@ -179,7 +149,7 @@ return serve(function()
   while ARGV[at] do
     local verb, count = ARGV[at], tonumber(ARGV[at + 1])
     local following = at + 2 + 3 * count
-    answers[#answers + 1] = section(verb, at + 2, count, #answers == 0 and not ARGV[following])
+    answers[#answers + 1] = section(verb, at + 2, count)
     at = following
   end
   return concat(answers)

@@ -10,7 +10,7 @@ local function finishSuccesses(ids, records, places)
     end
   end
   if lanes then
-    lanes.releaseAll(places)
+    lanes.releaseAll(ids, places)
   end
   removals[PAYLOADS], removals[RECORDS], removals[RUNNING] = ids, ids, ids
   return true

@@ -10,7 +10,7 @@
 --     A busy caller leaves out the rest while the queue has format 1:
 --       stuck     hash: id to the token and attempt of a run that is stuck, or once was
 --       done      sorted set: the finished tasks that are kept, by until when
---       laned, order, lanes, ready, resting, oldest, places: see lanes.lua
+--       laned, order, lanes, ready, resting, oldest, places, idle: see gates.lua, listing.lua and lanes.lua
 --       repeating sorted set with equal scores: the ids of the repeating tasks, each
 --                 after a 0 if it is failing, or else a 1
 -- ARGV  the channel that workers listen on
@@ -26,12 +26,12 @@
 --       damaged   the id of the last task that was set aside as unreadable
 --       recheck   a cursor in repeating, while schedules are checked after a wrong clock
 --       awaited   the time that schedules wait for, since the clock has stepped back from it
---       and in format 2 what lanes.lua lists
+--       and in format 2 what gates.lua lists
 --
 -- Times are in microseconds.
 
 local META, PAYLOADS, RECORDS, WAITING, RUNNING, DEAD, PARKED,
-  STUCK, DONE, LANED, ORDER, LANES, READY, RESTING, OLDEST, PLACES, REPEATING = unpack(KEYS, FIRST_KEY)
+  STUCK, DONE, LANED, ORDER, LANES, READY, RESTING, OLDEST, PLACES, IDLE, REPEATING = unpack(KEYS, FIRST_KEY)
 local CHANNEL, ARG = ARGV[FIRST_ARG], FIRST_ARG + 1
 
 local meta = call('HMGET', META, 'format', 'token', 'listed', 'largest', 'paused', 'unparked', 'clock', 'recheck')

@@ -5,7 +5,7 @@
 --   tally         of recent starts
 --   snoozedUntil  stored as "<since>/<length>"
 --
--- This file, lanes.lua and turns.lua are the inside of openLanes; see scripts.go.
+-- This file begins the inside of openLanes, and of the shortcuts for lanes; see scripts.go.
 
 local NO_LIMIT = {running = 0, starts = 0, per = 0}
 
@@ -51,7 +51,7 @@ end
 -- pass counts tasks that start.
 local function pass(gate, starts)
   gate.running = gate.running + starts
-  if gate.limit.starts > 0 then
+  if gate.limit.starts > 0 and starts > 0 then
     countStarts(gate.tally, starts)
   end
 end

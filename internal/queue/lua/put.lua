@@ -2,6 +2,16 @@
 -- record. It comes before all else, because defining a script's functions costs as
 -- much as such a call does. edit.lua has the arguments.
 
+-- putPayloads stores the ids and payloads in a range of ARGV, if Redis has room. As the
+-- first write it finds that out, which saves the command that writing() would spend.
+local function putPayloads(first, last)
+  if room == nil and not failed(pcall('HSET', PAYLOADS, unpack(ARGV, first, last))) then
+    room = true
+    return true
+  end
+  return writing() and call('HSET', PAYLOADS, unpack(ARGV, first, last))
+end
+
 if SHORTCUTS and ARGV[ARG + 1] == 'plain' and version and tonumber(ARGV[ARG]) <= largest then
   local count, firstPair = tonumber(ARGV[ARG + 3]), ARG + 4
   local lastPair = firstPair + 2 * count - 1
@@ -28,13 +38,7 @@ if SHORTCUTS and ARGV[ARG + 1] == 'plain' and version and tonumber(ARGV[ARG]) <=
     end
     local first = call('ZRANGE', WAITING, '0', '0', 'WITHSCORES')[2]
 
-    -- As the first write, this one finds out whether Redis has room, which saves
-    -- the command that writing() would spend on it.
-    if room == nil and not failed(pcall('HSET', PAYLOADS, unpack(ARGV, firstPair, lastPair))) then
-      room = true
-    elseif writing() then
-      call('HSET', PAYLOADS, unpack(ARGV, firstPair, lastPair))
-    else
+    if not putPayloads(firstPair, lastPair) then
       return status() .. string.rep('F', count)
     end
     call('ZADD', WAITING, unpack(entries))

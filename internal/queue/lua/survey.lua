@@ -27,7 +27,7 @@ function counts.stats()
   local setAside, awaited = notes[1], tonumber(notes[2] or 0) or 0
   local repeating = lanes and read('ZCARD', REPEATING) or 0
   local itsRecord = setAside and read('HGET', RECORDS, setAside)
-  local oldest = min(lowest(WAITING), lanes and lowest(OLDEST) or NEVER)
+  local oldest = min(lowest(WAITING), lanes and lanes.oldestDue() or NEVER)
   return {
     dueBy('+inf'), dueBy(int(now)), running, read('ZCARD', DEAD),
     lanes and read('ZCOUNT', DONE, '(' .. int(now), '+inf') or 0,

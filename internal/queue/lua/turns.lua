@@ -1,23 +1,18 @@
 -- Chooses the tasks to start: within the limits, a task from each lane in turn.
 -- The tasks without a lane are the lane `plain`, whose order is the waiting set.
+--
+-- A lane in a claim has its name, the text of its gate, and
+--   allowed                how many tasks that lets start
+--   members                its first tasks; those of plain are ids and scores
+--   picked, taken, starts  how many tasks have got that far
+--   turn                   its latest
 
--- wakeRested lists anew the lanes whose time in resting has come.
-local function wakeRested()
-  local names = read('ZRANGEBYSCORE', RESTING, '-inf', int(now), 'LIMIT', '0', STEP)
-  api.load(names)
-  for _, name in ipairs(names) do
-    change(name).listing = now -- it is in resting, whatever it says
-  end
-  flush()
-end
-
--- look reads a lane's first tasks. The members of
--- plain are ids and scores.
+-- look reads a lane's first tasks.
 local function look(lane, count)
   if lane == plain then
     lane.members = read('ZRANGE', WAITING, '0', int(count - 1), 'WITHSCORES')
   else
-    lane.members = members(lane.name, count)
+    lane.members = members(lane.name, count == 2 and '2' or int(count))
   end
 end
 
@@ -34,23 +29,19 @@ end
 
 -- front returns the lanes whose turn is next, and whether those are all.
 local function front(count)
-  local found, names, ring = read('ZRANGE', READY, '0', int(count - 1), 'WITHSCORES'), {}, {}
-  for i = 1, #found / 2 do
-    names[i] = found[2 * i - 1]
-  end
-  api.load(names)
-  local plainWaits = plain.snoozedUntil <= now and lowest(WAITING) <= now
-  for i, name in ipairs(names) do
-    if plainWaits and plain.turn <= score(found[2 * i]) then
-      ring[#ring + 1] = plain
-      plainWaits = false
+  local names = read('ZRANGE', READY, '0', int(count - 1))
+  local ring = sized(#names)
+  for i, text in ipairs(valuesOf(LANES, names)) do
+    local allowed = standingAfter(text, 0, true).allowed
+    ring[i] = {name = names[i], text = text, allowed = allowed, members = false, picked = 0, taken = 0, starts = 0, turn = false}
+    if allowed == 0 then
+      change(names[i]) -- it was wrongly listed
     end
-    local lane = change(name)
-    lane.listing = IS_READY -- whatever it says
-    ring[#ring + 1] = lane
   end
-  if plainWaits then
-    ring[#ring + 1] = plain
+  if plain.snoozedUntil <= now and lowest(WAITING) <= now then
+    local ahead = read('ZCOUNT', READY, '-inf', '(' .. int(plain.turn))
+    plain.allowed, plain.picked = NEVER, 0
+    table.insert(ring, min(ahead, #ring) + 1, plain)
   end
   return ring, #names < count
 end
@@ -60,12 +51,10 @@ local function wholeAllowance()
   return allowance(whole)
 end
 
-local ranks = {} -- of each picked task, in its lane
-
 -- pick returns the ids of up to so many tasks that may start, in the order in which
 -- they should, with their due times and their lanes.
 function api.pick(wanted)
-  local ids, dues, from = {}, {}, {}
+  local ids, dues, from, n = {}, {}, {}, 0
   wanted = min(wanted, (wholeAllowance()))
   if wanted == 0 then
     return ids, dues, from
@@ -73,58 +62,56 @@ function api.pick(wanted)
   wakeRested()
   local ring, isAll = front(wanted)
   local share = math.ceil(wanted / max(#ring, 1))
-  for _, lane in ipairs(ring) do
-    lane.allowed = lane.paused and 0 or allowance(lane)
-    lane.picked = 0
-  end
   repeat
-    local served = {}
+    local nextRing = {}
     for _, lane in ipairs(ring) do
       local nth = lane.picked + 1
-      if #ids < wanted and nth <= lane.allowed then
+      if n < wanted and nth <= lane.allowed then
         -- One more than is picked is read, which will be the lane's first.
         if nth == 1 or #lane.members == (lane == plain and 2 * nth or nth) then
           look(lane, min(2 * lane.picked + share, lane.allowed) + 1)
         end
         local due, id = taskAt(lane, nth)
         if due <= now then
-          local n = #ids + 1
-          ids[n], dues[n], from[n], ranks[n] = id, due, lane, nth
+          n = n + 1
+          ids[n], dues[n], from[n] = id, due, lane
           lane.picked = nth
-          served[#served + 1] = lane
+          nextRing[#nextRing + 1] = isAll and lane or nil
         elseif nth == 1 then
-          lane.first = due -- whatever it said
+          change(lane.name) -- it was wrongly listed
         end
       end
     end
-    ring = served
-  until #ring == 0 or not isAll
+    ring = nextRing
+  until #ring == 0
   return ids, dues, from
 end
 
--- take removes the nth picked task from its lane, which has had its turn.
-function api.take(lane, id, nth)
+-- take removes a lane's next picked task from it. The lane has had its turn.
+function api.take(lane, id)
   lastTurn = lastTurn + 1
   lane.turn = lastTurn
   if lane == plain then
     takenFromWaiting = takenFromWaiting + 1
     return
   end
+  lane.taken = lane.taken + 1
+  if lane.taken == 1 then
+    served[#served + 1] = lane
+  end
   remove(LANED, id)
-  remove(ORDER, lane.members[ranks[nth]])
-  lane.first = not lane.putBack and taskAt(lane, ranks[nth] + 1)
+  remove(ORDER, lane.members[lane.taken])
 end
 
 -- putBack makes a task that was taken wait again, in the same lane.
 function api.putBack(lane, id, due)
-  lane.putBack, lane.first = true, false
   api.schedule(lane.name, id, due)
 end
 
 -- start counts a task that was taken against its lane's limit.
 function api.start(lane, id)
   if lane ~= plain then
-    pass(lane, 1)
+    lane.starts = lane.starts + 1
     add(PLACES, id, lane.name)
   end
 end
@@ -137,7 +124,6 @@ function api.endTurns(starts)
   end
   if takenFromWaiting > 0 then
     add(META, 'plain_turn', int(plain.turn))
-    add(META, 'turn', int(lastTurn))
   end
 end
 

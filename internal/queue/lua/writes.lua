@@ -35,10 +35,16 @@ local function isHash(key)
   return key == META or key == PAYLOADS or key == RECORDS or key == STUCK or key == LANES or key == PLACES
 end
 
-local function writeList(command, key, list)
+-- writeList makes a command. For ZADD, the target may be a table of a key and a flag.
+local function writeList(command, target, list)
   local ARGUMENTS = 4000 -- that unpack can take on every server
   for first = 1, #list, ARGUMENTS do
-    call(command, key, unpack(list, first, min(first + ARGUMENTS - 1, #list)))
+    local last = min(first + ARGUMENTS - 1, #list)
+    if target.flag then
+      call(command, target.key, target.flag, unpack(list, first, last))
+    else
+      call(command, target, unpack(list, first, last))
+    end
   end
 end
 
@@ -52,6 +58,12 @@ local function writeGathered()
   additions, removals = {}, {}
 end
 
+local function checkType(key)
+  if not sound[key] then
+    read(isHash(key) and 'HLEN' or 'ZCARD', key)
+  end
+end
+
 local function flush()
   local lanesChanged = lanes and lanes.changed()
   if not (next(additions) or next(removals) or lanesChanged) then
@@ -59,11 +71,17 @@ local function flush()
   end
   soonerStart = soonerStart or soonest < NEVER and soonest < lowest(WAITING)
   firstDeath = firstDeath or additions[DEAD] and lowest(DEAD) == NEVER
-  for i = FIRST_KEY + 1, #KEYS do
-    local key = KEYS[i]
-    local saved = lanesChanged and (key == READY or key == RESTING or key == OLDEST or key == ORDER)
-    if not sound[key] and (additions[key] or removals[key] or saved) then
-      read(isHash(key) and 'HLEN' or 'ZCARD', key)
+  if lanes then
+    lanes.endListing()
+  end
+  for _, gathered in ipairs({removals, additions}) do
+    for target in pairs(gathered) do
+      checkType(target.key or target)
+    end
+  end
+  if lanesChanged then
+    for _, key in ipairs({ORDER, READY, RESTING, OLDEST, IDLE}) do
+      checkType(key)
     end
   end
 
@@ -84,6 +102,7 @@ local function flush()
   writeGathered()
   if lanesChanged then
     lanes.save()
+    lanes.endListing()
     writeGathered()
   end
 end
