@@ -24,6 +24,9 @@ func dashboardPages() scenario {
 				if err != nil {
 					return err
 				}
+				if err := fillSchedules(b.ctx, store, f.tasks); err != nil {
+					return err
+				}
 				if err := timePages(b, store, f); err != nil {
 					return err
 				}
@@ -44,7 +47,7 @@ func timePages(b *bench, store *timer.Store, f fullness) error {
 	site := httptest.NewServer(dashboard.New(store))
 	defer site.Close()
 
-	const queue = "kind=tasks&name=" + filledQueue
+	const queue, schedules = "kind=tasks&name=" + filledQueue, "kind=tasks&name=" + filledSchedules
 	for _, page := range []struct{ title, query, says string }{
 		{"jobs", "", "Failing"},
 		{"jobs, last page", "page=1000000", filledSchedule[:5]},
@@ -58,6 +61,10 @@ func timePages(b *bench, store *timer.Store, f fullness) error {
 		{"a lane, by search", "view=queue&show=lanes&q=tenant-777&" + queue, "lane=tenant-777"},
 		{"the largest lane, last page", "view=lane&page=1000000&lane=" + filledLane + "&" + queue, "task-"},
 		{"a waiting task", "view=task&id=task-5001&" + queue, "Why it has not started"},
+		{"a queue of schedules", "view=queue&" + schedules, "schedule-"},
+		{"its schedules", "view=queue&show=schedules&" + schedules, "503"},
+		{"its schedules, middle page", fmt.Sprint("view=queue&show=schedules&", schedules, "&page=", f.tasks/100), "schedule-"},
+		{"a schedule", "view=task&id=schedule-5000&" + schedules, "Coming runs"},
 		{"a task, by search", "view=queue&q=" + filledTask + "&" + queue, "example.com"},
 		{"a task", "view=task&id=" + filledDeadTask + "&" + queue, "503"},
 	} {
@@ -68,7 +75,7 @@ func timePages(b *bench, store *timer.Store, f fullness) error {
 		if err != nil {
 			return err
 		}
-		b.report(row{work: f.String() + ": " + page.title, unit: nanoseconds, ours: got[us]["page"], target: atMost(float64(200 * time.Millisecond))})
+		b.report(row{work: fmt.Sprint(f, ", ", f.tasks, " schedules: ", page.title), unit: nanoseconds, ours: got[us]["page"], target: atMost(float64(200 * time.Millisecond))})
 	}
 	return nil
 }

@@ -13,12 +13,13 @@ import (
 
 // The names of some things in a store that [bench.fill] has filled.
 const (
-	filledJob      = "hourly-export" // a window with a full history
-	filledSchedule = "job-00001"
-	filledQueue    = "emails" // holds all but a few of the tasks
-	filledTask     = "task-0"
-	filledDeadTask = "dead-0"
-	filledLane     = "largest" // has a tenth of the tasks
+	filledJob       = "hourly-export" // a window with a full history
+	filledSchedule  = "job-00001"
+	filledQueue     = "emails"  // holds all but a few of the tasks
+	filledSchedules = "reports" // the queue of [fillSchedules]
+	filledTask      = "task-0"
+	filledDeadTask  = "dead-0"
+	filledLane      = "largest" // has a tenth of the tasks
 )
 
 // A fullness is how much a store holds.
@@ -127,16 +128,43 @@ func fillQueue(ctx context.Context, store *timer.Store, name string, n, lanes in
 	if err != nil {
 		return err
 	}
-	return killDue(ctx, q, dead)
+	return failDue(ctx, q, dead)
 }
 
-// killDue works on a queue until so many of its tasks are dead.
-func killDue(ctx context.Context, q *tasks.Queue[[]byte], dead int) error {
+// fillSchedules adds a queue of repeating tasks with many specs, of which a hundred are failing.
+func fillSchedules(ctx context.Context, store *timer.Store, n int) error {
+	q, err := tasks.New[[]byte](store, filledSchedules)
+	if err != nil {
+		return err
+	}
+	const chunk, failing = 10_000, 100
+	zones := []string{"Europe/Berlin", "America/New_York", "Asia/Tokyo", ""}
+	_, err = throughput(ctx, 2, n/chunk, func(c int) error {
+		var specs []tasks.Spec[[]byte]
+		for i := c * chunk; i < (c+1)*chunk; i++ {
+			specs = append(specs, tasks.Spec[[]byte]{
+				ID: fmt.Sprint("schedule-", i), Payload: fmt.Appendf(nil, `{"to":"user%d@example.com"}`, i), After: time.Hour,
+				Repeat: tasks.Repeat{Cron: fmt.Sprintf("%d %d * * *", i%60, i/60%24), Zone: zones[i/1440%len(zones)]},
+			})
+		}
+		return q.Put(ctx, specs...)
+	})
+	for i := 0; i < failing && err == nil; i++ {
+		_, err = q.Reset(ctx, fmt.Sprint("schedule-", i*(n/failing)+1), 0)
+	}
+	if err != nil {
+		return err
+	}
+	return failDue(ctx, q, failing)
+}
+
+// failDue works on a queue until so many of its tasks are dead or failing.
+func failDue(ctx context.Context, q *tasks.Queue[[]byte], n int) error {
 	working, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
 		defer stop()
-		for stats, err := q.Stats(working); err == nil && stats.Dead < dead; stats, err = q.Stats(working) {
+		for stats, err := q.Stats(working); err == nil && stats.Dead+stats.Failing < n; stats, err = q.Stats(working) {
 			time.Sleep(10 * time.Millisecond)
 		}
 	}()

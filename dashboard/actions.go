@@ -26,6 +26,7 @@ const (
 	retry     verb = "retry"
 	retryAll  verb = "retry-dead"
 	cancel    verb = "cancel"
+	discard   verb = "delete"
 )
 
 // An action is what a button does to the job, queue, lane or task at a place.

@@ -11,7 +11,7 @@ import (
 )
 
 // listedLanes is about how many lanes a queue's page looks at.
-const listedLanes = 1000
+const listedLanes = 500
 
 // A laneView is a lane as the list and its own page show it.
 type laneView struct {

@@ -107,14 +107,14 @@ func TestAWaitingTaskSaysWhyItHasNotStarted(t *testing.T) {
 func TestEveryLargeLaneIsFoundAmongMany(t *testing.T) {
 	each(t, func(t *testing.T, store *timer.Store, b *browser) {
 		q := newQueue(t, store, "mail")
-		specs := make([]tasks.Spec[[]byte], 1010)
+		specs := make([]tasks.Spec[[]byte], 510)
 		for i := range specs {
 			specs[i] = tasks.Spec[[]byte]{ID: fmt.Sprint(i), Lane: fmt.Sprint("user-", i), After: time.Hour}
 		}
 		require.NoError(t, q.Put(t.Context(), specs...))
 		addToLane(t, q, "user-500 large", 9)
 		addToLane(t, q, "zebra", 5)
-		b.open("?view=queue&kind=tasks&name=mail&show=lanes").shows("Lanes 1,012", "every lane with 2 waiting tasks or more")
+		b.open("?view=queue&kind=tasks&name=mail&show=lanes").shows("Lanes 512", "every lane with 2 waiting tasks or more")
 		assert.Equal(t, []string{"user-500 large", "zebra"}, b.names()[:2])
 	})
 }

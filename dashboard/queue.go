@@ -8,8 +8,11 @@ import (
 	"github.com/timer/timer/internal/queue"
 )
 
-// lanesTab is the tab of a queue that lists its lanes. The others are states.
-const lanesTab = "lanes"
+// The tabs of a queue that are not states.
+const (
+	schedulesTab = "schedules"
+	lanesTab     = "lanes"
+)
 
 type queuePage struct {
 	frame
@@ -60,6 +63,9 @@ func (d *dashboard) queuePage(ctx context.Context, f frame) (page, error) {
 	default:
 		page := paginate(f.At, total)
 		tasks := q.Page(ctx, queue.State(p.Tab), page.Offset, pageSize, listedBytes(q))
+		if p.Tab == schedulesTab {
+			tasks = q.PageRepeating(ctx, page.Offset, pageSize, listedBytes(q))
+		}
 		p.Tasks, err = d.listTasks(ctx, &p.frame, q, surveyed.Stats, tasks)
 		p.Tasks.Tab, p.Tasks.Pager = p.Tab, page
 	}
@@ -78,6 +84,7 @@ func (p *queuePage) chooseTab(lanes int) (total int) {
 		{string(queue.Running), p.Queue.Running, true},
 		{string(queue.Dead), p.Queue.Dead, true},
 		{string(queue.Done), p.Queue.Done, false},
+		{schedulesTab, p.Queue.Repeating, false},
 		{lanesTab, lanes, false},
 	}
 	current := tabs[max(slices.IndexFunc(tabs, func(t tab) bool { return t.name == p.At.Show }), 0)]

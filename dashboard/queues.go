@@ -93,6 +93,7 @@ type queuesPage struct {
 func queueParts() []part[queueView] {
 	return []part[queueView]{
 		{"", "All queues", plain, func(*queueView) bool { return true }},
+		{"failing", "Failing", bad, func(v *queueView) bool { return v.Problem != "" || v.Health() == timer.HealthFailing }},
 		{"dead", "With dead tasks", bad, func(v *queueView) bool { return v.Dead > 0 }},
 		{"late", "Late", warn, (*queueView).Late},
 		{"paused", "Paused", idle, func(v *queueView) bool { return v.Paused }},

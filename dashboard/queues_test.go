@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -149,7 +150,9 @@ func TestADamagedQueueOrTaskHidesNoOther(t *testing.T) {
 
 		b.open("?view=queues").shows("Unreadable").follow("torn").shows("The queue cannot be read")
 		assert.ElementsMatch(t, []string{"sound", "torn"}, b.follow("Queues").follow("mail").follow("Dead").shows("Unreadable").names())
-		b.follow("torn").shows("Its record cannot be read")
+		question := b.follow("torn").shows("Its record cannot be read").press("Delete").shows("Delete the unreadable task “torn”?").copy()
+		assert.Equal(t, []string{"sound"}, b.press("Yes, delete").shows("Deleted “torn”.", "Dead 1").names())
+		question.send(http.MethodPost, question.forms()[0], url.Values{"sure": {"yes"}}).says(http.StatusConflict, "is gone")
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/delivery"
@@ -20,10 +21,12 @@ const shownBytes = 16 << 10
 
 type taskPage struct {
 	frame
-	Task    taskView
-	Waits   []string // why it has not started
-	Payload string
-	Clipped bool
+	Task      taskView
+	Waits     []string    // why it has not started
+	Coming    []time.Time // of a schedule
+	Unplanned string      // why those are not known
+	Payload   string
+	Clipped   bool
 }
 
 // taskAt returns a task with why it cannot be read, if that is so.
@@ -51,6 +54,12 @@ func (d *dashboard) taskPage(ctx context.Context, f frame) (page, error) {
 	}
 	p := &taskPage{frame: f.as("task", f.At.Label()), Task: views[0]}
 	p.Payload, p.Clipped = showPayload(t.Payload)
+	const comingRuns = 5
+	if coming, err := t.ComingRuns(f.Now, comingRuns); err != nil {
+		p.Unplanned = err.Error()
+	} else {
+		p.Coming = coming
+	}
 	if t.State == queue.Waiting {
 		p.Waits, err = p.whyItWaits(ctx, q, stats)
 	}
@@ -59,6 +68,9 @@ func (d *dashboard) taskPage(ctx context.Context, f frame) (page, error) {
 
 func (p *taskPage) whyItWaits(ctx context.Context, q *queue.Queue, stats queue.Stats) ([]string, error) {
 	t := p.Task
+	if t.Paused {
+		return append([]string{"It is paused."}, t.Held...), nil
+	}
 	if t.Due.After(p.Now) {
 		what := "It is due "
 		if t.Attempt > 0 && t.LastError != "" {

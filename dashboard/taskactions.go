@@ -8,43 +8,108 @@ import (
 
 func taskActions() []action {
 	return []action{
-		{on: viewTask, verb: retry, Label: "Retry", run: onQueue(retryTask), leaves: true},
-		{on: viewTask, verb: cancel, Label: "Cancel", ask: onQueue(askCancel), run: onQueue(cancelTask), Destroys: true},
+		{on: viewTask, verb: pause, Label: "Pause", run: onTask(pauseTask)},
+		{on: viewTask, verb: resume, Label: "Resume", run: onTask(resumeTask)},
+		{on: viewTask, verb: runNow, Label: "Run now", run: onTask(runTask)},
+		{on: viewTask, verb: retry, Label: "Retry", run: onTask(retryTask), leaves: true},
+		{on: viewTask, verb: cancel, Label: "Cancel", ask: onTask(askCancel), run: onTask(cancelTask), Destroys: true},
+		{on: viewTask, verb: discard, Label: "Delete", ask: askDiscard, run: discardTask, Destroys: true},
 	}
+}
+
+// A taskOrder is an order with its queue, and the task just before.
+type taskOrder struct {
+	queueOrder
+	task queue.Task
+}
+
+func onTask[R any](fn func(context.Context, taskOrder) (R, error)) func(*dashboard, context.Context, order) (R, error) {
+	return onQueue(func(ctx context.Context, o queueOrder) (none R, err error) {
+		t, err := o.queue.Get(ctx, o.At.ID)
+		switch {
+		case err != nil:
+			return none, err
+		case t.State == queue.Done:
+			return none, conflict(o.Name + " has finished meanwhile")
+		}
+		return fn(ctx, taskOrder{o, t})
+	})
+}
+
+func pauseTask(ctx context.Context, o taskOrder) (string, error) {
+	notice, err := setPaused(ctx, o.order, o.task.Paused, true, func(ctx context.Context) error { return o.queue.PauseTask(ctx, o.At.ID) })
+	if o.task.State == queue.Running {
+		notice += " The run that has begun goes on."
+	}
+	return notice, err
+}
+
+func resumeTask(ctx context.Context, o taskOrder) (string, error) {
+	return setPaused(ctx, o.order, o.task.Paused, false, func(ctx context.Context) error { return o.queue.ResumeTask(ctx, o.At.ID) })
+}
+
+// runTask is for a schedule. Any other task would run early, and then not at its time.
+func runTask(ctx context.Context, o taskOrder) (string, error) {
+	switch {
+	case o.task.Schedule == nil:
+		return "", conflict(o.Name + " no longer repeats")
+	case o.task.Paused:
+		return "", conflict(o.Name + " has been paused meanwhile")
+	}
+	was, err := o.queue.Retry(ctx, o.At.ID)
+	if was == queue.Running {
+		return "", conflict(o.Name + " is running already")
+	}
+	return o.Name + " is due now, and then goes on with its schedule." + o.stillHeld(), err
 }
 
 // retryTask leaves a task alone that is no longer dead: on a page that is out
 // of date, the button must not make it run twice or early.
-func retryTask(ctx context.Context, o queueOrder) (string, error) {
+func retryTask(ctx context.Context, o taskOrder) (string, error) {
 	was, err := o.queue.Revive(ctx, o.At.ID)
-	if err == nil && was != queue.Dead {
+	switch {
+	case err == nil && was != queue.Dead:
 		return "", conflict(o.Name + " is no longer dead, but " + string(was))
+	case o.task.Paused:
+		return o.Name + " is waiting again, and starts once it is resumed.", err
 	}
 	return o.Name + " is due again." + o.stillHeld(), err
 }
 
-func askCancel(ctx context.Context, o queueOrder) (question, error) {
-	t, err := o.queue.Get(ctx, o.At.ID)
+func askCancel(_ context.Context, o taskOrder) (question, error) {
 	q := question{
 		Heading:     "Cancel the task " + o.Name + "?",
-		Consequence: "It is " + string(t.State) + ", and is deleted for good, with its payload.",
+		Consequence: "It is " + string(o.task.State) + ", and is deleted for good, with its payload.",
 	}
-	switch t.State {
-	case queue.Done:
-		return question{}, conflict(o.Name + " has finished meanwhile")
-	case queue.Running:
+	if o.task.Schedule != nil {
+		q.Consequence += " That ends its whole schedule, not only one run."
+	}
+	if o.task.State == queue.Running {
 		q.Consequence += " Its handler is told to stop, and may finish its work all the same."
 	}
-	return q, err
+	return q, nil
 }
 
-func cancelTask(ctx context.Context, o queueOrder) (string, error) {
+func cancelTask(ctx context.Context, o taskOrder) (string, error) {
 	was, err := o.queue.Cancel(ctx, o.At.ID)
-	switch was {
-	case queue.Running:
+	if was == queue.Running {
 		return o.Name + " had already started. Its handler was told to stop, and may finish its work all the same. It will not run again.", err
-	case queue.Dead:
-		return "Cancelled " + o.Name + ", which was dead.", err
 	}
-	return "Cancelled " + o.Name + ", which was waiting.", err
+	return "Cancelled " + o.Name + ", which was " + string(was) + ".", err
+}
+
+func askDiscard(_ *dashboard, _ context.Context, o order) (question, error) {
+	return question{
+		Heading: "Delete the unreadable task " + o.Name + "?",
+		Consequence: "It is deleted for good, with its payload, which its page lets you download first. " +
+			"It may only have been written by a later version, whose workers can read it.",
+	}, nil
+}
+
+func discardTask(d *dashboard, ctx context.Context, o order) (string, error) {
+	deleted, err := d.queueAt(o.At).DeleteDamaged(ctx, o.At.ID)
+	if err == nil && !deleted {
+		return "", conflict(o.Name + " is gone, or can be read again")
+	}
+	return "Deleted " + o.Name + ".", err
 }

@@ -42,24 +42,57 @@ type taskList struct {
 // is in a row of a list, or for 0 on its own page.
 func (f *frame) newTaskView(row int, t queue.Task, damage error) taskView {
 	v := taskView{Task: t, At: f.At.Task(t.ID).openedFrom(f.At, row), Damaged: damage != nil}
-	verbs := []verb{cancel}
-	switch {
-	case v.Damaged:
-		v.Badge, v.LastError, verbs = badge{"Unreadable", bad}, damage.Error(), nil
-	case t.State == queue.Dead:
-		v.Badge, verbs = badge{"Dead", bad}, []verb{retry, cancel}
-	case t.State == queue.Done:
-		v.Badge, verbs = badge{"Done", good}, nil
-	case t.State == queue.Running:
-		v.Badge = badge{"Running", busy}
-	case t.LastError != "":
-		v.Badge = badge{"Retrying", warn}
-	default:
-		v.Badge = badge{"Waiting", idle}
+	v.Badge = taskBadge(t)
+	verbs := taskVerbs(t, row == 0)
+	if v.Damaged {
+		v.Badge, v.LastError, verbs = badge{"Unreadable", bad}, damage.Error(), []verb{discard}
 	}
 	v.Buttons = f.buttons(row, v.At, verbs...)
 	return v
 }
+
+func taskBadge(t queue.Task) badge {
+	switch {
+	case t.State == queue.Dead:
+		return badge{"Dead", bad}
+	case t.State == queue.Done:
+		return badge{"Done", good}
+	case t.State == queue.Running:
+		return badge{"Running", busy}
+	case t.Paused:
+		return badge{"Paused", idle}
+	case t.LastError != "" && t.Schedule != nil:
+		return badge{"Failing", bad}
+	case t.LastError != "":
+		return badge{"Retrying", warn}
+	}
+	return badge{"Waiting", idle}
+}
+
+// taskVerbs returns what a task allows. Only a schedule can be paused here, since the first
+// pause of another task would change its queue's format under workers that may be older.
+func taskVerbs(t queue.Task, onItsPage bool) []verb {
+	var verbs []verb
+	switch {
+	case t.State == queue.Done:
+		return nil
+	case t.State == queue.Dead:
+		return []verb{retry, cancel}
+	case t.Paused:
+		verbs = []verb{resume}
+	case t.Schedule != nil && t.State == queue.Waiting:
+		verbs = []verb{runNow, pause}
+	case t.Schedule != nil:
+		verbs = []verb{pause}
+	}
+	if t.Schedule == nil || onItsPage {
+		verbs = append(verbs, cancel)
+	}
+	return verbs
+}
+
+// OnHold reports whether the task's own pause keeps it from ever falling due.
+func (v taskView) OnHold() bool { return v.Paused && v.State == queue.Waiting }
 
 // Time is the one that a list shows, and TimeLabel says which that is.
 func (v taskView) Time() time.Time {

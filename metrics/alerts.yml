@@ -53,6 +53,15 @@ groups:
           summary: 'Tasks of the queue {{ $labels.name }} have been given up, and it has {{ $value }} dead.'
           description: 'Once the cause is mended, use: timerd tasks retry QUEUE --all'
 
+      - alert: TimerSchedulesFailing
+        expr: max by (space, name) (timer_queue_schedules_failing) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Schedules of the queue {{ $labels.name }} are failing: {{ $value }}.'
+          description: 'They come first on the tab Schedules of its page on the dashboard.'
+
       - alert: TimerLeasesLost
         expr: sum by (kind, name) (increase(timer_leases_lost_total[1h])) > 0
         labels:

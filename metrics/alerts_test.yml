@@ -13,6 +13,7 @@ tests:
       - {series: 'timer_queue_oldest_due_seconds{space="tasks",name="mail"}', values: 900x30}
       - {series: 'timer_queue_paused{space="tasks",name="mail"}', values: 1x30}
       - {series: 'timer_queue_depth{space="tasks",name="mail",state="dead"}', values: 0x30}
+      - {series: 'timer_queue_schedules_failing{space="tasks",name="mail"}', values: 0x20 1x10}
       - {series: 'timer_leases_lost_total{kind="timer",name="report"}', values: 3x30}
       - {series: 'timer_store_replica_wait{state="waiting"}', values: 1x30}
     promql_expr_test:
@@ -29,6 +30,7 @@ tests:
       - {series: 'timer_queue_oldest_due_seconds{space="tasks",name="mail"}', values: 900x30}
       - {series: 'timer_queue_paused{space="tasks",name="mail"}', values: 0x30}
       - {series: 'timer_queue_depth{space="tasks",name="mail",state="dead"}', values: 1x20 2x10}
+      - {series: 'timer_queue_schedules_failing{space="tasks",name="mail"}', values: 2x30}
       - {series: 'timer_leases_lost_total{kind="timer",name="report"}', values: 0x20 1x10}
       - {series: 'timer_store_replica_wait{state="stopped"}', values: 1x30}
     promql_expr_test:
@@ -40,6 +42,7 @@ tests:
           - {labels: '{alertname="TimerQueueNeedsAttention",name="mail"}', value: 1}
           - {labels: '{alertname="TimerQueueBehind",name="mail"}', value: 1}
           - {labels: '{alertname="TimerTasksDied",name="mail"}', value: 1}
+          - {labels: '{alertname="TimerSchedulesFailing",name="mail"}', value: 1}
           - {labels: '{alertname="TimerLeasesLost",name="report"}', value: 1}
           - {labels: '{alertname="TimerNoReplicaKeepsUp"}', value: 1}
           - {labels: '{alertname="TimerStoreNotRead"}', value: 1}

@@ -14,6 +14,7 @@ import (
 // queueGauges describes the metrics that are read from a store's queues.
 type queueGauges struct {
 	health, attention, depth, due, stuck, oldest, paused *prometheus.Desc
+	schedules, failing                                   *prometheus.Desc
 	limits                                               limitGauges
 }
 
@@ -26,12 +27,14 @@ func newQueueGauges() queueGauges {
 		stuck:     desc("timer_queue_stuck", "Running tasks whose handler does not return.", "space", "name"),
 		oldest:    desc("timer_queue_oldest_due_seconds", "How long the oldest due task has waited to start, leaving out paused lanes.", "space", "name"),
 		paused:    desc("timer_queue_paused", "1 if the queue is paused.", "space", "name"),
+		schedules: desc("timer_queue_schedules", "Repeating tasks in a queue.", "space", "name"),
+		failing:   desc("timer_queue_schedules_failing", "Repeating tasks whose latest attempt failed, leaving out the paused.", "space", "name"),
 		limits:    newLimitGauges(),
 	}
 }
 
 func (g queueGauges) all() []*prometheus.Desc {
-	return append(g.limits.all(), g.health, g.attention, g.depth, g.due, g.stuck, g.oldest, g.paused)
+	return append(g.limits.all(), g.health, g.attention, g.depth, g.due, g.stuck, g.oldest, g.paused, g.schedules, g.failing)
 }
 
 // queueLabels are the values of the labels space and name.
@@ -56,6 +59,8 @@ func (t *queueTotals) add(q display.Queue) {
 	t.Stuck += q.Stuck
 	t.Dead += q.Dead
 	t.Done += q.Done
+	t.Repeating += q.Repeating
+	t.Failing += q.Failing
 }
 
 func (g queueGauges) read(ctx context.Context, s survey) (metrics []prometheus.Metric, whole bool) {
@@ -110,5 +115,7 @@ func (g queueGauges) of(by queueLabels, t queueTotals) []prometheus.Metric {
 		gauge(g.stuck, t.Stuck, by.space, by.name),
 		gauge(g.oldest, t.behind.Seconds(), by.space, by.name),
 		gauge(g.paused, truth(t.Paused), by.space, by.name),
+		gauge(g.schedules, t.Repeating, by.space, by.name),
+		gauge(g.failing, t.Failing, by.space, by.name),
 	}
 }

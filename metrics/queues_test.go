@@ -75,3 +75,21 @@ func TestLanesAndLimitsAreCountedWithoutALabelPerLane(t *testing.T) {
 		assert.NotContains(t, fmt.Sprint(got), "user-")
 	})
 }
+
+func TestSchedulesAndThoseThatFailAreCounted(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		c := metrics.New()
+		q := queueOn(t, watched(t, c, r.Client()), "reports")
+		for _, id := range []string{"ada", "bob"} {
+			require.NoError(t, q.Put(t.Context(), tasks.Spec[int]{ID: id, Repeat: tasks.Repeat{Every: time.Hour}}))
+		}
+		_, err := q.Reset(t.Context(), "bob", 0)
+		require.NoError(t, err)
+		ctx, stop := context.WithCancel(t.Context())
+		require.NoError(t, q.Work(ctx, func(context.Context, tasks.Task[int]) error { return tasks.Permanent(errJob) }, tasks.OnError(func(error) { stop() })))
+		assert.Subset(t, scrape(t, c), map[string]float64{
+			"timer_queue_schedules reports tasks": 2, "timer_queue_schedules_failing reports tasks": 1, "timer_queue_needs_attention reports tasks": 1,
+		})
+	})
+}

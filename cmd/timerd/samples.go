@@ -152,6 +152,7 @@ func runSamples(ctx context.Context, store *timer.Store) error {
 	}
 	start(runSampleLeader)
 	start(runSampleLanes)
+	start(runSampleSchedules)
 	wg.Wait()
 	if ctx.Err() != nil {
 		return nil

@@ -36,6 +36,7 @@ func TestTheDemoFillsTheDashboardBehindTheToken(t *testing.T) {
 		"view=queue&kind=tasks&name=partner-webhooks&show=lanes&q=mega": "limit of 2 at once",
 		"view=queue&kind=tasks&name=partner-webhooks&show=lanes&q=over": "is snoozed",
 		"view=queue&kind=tasks&name=partner-webhooks&show=done":         "Expires",
+		"view=queue&kind=tasks&name=customer-reports&show=schedules":    "1 schedule failing",
 		"view=queues&show=dead":                                         "emails",
 		"view=queues&show=late":                                         "invoices",
 		"view=queues&show=paused":                                       "review-requests",

@@ -123,6 +123,12 @@ func (b tab) refresh() {
 	evaluate[bool](b, `refresh().then(() => true)`)
 }
 
+// seesAfterRefresh is sees without the wait between refreshes.
+func (b tab) seesAfterRefresh(selector, text string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf(`document.querySelector(%q)?.innerText.includes(%q) || (window.asked ??= refresh().then(() => delete window.asked), false)`, selector, text))
+}
+
 // inView waits for the first element that a selector finds to be on the screen.
 func (b tab) inView(selector string) {
 	b.t.Helper()

@@ -61,6 +61,9 @@ func TestDashboard(t *testing.T) {
 			{"two dashboards on one host", twoDashboards},
 			{"forgetting a paused timer", forgettingAPausedTimer},
 			{"a large payload", largePayload},
+			{"a delivery's target and reason", deliveryTarget},
+			{"damaged and dead tasks", damagedAndDeadTasks},
+			{"lanes and schedules", lanesAndSchedules},
 		})
 	}
 	inOneTab("once", mouse, []scenario{
