@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer/internal/child"
 )
@@ -123,7 +124,23 @@ func start[T interface{ Close() }](t testing.TB, launch func(dir string) (T, err
 		t.Fatal(err)
 	}
 	t.Cleanup(servers.Close)
+	listAsReal(t)
 	return servers
+}
+
+// listAsReal adds the test's name to the file $TIMER_LIST_REAL, if that is set.
+func listAsReal(t testing.TB) {
+	t.Helper()
+	path := os.Getenv("TIMER_LIST_REAL")
+	if path == "" {
+		return
+	}
+	list, err := os.OpenFile(filepath.Clean(path), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+	require.NoError(t, err)
+	defer list.Close()
+	name, _, _ := strings.Cut(t.Name(), "/")
+	_, err = fmt.Fprintln(list, name)
+	require.NoError(t, err)
 }
 
 // serverIsChosen reports whether the environment asks for tests on a particular server.
