@@ -36,8 +36,8 @@ type action struct {
 	Label string
 
 	// ask, if set, returns what to ask first. run returns the notice.
-	ask func(*dashboard, context.Context, order) (question, error)
-	run func(*dashboard, context.Context, order) (string, error)
+	ask func(context.Context, *dashboard, order) (question, error)
+	run func(context.Context, *dashboard, order) (string, error)
 
 	Destroys bool          // its subject is gone afterwards
 	leaves   bool          // its subject may be gone at any moment afterwards
@@ -99,7 +99,7 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request, f frame) error {
 	if a.ask != nil && r.PostFormValue("sure") != "yes" {
 		ctx, cancel := context.WithTimeout(r.Context(), pageTimeout)
 		defer cancel()
-		q, err := a.ask(d, ctx, o)
+		q, err := a.ask(ctx, d, o)
 		if err == nil {
 			d.render(w, http.StatusOK, &confirmPage{f.as("confirm", q.Heading), b, q})
 		}
@@ -110,7 +110,7 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request, f frame) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), cmp.Or(a.takes, actionTimeout-time.Second/2))
 	defer cancel()
 	p := pressOf(r)
-	if err := d.once(ctx, p, func() (string, error) { return a.run(d, ctx, o) }); err != nil {
+	if err := d.once(ctx, p, func() (string, error) { return a.run(ctx, d, o) }); err != nil {
 		if failure := explain(err); failure.Outage {
 			return inDoubt(failure.Heading, failure.Detail)
 		}

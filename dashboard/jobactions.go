@@ -29,8 +29,8 @@ type jobOrder struct {
 	was timer.Status
 }
 
-func onJob[R any](fn func(context.Context, jobOrder) (R, error)) func(*dashboard, context.Context, order) (R, error) {
-	return func(d *dashboard, ctx context.Context, o order) (none R, err error) {
+func onJob[R any](fn func(context.Context, jobOrder) (R, error)) func(context.Context, *dashboard, order) (R, error) {
+	return func(ctx context.Context, d *dashboard, o order) (none R, err error) {
 		job := d.jobAt(o.At)
 		status, err := job.Status(ctx)
 		if err != nil {

@@ -24,8 +24,8 @@ type queueOrder struct {
 	was   queue.Stats
 }
 
-func onQueue[R any](fn func(context.Context, queueOrder) (R, error)) func(*dashboard, context.Context, order) (R, error) {
-	return func(d *dashboard, ctx context.Context, o order) (none R, err error) {
+func onQueue[R any](fn func(context.Context, queueOrder) (R, error)) func(context.Context, *dashboard, order) (R, error) {
+	return func(ctx context.Context, d *dashboard, o order) (none R, err error) {
 		q := d.queueAt(o.At)
 		stats, err := q.Stats(ctx)
 		if err != nil {
@@ -108,8 +108,8 @@ type laneOrder struct {
 	was   queue.LaneStats
 }
 
-func onLane(fn func(context.Context, laneOrder) (string, error)) func(*dashboard, context.Context, order) (string, error) {
-	return func(d *dashboard, ctx context.Context, o order) (string, error) {
+func onLane(fn func(context.Context, laneOrder) (string, error)) func(context.Context, *dashboard, order) (string, error) {
+	return func(ctx context.Context, d *dashboard, o order) (string, error) {
 		q := d.queueAt(o.At)
 		lane, _, err := q.Lane(ctx, o.At.Lane)
 		if err != nil {

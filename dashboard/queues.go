@@ -3,6 +3,7 @@ package dashboard
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/timer/timer"
@@ -32,11 +33,12 @@ func (d *dashboard) completeQueue(ctx context.Context, f *frame, row int, v queu
 	if v.Problem != "" {
 		return v, nil
 	}
-	counts, err := d.queueAt(v.At).Histogram(ctx, dueEdges())
+	// Paused tasks count as due after any edge, and are left out.
+	counts, err := d.queueAt(v.At).Histogram(ctx, append(dueEdges(), math.MaxInt64))
 	if err != nil {
 		return v, err
 	}
-	v.Histogram = dueChart(counts)
+	v.Histogram = dueChart(counts[:len(counts)-1])
 	verbs := pauseVerbs(v.Paused, row == 0 && !v.SnoozedUntil.IsZero())
 	if v.Dead > 0 {
 		verbs = slices.Insert(verbs, 0, retryAll)

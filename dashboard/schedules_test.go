@@ -50,7 +50,7 @@ func TestButtonsControlASchedule(t *testing.T) {
 		stale := b.open("?view=queues").follow("mail").follow("ada").copy()
 		b.press("Pause").shows("Paused “ada”.", "It is paused.", "on hold")
 		stale.copy().press("Run now").says(http.StatusConflict, "paused meanwhile")
-		b.copy().follow("mail").row("ada").shows("Paused", "on hold", "Resume")
+		b.copy().follow("mail").shows("Waiting 1", "0 tasks due in over 30d").row("ada").shows("Paused", "on hold", "Resume")
 		b.press("Resume").shows("Resumed “ada”.", "Coming runs").press("Run now")
 		claim(t, store, 1)
 		stale.press("Run now").says(http.StatusConflict, "running already")

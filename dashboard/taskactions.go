@@ -23,7 +23,7 @@ type taskOrder struct {
 	task queue.Task
 }
 
-func onTask[R any](fn func(context.Context, taskOrder) (R, error)) func(*dashboard, context.Context, order) (R, error) {
+func onTask[R any](fn func(context.Context, taskOrder) (R, error)) func(context.Context, *dashboard, order) (R, error) {
 	return onQueue(func(ctx context.Context, o queueOrder) (none R, err error) {
 		t, err := o.queue.Get(ctx, o.At.ID)
 		switch {
@@ -98,7 +98,7 @@ func cancelTask(ctx context.Context, o taskOrder) (string, error) {
 	return "Cancelled " + o.Name + ", which was " + string(was) + ".", err
 }
 
-func askDiscard(_ *dashboard, _ context.Context, o order) (question, error) {
+func askDiscard(_ context.Context, _ *dashboard, o order) (question, error) {
 	return question{
 		Heading: "Delete the unreadable task " + o.Name + "?",
 		Consequence: "It is deleted for good, with its payload, which its page lets you download first. " +
@@ -106,7 +106,7 @@ func askDiscard(_ *dashboard, _ context.Context, o order) (question, error) {
 	}, nil
 }
 
-func discardTask(d *dashboard, ctx context.Context, o order) (string, error) {
+func discardTask(ctx context.Context, d *dashboard, o order) (string, error) {
 	deleted, err := d.queueAt(o.At).DeleteDamaged(ctx, o.At.ID)
 	if err == nil && !deleted {
 		return "", conflict(o.Name + " is gone, or can be read again")

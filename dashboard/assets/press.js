@@ -1,7 +1,7 @@
 // Sends actions without a page load, and sees to it that a press acts once, on what
 // was aimed at. It follows live.js, and has three rules for all buttons:
 //
-//   - A refresh waits while it would move the button that the pointer is on.
+//   - A refresh waits while it would take a button away from under the pointer.
 //   - A button that a refresh has just moved cannot have been aimed at.
 //   - A click that follows a press at once, in the same spot, is part of that press.
 "use strict";
@@ -10,40 +10,35 @@ const reactionTime = 500; // in milliseconds; also the longest gap in a double c
 
 const movedAt = new WeakMap(); // by form
 let pointedAt = null; // the form that the pointer is on
+let pointer = null;
 let lastPress = null; // where it was, and when it was answered
 let lastClick = null;
 
 const formWithKey = (formKey, root) => $(`.action[data-key="${CSS.escape(formKey)}"]`, root);
 
-// spot says where a form is within its page's content.
-function spot(form) {
-  const box = form?.getBoundingClientRect();
-  const content = form?.closest("main").getBoundingClientRect();
-  return form && { x: box.x - content.x, y: box.y - content.y };
-}
-
 const near = (a, b) => a && b && Math.hypot(a.x - b.x, a.y - b.y) < 8;
 
-// wouldMove lays a page out unseen, to learn whether a form would stay where it is.
-function wouldMove(form, page) {
+// wouldEscape lays a page out unseen, to learn whether a form would leave the pointer.
+function wouldEscape(form, page) {
   const main = $("main");
   const trial = $("main", page).cloneNode(true);
   const roomBelow = main.getBoundingClientRect().bottom - innerHeight;
   main.after(trial);
-  const stays = near(spot(form), spot(formWithKey(form.dataset.key, trial)));
+  const box = formWithKey(form.dataset.key, trial)?.getBoundingClientRect();
+  const y = pointer.y + trial.offsetTop - main.offsetTop;
   const scrolls = scrollY > 0 && main.offsetHeight - trial.offsetHeight > Math.max(roomBelow, 1);
   trial.remove();
-  return !stays || scrolls;
+  return scrolls || !box || pointer.x < box.left || pointer.x > box.right || y < box.top || y > box.bottom;
 }
 
 // showUnlessAiming reports whether it has shown a page that a refresh has brought.
 function showUnlessAiming(page) {
-  if (pointedAt?.isConnected && wouldMove(pointedAt, page)) return false;
+  if (pointedAt?.isConnected && wouldEscape(pointedAt, page)) return false;
   const forms = () => [...document.querySelectorAll("main .action")];
   const before = new Map(forms().map((form) => [form, form.getBoundingClientRect()]));
   show(page);
   for (const form of forms()) {
-    if (!near(before.get(form), form.getBoundingClientRect())) movedAt.set(form, performance.now());
+    if (form !== pointedAt && !near(before.get(form), form.getBoundingClientRect())) movedAt.set(form, performance.now());
   }
   return true;
 }
@@ -80,7 +75,7 @@ function showResult(form, page, url) {
     history.replaceState(null, "", without(address, "pin"));
     scrollTo(0, 0);
   }
-  if (leaves || !pressed.isConnected) {
+  if (leaves || !pressed.isConnected || pressed === document.body) {
     const opposite = form.dataset.opposite && formWithKey(form.dataset.opposite);
     (opposite ? $("button", opposite) : $("main [autofocus]"))?.focus({ preventScroll: !leaves });
   }
@@ -136,14 +131,20 @@ document.addEventListener("click", (event) => {
 }, true);
 
 document.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" && event.key !== " ") lastPress = lastClick = null;
+  if (event.key !== "Enter" && event.key !== " ") {
+    lastPress = null;
+    lastClick = null;
+  }
   if (event.key === "Enter" && event.repeat) event.preventDefault();
 });
 
-// A browser sends these also when the page changes under a pointer that rests.
-document.addEventListener("pointerover", (event) => {
-  pointedAt = event.target.closest("main .action");
-});
+// A browser sends the first also when the page changes under a pointer that rests.
+for (const type of ["pointerover", "pointermove"]) {
+  document.addEventListener(type, (event) => {
+    pointedAt = event.target.closest?.("main .action");
+    pointer = { x: event.clientX, y: event.clientY };
+  });
+}
 document.addEventListener("pointerout", () => {
   pointedAt = null;
 });

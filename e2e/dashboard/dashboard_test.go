@@ -184,19 +184,19 @@ func refreshing(t *testing.T, s *site, b tab) {
 	b.do(chromedp.KeyEvent(kb.Backspace + "half typ")) // chromedp types a key even if the page has taken it
 	b.until(`(scrollTo(0, 60), scrollY === 60)`)
 	s.addJob(t, "z-new")
-	b.sees("tbody", "z-new")
+	b.sees("tbody", "z-new") // with no help, as pages do
 	b.until(`document.activeElement.value === "half typ" && document.activeElement.selectionStart === 8 && scrollY === 60`)
 
 	b.press(linkTo("report"))
 	b.sees("main", "No runs yet")
 	require.NoError(t, s.store.Job(timer.KindTimer, "report").RunNow(t.Context()))
-	b.sees("#history .badge", "OK")
+	b.seesAfterRefresh("#history .badge", "OK")
 	b.until(`document.querySelector("#history rect.good").getBBox().height > 0`)
 }
 
 func outage(_ *testing.T, s *site, b tab) {
 	s.link.Cut()
-	b.sees("#stale", "Redis is not answering")
+	b.seesAfterRefresh("#stale", "Redis is not answering")
 	b.sees("tbody", "report")
 	b.press(button("Pause", "report"))
 	b.sees("#notice .bad", "Redis is not answering")

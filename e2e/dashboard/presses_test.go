@@ -61,6 +61,8 @@ func listChangesAfterAiming(t *testing.T, s *site, b tab) {
 	s.addJob(t, "c")
 	b.open(s, "")
 	at := b.aim(button("Pause", "c"))
+	s.addJob(t, "z")
+	b.seesAfterRefresh("tbody", "z\n") // a change that leaves the button where it is shows at once
 	sent := b.quickly(func() {
 		s.addJob(t, "a")
 		b.refresh()

@@ -67,7 +67,7 @@ function verbs.busiest(most)
   local function consider(name)
     local lane = not seen[name] and laneNamed(name)
     seen[name] = true
-    if lane and (lane.damaged or lanes.listingOf(lane)) then
+    if lane and (lane.damaged or lanes.exists(lane)) then
       found[#found + 1] = name
       found[#found + 1] = int(lanes.count(name) + lane.running)
     end

@@ -43,8 +43,8 @@ function api.read(name, text)
   return lane
 end
 
--- listingOf reports whether anything is left of a lane that was read.
-function api.listingOf(lane)
+-- exists reports whether anything is left of a lane that was read.
+function api.exists(lane)
   return standingOf(lane).text
 end
 

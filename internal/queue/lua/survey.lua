@@ -134,7 +134,7 @@ function lists.lanes(cursor, only)
   local found = {'0'}
   local function describe(name, text)
     local lane = lanes.read(name, text)
-    if lane.damaged or lanes.listingOf(lane) then
+    if lane.damaged or lanes.exists(lane) then
       local limit = lane.limit
       found[#found + 1] = name
       found[#found + 1] = lane.damaged and '!' or format('%d %d %d %d %d %d %d %d %d',
