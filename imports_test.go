@@ -21,4 +21,6 @@ func TestTheLibraryLinksOnlyGoRedisAndTheCronParser(t *testing.T) {
 	allowed := linked(".Module.Path", "github.com/redis/go-redis/v9", "github.com/netresearch/go-cron")
 	assert.Subset(t, append(allowed, module), linked(".Module.Path", ".", "./tasks"))
 	assert.NotContains(t, linked(".ImportPath", "."), module+"/internal/queue")
+	assert.NotContains(t, linked(".Module.Path", "./tracing"), "go.opentelemetry.io/otel/sdk")
+	assert.NotContains(t, linked(".Module.Path", "./server", "./dashboard", "./metrics", "./cmd/timerd"), "go.opentelemetry.io/otel")
 }

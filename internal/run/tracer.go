@@ -4,7 +4,7 @@ import "context"
 
 // A Tracer carries a trace from the call that puts a task to its runs.
 type Tracer interface {
-	// Carry returns the trace of ctx as text, or empty if it is in none.
+	// Carry returns the trace of ctx as a query string of header fields, or empty if it is in none.
 	Carry(ctx context.Context) string
 }
 
