@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"github.com/timer/timer"
 	"github.com/timer/timer/internal/display"
 	"github.com/timer/timer/internal/queue"
 )
@@ -19,16 +21,9 @@ func (cmd *tasksRetry) Run(ctx context.Context, c *console, redis *redisFlags) e
 		return usageErrorf("give either a task's id, or --all to retry every dead task of the queue")
 	}
 	return cmd.with(ctx, redis, cmd.Queue, func(_ connection, q *queue.Queue) error {
-		counts, err := q.Stats(ctx)
-		if err != nil {
-			return err
-		}
 		o, sentence, err := cmd.retry(ctx, q)
 		if err != nil {
 			return err
-		}
-		if counts.Paused {
-			sentence += " The queue is paused: nothing starts until timerd tasks resume."
 		}
 		return cmd.done(c, o, sentence)
 	})
@@ -42,7 +37,7 @@ func (cmd *tasksRetry) retry(ctx context.Context, q *queue.Queue) (outcome, stri
 		}
 		o := queueOutcome(q, "", "retry")
 		o.Count = &n
-		return o, fmt.Sprintf("Retrying %s of queue %q.", display.Plural(n, "dead task"), q.Name), nil
+		return o, fmt.Sprintf("Retrying %s of queue %q.", display.Plural(n, "dead task"), q.Name) + otherPauses(ctx, q, queue.Task{}), nil
 	}
 	task, err := findUnfinished(ctx, q, *cmd.ID)
 	if err != nil {
@@ -55,10 +50,10 @@ func (cmd *tasksRetry) retry(ctx context.Context, q *queue.Queue) (outcome, stri
 	o := queueOutcome(q, task.ID, "retry")
 	o.Was = was
 	sentence := fmt.Sprintf("Task %q was %s, and is now due, with no attempts spent.", task.ID, was)
-	if lane, _, _ := q.Lane(ctx, task.Lane); lane.Paused { // a task without a lane gets an error, and no pause
-		sentence += " Its lane is paused: it does not start until timerd tasks resume --lane."
+	if task.Paused {
+		sentence += " It is paused: it does not start until timerd tasks resume QUEUE ID."
 	}
-	return o, sentence, err
+	return o, sentence + otherPauses(ctx, q, task), err
 }
 
 // findUnfinished is findTask for a command that cannot act on a task that is done.
@@ -100,10 +95,16 @@ func (cmd *tasksCancel) Run(ctx context.Context, c *console, redis *redisFlags) 
 
 func (cmd *tasksCancel) cancelTask(ctx context.Context, c *console, q *queue.Queue) error {
 	task, err := findUnfinished(ctx, q, *cmd.ID)
+	o := queueOutcome(q, task.ID, "cancel")
+	if errors.Is(err, timer.ErrDamaged) {
+		if deleted, _ := q.DeleteDamaged(ctx, task.ID); deleted { // or else it is the queue that is damaged
+			o.Was = unreadable
+			return cmd.done(c, o, fmt.Sprintf("Deleted task %q, which could not be read.", task.ID))
+		}
+	}
 	if err != nil {
 		return err
 	}
-	o := queueOutcome(q, task.ID, "cancel")
 	o.Was, err = q.Cancel(ctx, task.ID)
 	if err != nil {
 		return err
@@ -139,15 +140,18 @@ func (cmd *tasksCancel) cancelLane(ctx context.Context, c *console, q *queue.Que
 	return cmd.doneToLane(c, o, lane.Name, fmt.Sprintf("Cancelled %s of lane %q.", display.Plural(n, "task"), lane.Name))
 }
 
-type tasksPause struct {
-	oneQueue
-	laneFlag
-}
+type tasksPause struct{ oneTaskOrLane }
 
 func (cmd *tasksPause) Run(ctx context.Context, c *console, redis *redisFlags) error {
-	cmd.creates = true
+	if err := cmd.check(); err != nil {
+		return err
+	}
+	cmd.creates = cmd.ID == nil
 	const effect = " Runs that have begun go on, and new tasks wait."
 	return cmd.with(ctx, redis, cmd.Queue, func(_ connection, q *queue.Queue) error {
+		if cmd.ID != nil {
+			return cmd.pauseTask(ctx, c, q)
+		}
 		o := queueOutcome(q, "", "pause")
 		if cmd.Lane == nil {
 			if err := q.Pause(ctx); err != nil {
@@ -166,13 +170,16 @@ func (cmd *tasksPause) Run(ctx context.Context, c *console, redis *redisFlags) e
 	})
 }
 
-type tasksResume struct {
-	oneQueue
-	laneFlag
-}
+type tasksResume struct{ oneTaskOrLane }
 
 func (cmd *tasksResume) Run(ctx context.Context, c *console, redis *redisFlags) error {
-	return cmd.with(ctx, redis, cmd.Queue, func(_ connection, q *queue.Queue) error {
+	if err := cmd.check(); err != nil {
+		return err
+	}
+	return cmd.with(ctx, redis, cmd.Queue, func(conn connection, q *queue.Queue) error {
+		if cmd.ID != nil {
+			return cmd.resumeTask(ctx, c, conn, q)
+		}
 		o := queueOutcome(q, "", "resume")
 		if cmd.Lane == nil {
 			if err := q.Resume(ctx); err != nil {

@@ -21,10 +21,10 @@ const orderedTasks = 1000
 
 type tasksCommand struct {
 	List   tasksList   `cmd:"" help:"List the queues with their counts, or the tasks of one."`
-	Show   tasksShow   `cmd:"" help:"Show a task with its payload and error, or a queue's counts."`
-	Retry  tasksRetry  `cmd:"" help:"Make a dead or waiting task due now, or with --all every dead one."`
+	Show   tasksShow   `cmd:"" help:"Show a task with its payload, error and schedule, or a queue's counts."`
+	Retry  tasksRetry  `cmd:"" help:"Make a dead or waiting task due now, also a repeating one; or with --all every dead one."`
 	Cancel tasksCancel `cmd:"" help:"Delete a task and cancel its run; or a lane's tasks; or every dead one."`
-	Pause  tasksPause  `cmd:"" help:"Keep every worker from starting the tasks of a queue or a lane."`
+	Pause  tasksPause  `cmd:"" help:"Keep every worker from starting the tasks of a queue or a lane, or one task."`
 	Resume tasksResume `cmd:"" help:"Undo a pause, and end a snooze."`
 	Lanes  tasksLanes  `cmd:"" help:"List a queue's lanes with their counts and limits."`
 	Limit  tasksLimit  `cmd:"" help:"Show or set the limit of a queue, of all its lanes, or of one."`
@@ -80,7 +80,7 @@ func (f *queueFlags) with(ctx context.Context, redis *redisFlags, typed text, fn
 	})
 }
 
-// findTask returns the task that was typed. A damaged one is an error.
+// findTask returns the task that was typed. A damaged one is an error, and has only its ID.
 func findTask(ctx context.Context, q *queue.Queue, typed text) (queue.Task, error) {
 	ids, err := spellings("the id", typed)
 	if err != nil {
@@ -88,6 +88,7 @@ func findTask(ctx context.Context, q *queue.Queue, typed text) (queue.Task, erro
 	}
 	for _, id := range ids {
 		if task, err := q.Get(ctx, id); !errors.Is(err, queue.ErrNotFound) {
+			task.ID = id
 			return task, err
 		}
 	}
@@ -99,10 +100,12 @@ func queueOutcome(q *queue.Queue, id, action string) outcome {
 }
 
 type tasksList struct {
-	Queue *text  `arg:"" optional:"" help:"The queue whose tasks to list: dead, then running, then waiting."`
-	State string `placeholder:"STATE" help:"List only the tasks in this state: waiting, running, dead or done."`
-	Limit int    `short:"n" placeholder:"N" help:"Stop after this many."`
-	Check bool   `help:"Exit with 4 if a listed queue is failing, late or unreadable, and with 3 if there is none to list."`
+	Queue     *text  `arg:"" optional:"" help:"The queue whose tasks to list: dead, then running, then waiting."`
+	State     string `placeholder:"STATE" help:"List only the tasks in this state: waiting, running, dead or done."`
+	Repeating bool   `help:"List only the repeating tasks, by id, with their schedules."`
+	Failing   bool   `help:"List only the repeating tasks whose latest attempt failed, and that are not paused."`
+	Limit     int    `short:"n" placeholder:"N" help:"Stop after this many."`
+	Check     bool   `help:"Exit with 4 if a listed queue is failing, late or unreadable, and with 3 if there is none to list."`
 	laneFlag
 	queueFlags
 }
@@ -110,6 +113,7 @@ type tasksList struct {
 func (cmd *tasksList) Run(ctx context.Context, c *console, redis *redisFlags) error {
 	states := []queue.State{queue.Dead, queue.Running, queue.Waiting}
 	state, err := choose("--state", cmd.State, append(states, queue.Done)...)
+	repeating := cmd.Repeating || cmd.Failing
 	switch {
 	case err != nil:
 		return err
@@ -119,6 +123,10 @@ func (cmd *tasksList) Run(ctx context.Context, c *console, redis *redisFlags) er
 		return usageErrorf("--state needs a queue: timerd tasks list QUEUE --state %s", state)
 	case cmd.Queue == nil && cmd.Lane != nil:
 		return usageErrorf("--lane needs a queue: timerd tasks list QUEUE --lane LANE")
+	case repeating && cmd.Queue == nil:
+		return usageErrorf("--repeating and --failing need a queue: timerd tasks list QUEUE --failing")
+	case repeating && (state != "" || cmd.Lane != nil || cmd.Check):
+		return usageErrorf("--repeating and --failing look at a whole queue; leave out --state, --lane and --check")
 	case cmd.Check && (state != "" || cmd.Lane != nil || cmd.Limit != 0):
 		return usageErrorf("--check judges whole queues; leave out --state, --lane and --limit")
 	case cmd.Check && cmd.Queue != nil:
@@ -129,6 +137,9 @@ func (cmd *tasksList) Run(ctx context.Context, c *console, redis *redisFlags) er
 		states = []queue.State{state}
 	}
 	return cmd.with(ctx, redis, *cmd.Queue, func(conn connection, q *queue.Queue) error {
+		if repeating {
+			return cmd.listRepeating(ctx, c, conn, q)
+		}
 		if cmd.Lane != nil {
 			return cmd.listLane(ctx, c, conn, q, states)
 		}
@@ -300,7 +311,7 @@ func (cmd *tasksShow) Run(ctx context.Context, c *console, redis *redisFlags) er
 		case err != nil:
 			return err
 		case cmd.JSON:
-			return printObject(c, newTaskObject(q.Ref, task))
+			return printObject(c, newTaskObject(q.Ref, task, conn.now))
 		}
 		return printTask(c, q.Ref, task, conn.now)
 	})

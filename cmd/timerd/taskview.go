@@ -31,6 +31,8 @@ type queueObject struct {
 	Running          int          `json:"running"`
 	Dead             int          `json:"dead"`
 	Done             int          `json:"done"`
+	Repeating        int          `json:"repeating"`
+	Failing          int          `json:"failing"`
 	Stuck            int          `json:"stuck"`
 	Lapsed           int          `json:"lapsed"`
 	OldestDueSeconds float64      `json:"oldest_due_seconds"`
@@ -41,7 +43,7 @@ type queueObject struct {
 
 func newQueueObject(q display.Queue) queueObject {
 	return queueObject{
-		text(q.Name), text(q.Space), q.Health(), q.Waiting, q.Due, q.Parked, q.Running, q.Dead, q.Done, q.Stuck, q.Lapsed,
+		text(q.Name), text(q.Space), q.Health(), q.Waiting, q.Due, q.Parked, q.Running, q.Dead, q.Done, q.Repeating, q.Failing, q.Stuck, q.Lapsed,
 		q.OldestDue.Seconds(), q.Paused, instant(q.SnoozedUntil), text(q.Problem),
 	}
 }
@@ -80,6 +82,9 @@ func queueSummary(q queue.Stats) string {
 	if q.Done > 0 {
 		summary += ", " + display.Count(q.Done) + " done"
 	}
+	if q.Repeating > 0 {
+		summary += fmt.Sprintf("; %s repeating (%s failing)", display.Count(q.Repeating), display.Count(q.Failing))
+	}
 	if q.Paused {
 		summary += "; the queue is paused"
 	}
@@ -95,21 +100,26 @@ func listed(task queue.Task, damage error) queue.Task {
 }
 
 type taskObject struct {
-	ID        text        `json:"id"`
-	Queue     text        `json:"queue"`
-	Lane      text        `json:"lane,omitzero"`
-	State     queue.State `json:"state"`
-	Due       *time.Time  `json:"due"`
-	Attempt   int         `json:"attempt"`
-	LastError text        `json:"last_error"`
+	ID        text          `json:"id"`
+	Queue     text          `json:"queue"`
+	Lane      text          `json:"lane,omitzero"`
+	State     queue.State   `json:"state"`
+	Due       *time.Time    `json:"due"`
+	Attempt   int           `json:"attempt"`
+	LastError text          `json:"last_error"`
+	Paused    bool          `json:"paused,omitzero"`
+	Repeat    *repeatObject `json:"repeat,omitzero"`
 	// Payload is the payload if that is JSON. If not, it is a string of it, and
 	// PayloadBase64 has its exact bytes.
 	Payload       json.RawMessage `json:"payload"`
 	PayloadBase64 []byte          `json:"payload_base64,omitzero"`
 }
 
-func newTaskObject(ref queue.Ref, t queue.Task) taskObject {
-	o := taskObject{text(t.ID), text(ref.Name), text(t.Lane), t.State, instant(t.Due), t.Attempt, text(t.LastError), []byte(t.Payload), nil}
+func newTaskObject(ref queue.Ref, t queue.Task, now time.Time) taskObject {
+	o := taskObject{
+		ID: text(t.ID), Queue: text(ref.Name), Lane: text(t.Lane), State: t.State, Due: instant(t.Due), Attempt: t.Attempt,
+		LastError: text(t.LastError), Paused: t.Paused, Repeat: newRepeatObject(t, now), Payload: []byte(t.Payload),
+	}
 	if !utf8.Valid(o.Payload) || !json.Valid(o.Payload) {
 		o.PayloadBase64 = o.Payload
 		o.Payload, _ = json.Marshal(text(t.Payload)) // a string always encodes
@@ -120,24 +130,30 @@ func newTaskObject(ref queue.Ref, t queue.Task) taskObject {
 func taskListing(ref queue.Ref, now time.Time) listing[queue.Task, taskObject] {
 	return listing[queue.Task, taskObject]{
 		header: []string{"ID", "STATE", "DUE", "ATTEMPT", "PAYLOAD", "LAST ERROR"},
-		object: func(t queue.Task) taskObject { return newTaskObject(ref, t) },
+		object: func(t queue.Task) taskObject { return newTaskObject(ref, t, now) },
 		row: func(t queue.Task) []cell {
 			return []cell{
-				word(t.ID), stateCell(t.State), when(t.Due, now), number(t.Attempt),
+				word(t.ID), stateCell(t), when(t.Due, now), number(t.Attempt),
 				word(strings.Clone(display.Clip(t.Payload, previewLength))), note(firstLine(t.LastError)),
 			}
 		},
 	}
 }
 
-func stateCell(s queue.State) cell {
-	switch s {
-	case queue.Waiting, queue.Done:
-		return word(string(s))
-	case queue.Running:
-		return tinted(cyan, string(s))
+func stateCell(t queue.Task) cell {
+	state := word(string(t.State))
+	switch {
+	case t.State == queue.Waiting && t.Paused:
+		return tinted(yellow, "paused")
+	case t.State == queue.Running:
+		state.colour = cyan
+	case t.State != queue.Waiting && t.State != queue.Done:
+		state.colour = red
 	}
-	return tinted(red, string(s))
+	if t.Paused {
+		state.text += ", paused"
+	}
+	return state
 }
 
 func printTask(c *console, ref queue.Ref, task queue.Task, now time.Time) error {
@@ -147,8 +163,12 @@ func printTask(c *console, ref queue.Ref, task queue.Task, now time.Time) error 
 	if task.Lane != "" {
 		t.field("Lane", word(display.Text(task.Lane)))
 	}
-	t.field("State", stateCell(task.State))
-	t.field("Due", word(momentAndWhen(task.Due, now)))
+	t.field("State", stateCell(task))
+	if task.Schedule != nil {
+		addSchedule(t, task, now)
+	} else {
+		t.field("Due", word(momentAndWhen(task.Due, now)))
+	}
 	t.field("Attempts", word(display.Count(task.Attempt)))
 	t.field("Last error", word(task.LastError))
 	t.field("Payload", word(display.Payload([]byte(task.Payload))))

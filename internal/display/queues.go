@@ -32,6 +32,12 @@ func (q Queue) Health() timer.Health {
 // Remark is what the counts of tasks by state do not show, or empty.
 func (q Queue) Remark() string {
 	var remarks []string
+	if q.Failing > 0 {
+		remarks = append(remarks, Plural(q.Failing, "repeating task")+" failing")
+	}
+	if q.WaitsForClock {
+		remarks = append(remarks, "repeating tasks wait for a clock that has stepped back")
+	}
 	if q.Stuck > 0 {
 		remarks = append(remarks, Plural(q.Stuck, "handler")+" stuck")
 	}
