@@ -39,16 +39,39 @@ async function rate(work) {
   return { rate: (load.Tasks * 1000) / (now() - began) };
 }
 
+// callAll makes a call for each task, from as many callers as the load has.
+function callAll(call) {
+  let next = 0;
+  const caller = async () => {
+    while (next < load.Tasks) await call(next++);
+  };
+  return rate(() => Promise.all(Array.from({ length: load.Concurrency }, caller)));
+}
+
+// upsertAll gives each task its nth schedule, as repeatOf in schedules.go does.
+function upsertAll(nth, opts) {
+  return callAll((i) => {
+    const n = i + nth * 7919;
+    const days = ["*", "1-5", "1,3,5", "0,6"][Math.floor(n / 1440) % 4];
+    const repeat = { pattern: `${n % 60} ${Math.floor(n / 60) % 24} * * ${days}`, tz: load.Zones[n % load.Zones.length] };
+    return queue.upsertJobScheduler(id(i), { ...repeat, ...opts }, { name: "t", data: payload });
+  });
+}
+
 const modes = {
-  schedule() {
-    let next = 0;
-    const caller = async () => {
-      while (next < load.Tasks) {
-        const { name, data, opts } = job(next++, { delay: hour });
-        await queue.add(name, data, opts);
-      }
-    };
-    return rate(() => Promise.all(Array.from({ length: load.Concurrency }, caller)));
+  schedule: () =>
+    callAll((i) => {
+      const { name, data, opts } = job(i, { delay: hour });
+      return queue.add(name, data, opts);
+    }),
+
+  createSchedules: () => upsertAll(0),
+
+  async useSchedules() {
+    const create = await upsertAll(0);
+    const edit = await upsertAll(1, { immediately: true });
+    const run = await rate(() => workAll(() => {}));
+    return { create: create.rate, edit: edit.rate, run: run.rate };
   },
 
   bulk: () => rate(() => addAll(() => ({ delay: hour }))),

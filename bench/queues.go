@@ -30,6 +30,7 @@ const (
 type load struct {
 	Tasks, Concurrency    int
 	IDBytes, PayloadBytes int
+	Zones                 []string // of schedules
 
 	runs     int           // short runs in each repeat, for a rate that wanders
 	lanes    int           // that our tasks are spread over, each with a limit; 0 is none

@@ -36,6 +36,8 @@ func scenarios() []scenario {
 		lanesFlood(),
 		lanesBacklog(),
 		lanesMillion(),
+		schedulesSpeed(),
+		schedulesAtRest(),
 		commands(),
 		dashboardPages(),
 		httpEnqueue(),
