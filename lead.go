@@ -8,9 +8,6 @@ import (
 	"github.com/timer/timer/internal/run"
 )
 
-// KindLeader is the kind of the jobs of [Store.Lead].
-const KindLeader = Kind(run.Leader)
-
 var errLeaderReturned = errors.New("the leader's callback returned while it was leading; it must block until its context ends, or return ErrStop")
 
 // Lead runs fn in one process at a time, of all that call it with this name, under a

@@ -8,13 +8,9 @@ import (
 
 	"github.com/timer/timer/internal/alarm"
 	"github.com/timer/timer/internal/backend"
-	"github.com/timer/timer/internal/backoff"
 	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/turn"
 )
-
-// claimPauses lie between claims while Redis fails.
-var claimPauses = backoff.Policy{First: 50 * time.Millisecond, Max: 2 * time.Second}
 
 // An answer is what a call to Redis has brought.
 type answer struct {
@@ -178,7 +174,7 @@ func (n *nodeWide) follow(a answer, now alarm.Instant) {
 		n.failures, n.spent, n.nextRun = 0, a.step.Ended, a.step.Next
 	} else {
 		n.failures++
-		n.spent, wait = false, claimPauses.Pause(n.failures)
+		n.spent, wait = false, turn.ClaimPauses.Pause(n.failures)
 	}
 	n.look, n.forSlot = now.Add(min(wait, n.longestSleep)), wait < n.longestSleep
 }

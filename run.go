@@ -47,6 +47,7 @@ const (
 	KindSchedule  = Kind(run.Schedule)
 	KindWindow    = Kind(run.Window)
 	KindQueue     = Kind(run.Queue)
+	KindLeader    = Kind(run.Leader) // of [Store.Lead]
 )
 
 // Outcome is how a run ended.

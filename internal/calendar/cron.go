@@ -110,10 +110,9 @@ func cutZone(words []string, loc *time.Location) ([]string, *time.Location, erro
 	if name = strings.Trim(name, `"'`); name == "" {
 		return nil, nil, errors.New("the zone is empty: write it like CRON_TZ=Europe/Berlin, without spaces")
 	}
-	loc, err := time.LoadLocation(name)
+	loc, err := LoadZone(name)
 	if err != nil {
-		return nil, nil, fmt.Errorf("unknown time zone %s: use an IANA name with its capitals, like Europe/Berlin, "+
-			"and import time/tzdata if the machine has no zone files", quote(name))
+		return nil, nil, err
 	}
 	return words[1:], loc, CheckLocal(loc)
 }

@@ -16,6 +16,7 @@ const (
 	Schedule  Kind = "schedule"
 	Window    Kind = "window"
 	Queue     Kind = "queue"
+	Leader    Kind = "leader"
 )
 
 // Outcome is how a run ended. It converts to timer.Outcome, and is stored in
