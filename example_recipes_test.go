@@ -6,65 +6,68 @@ import (
 	"io"
 	"log"
 	"net"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/timertest"
 )
 
-// Start this in every replica, and each minute's run happens in one of them.
-func Example() { //nolint:testableexamples // It needs a Redis; examples/nodewide is the same and needs none.
-	ctx := context.Background()
+// Start this in every replica, and each slot runs in one of them.
+func Example() {
+	server := timertest.NewServer() // in production, timer.NewStore with your Redis client
+	defer server.Close()
+	store := server.Store()
 
-	store, err := timer.NewStore(redis.NewClient(&redis.Options{Addr: "localhost:6379"}))
-	if err != nil {
-		log.Fatal(err)
-	}
-	t, err := timer.Every(ctx, time.Minute, func(ctx context.Context) error {
-		fmt.Println("only one replica runs", timer.RunFrom(ctx).Planned)
-		return nil
+	t, err := timer.Every(context.Background(), 100*time.Millisecond, func(context.Context) error {
+		fmt.Println("only one replica runs this slot")
+		return timer.ErrStop
 	}, timer.NodeWide(store, "sync-invoices")) // without this option, it runs in every process
 	if err != nil {
 		log.Fatal(err)
 	}
 	<-t.Done()
+	// Output: only one replica runs this slot
 }
 
-// A nightly job that survives deploys and SIGTERM.
-func Example_nightlyJob() {
+// Every day is billed once, in order, however long nothing was running.
+func Example_nightlyBilling() {
 	server := timertest.NewServer()
 	defer server.Close()
-	store := server.Store()
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	backUp := func(ctx context.Context) error {
-		stop() // as SIGTERM would, in the middle of the run
-		fmt.Println("backed up:", ctx.Err() == nil)
-		return nil
+	store := server.Store()
+	berlin, _ := time.LoadLocation("Europe/Berlin")
+	launch := time.Date(1999, time.March, 27, 0, 0, 0, 0, berlin)
+	billed := make(chan string)
+	bill := func(ctx context.Context, start, end time.Time) error {
+		select {
+		case billed <- fmt.Sprint(start.In(berlin).Format(time.DateOnly), " ", end.Sub(start)):
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 
-	nightly, err := timer.Cron("CRON_TZ=Europe/Berlin 30 2 * * *", nil)
+	midnights, err := timer.Daily("midnight", berlin)
 	if err != nil {
 		log.Fatal(err)
 	}
-	job, err := timer.At(ctx, nightly, backUp,
-		timer.NodeWide(store, "backup"),
-		timer.Retry(3, time.Minute),
-		timer.Timeout(time.Hour),
-		timer.Grace(20*time.Second),
-	)
+	days := store.SlidingWindow("billing").From(launch).Lag(2 * time.Hour)
+	billing, err := timer.Every(ctx, time.Minute, func(ctx context.Context) error {
+		_, err := days.AdvanceBy(ctx, midnights, bill)
+		return err
+	}, timer.Immediate())
 	if err != nil {
 		log.Fatal(err)
 	}
-	job.RunNow()
-	<-job.Done()
-	// Output: backed up: true
+
+	fmt.Println(<-billed)
+	fmt.Println(<-billed)
+	stop()
+	<-billing.Done()
+	// Output:
+	// 1999-03-27 24h0m0s
+	// 1999-03-28 23h0m0s
 }
 
 // Many changes in a row cause one save.
