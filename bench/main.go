@@ -5,7 +5,7 @@
 //	go run . -list            # the scenarios
 //	go run . -quick limit     # the scenarios whose names start with limit/, at a small size
 //	go run . -cpuprofile cpu.out -repeat 1 limit/distinct
-//	go run . -json | go run . -publish ../docs
+//	go run . -json | go run . -publish ..
 package main
 
 import (
@@ -47,7 +47,7 @@ func start() error {
 	flag.BoolVar(&s.check, "check", false, "fail if a target is missed")
 	flag.IntVar(&s.repeat, "repeat", 3, "report the median of this many runs")
 	flag.StringVar(&s.cpuProfile, "cpuprofile", "", "write a CPU profile to `file`; go tool pprof -tagfocus side=timer leaves out the peers")
-	flag.StringVar(&s.publish, "publish", "", "measure nothing, but write the JSON on standard input into the performance page in `folder`")
+	flag.StringVar(&s.publish, "publish", "", "measure nothing, but write the JSON on standard input into RESULTS.md and the chart of the clone in `folder`")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: go run . [flags] [scenario ...]")
 		flag.PrintDefaults()

@@ -156,7 +156,7 @@ func tasksSchedule() scenario {
 		if err != nil {
 			return err
 		}
-		b.reportPeers("64 goroutines", perSecond, got, "rate", map[string]target{peerAsynq: times(3)})
+		b.reportPeers("64 goroutines", perSecond, got, "rate", map[string]target{peerAsynq: times(4)})
 		b.reportPeers("Redis's memory per waiting task", inBytes, got, "bytes", map[string]target{peerAsynq: times(2)})
 
 		if got, err = b.try(bulkScheduling, l, libraries()); err != nil {
