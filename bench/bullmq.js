@@ -69,7 +69,8 @@ const modes = {
 
   async useSchedules() {
     const create = await upsertAll(0);
-    const edit = await upsertAll(1, { immediately: true });
+    const edit = await upsertAll(1);
+    await upsertAll(1, { immediately: true });
     const run = await rate(() => workAll(() => {}));
     return { create: create.rate, edit: edit.rate, run: run.rate };
   },

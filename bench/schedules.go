@@ -50,8 +50,8 @@ func scheduleLibraries() []string {
 	return slices.DeleteFunc(slices.Clone(libraries()), func(name string) bool { return name == peerAsynq })
 }
 
-// useSchedules creates schedules, edits them, and runs them all at once. BullMQ's edit
-// makes them due, and ours takes a Reset as well, which is not timed.
+// useSchedules creates schedules, edits them, and runs them all at once. Making them due
+// is not timed.
 func useSchedules(ctx context.Context, q ourQueue[[]byte]) (figures, error) {
 	put := func(nth int) (float64, error) {
 		return throughput(ctx, q.Concurrency, q.Tasks, func(i int) error { return q.Put(ctx, q.repeating(i, nth)) })
