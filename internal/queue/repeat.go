@@ -40,6 +40,7 @@ func (r Repeat) Check() error {
 
 // check returns the calendar of a cron spec, or nil for an interval.
 func (r Repeat) check() (calendar.Schedule, error) {
+	const localZone = "Local is another zone on every host; use an IANA name, like Europe/Berlin"
 	refuse := func(field, format string, args ...any) (calendar.Schedule, error) {
 		return nil, &RepeatError{field, fmt.Errorf(format, args...)}
 	}
@@ -56,6 +57,10 @@ func (r Repeat) check() (calendar.Schedule, error) {
 		return refuse("Jitter", "%v is negative", r.Jitter)
 	case r.Until.UTC().Year() > 9999:
 		return refuse("Until", "it is in the year %d, after 9999", r.Until.UTC().Year())
+	case r.Zone == "Local":
+		return refuse("Zone", localZone)
+	case strings.Contains(r.Cron, "Local"):
+		return refuse("Cron", localZone)
 	case r.Cron == "":
 		return nil, nil //nolint:nilnil // An interval has none until it has a first slot.
 	}
@@ -65,13 +70,6 @@ func (r Repeat) check() (calendar.Schedule, error) {
 	cal, err := r.rule().calendar(time.Time{})
 	if err != nil {
 		return refuse("Cron", "%w", err)
-	}
-	if zoneOf(cal) == time.Local {
-		field := "Cron"
-		if r.Zone == time.Local.String() {
-			field = "Zone"
-		}
-		return refuse(field, "Local is another zone on every host; use an IANA name, like Europe/Berlin")
 	}
 	return cal, nil
 }

@@ -16,6 +16,7 @@ import (
 // task's record, where a time of 0 is none:
 //
 //	r  <slot>:<first>:<written>:<delay>:<until>:<previous>:<last success>:<given up>:<rule>
+//	   which comes before all others
 //	j  Jitter
 //	c  CatchUpAll
 //	a  the At of the put that set the rule
@@ -51,18 +52,17 @@ type Schedule struct {
 	isRunning                bool // its slot is
 }
 
-// decodeSchedule reads a record's fields. It returns nil if isSchedule in record.lua
-// would refuse them.
+// decodeSchedule reads a record's fields. It returns nil unless r is the first of them,
+// and the only one of its name, and has all its numbers.
 func decodeSchedule(fields string) *Schedule {
+	if !strings.HasPrefix(fields, "r=") || strings.Contains(fields, ",r=") {
+		return nil
+	}
 	s := new(Schedule)
-	found := false
 	for field := range strings.SplitSeq(fields, ",") {
 		switch name, value, _ := strings.Cut(field, "="); name {
 		case "r":
-			if !found {
-				s.stored = value
-			}
-			found = true
+			s.stored = value
 		case "j":
 			jitter, _ := strconv.ParseInt(value, 10, 64)
 			s.Jitter = duration(jitter)
@@ -88,7 +88,7 @@ func decodeSchedule(fields string) *Schedule {
 	rest := s.stored
 	for i := range n {
 		var digits string
-		var ok bool
+		var found, ok bool
 		digits, rest, found = strings.Cut(rest, ":")
 		n[i], ok = integer(digits, 18, false)
 		if !found || !ok {

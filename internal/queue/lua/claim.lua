@@ -48,11 +48,11 @@ local function admit(id, text, due, payload, token, lane)
   if not payload then
     condemn(id, r, 'its payload is missing from Redis')
     return nil
-  elseif maxLateness > 0 and r.token == 0 and now - due > maxLateness and not repeats(r) then
+  elseif maxLateness > 0 and r.token == 0 and now - due > maxLateness and not r.schedule then
     condemn(id, r, 'it was later than MaxLateness allows')
     return nil
   end
-  local isNoStart = repeats(r) and schedules().admit(r)
+  local isNoStart = r.schedule and schedules().admit(r)
   if r.reason == LAPSED and r.attempt + 1 == maxAttempts and not isNoStart then
     r.reason = RESERVED
   else

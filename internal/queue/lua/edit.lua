@@ -31,13 +31,13 @@ end
 
 local function put(id, r, payload, when)
   local due, options = readWhen(when)
+  if r and r.schedule then
+    unindex(id)
+    schedules().drop(r)
+  end
   local fields, maxWait = r and withField(r.fields, 'e', nil) or '', field(options, 'm')
   if options ~= '' then
     upgrade()
-  end
-  if r and repeats(r) then
-    unindex(id)
-    fields = schedules().withoutSchedule(fields)
   end
   fields = withField(withField(fields, 'l', field(options, 'l')), 't', field(options, 't'))
   if field(options, 'p') then
@@ -61,7 +61,7 @@ local function create(verb, id, r, was, payload, when)
   elseif verb == 'putRepeating' or verb == 'addRepeating' then
     upgrade()
     schedules().put(id, r, was, payload, select(2, readWhen(when)))
-  elseif (was == 'w' or was == 'r') and r and repeats(r) then
+  elseif (was == 'w' or was == 'r') and r and r.schedule then
     return 'R'
   else
     put(id, r, payload, when)
@@ -77,11 +77,11 @@ local function change(verb, id, r, was, when)
   elseif verb == 'pause' then
     upgrade()
     refile(id, r, withField(r.fields, 'p', '1'), r.due)
-  elseif verb == 'resume' and isPaused(r) and repeats(r) then
+  elseif verb == 'resume' and isPaused(r) and r.schedule then
     return schedules().resume(id, r, readWhen(when)) and was or '?'
   elseif verb == 'resume' and isPaused(r) then
     refile(id, r, withField(r.fields, 'p', nil), r.due)
-  elseif (verb == 'reset' or startsNow) and repeats(r) then
+  elseif (verb == 'reset' or startsNow) and r.schedule then
     schedules().reset(id, r, (readWhen(when)), startsNow)
   elseif verb == 'reset' then
     replace(id, r, readWhen(when), '0', withField(r.fields, 'w', nil))

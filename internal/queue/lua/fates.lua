@@ -49,7 +49,7 @@ end
 local function supersede(id, r, heldUntil)
   if r.phase == 'c' then
     remove(RECORDS, id)
-  elseif maxLateness > 0 and r.due < heldUntil and now - heldUntil <= maxLateness and not repeats(r) then
+  elseif maxLateness > 0 and r.due < heldUntil and now - heldUntil <= maxLateness and not r.schedule then
     r.attempt = 0
     requeue(id, r, r.due)
   else

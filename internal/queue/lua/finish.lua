@@ -24,7 +24,7 @@ local function finishEach(ids, records, places)
     if verb == 'snoozeLane' and group ~= '' then
       r.reason = group
     end
-    if verb == 'snooze' or verb == 'park' and r.fields ~= '' then
+    if verb == 'snooze' or verb == 'park' and (r.fields ~= '' or r.schedule) then
       requeue(id, r, now + delay)
     elseif verb == 'park' and r.token > unparked then
       r.phase, r.token = 'p', tonumber(group)
@@ -52,7 +52,7 @@ local function finishEach(ids, records, places)
       return 'k'
     end
 
-    local runsSlot = r.phase == 'r' and repeats(r)
+    local runsSlot = r.phase == 'r' and r.schedule
     if runsSlot and not nextSlot and verb ~= 'back' and verb ~= 'snooze' then
       return '?'
     elseif runsSlot and verb == 'start' and schedules().start(id, r, nextSlot, delay, text) then
@@ -75,7 +75,7 @@ local function finishEach(ids, records, places)
     if answer then
       return answer
     elseif r.phase ~= 'r' then
-      if SUCCESSES[verb] and repeats(r) then
+      if SUCCESSES[verb] and r.schedule then
         schedules().noteSupersededSuccess(r)
       end
       supersede(id, r, now)

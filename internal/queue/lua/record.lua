@@ -5,8 +5,6 @@
 local LAPSED = 'the lease lapsed: the worker died, stalled or lost Redis'
 local RESERVED = 'the lease lapsed, and it waits to make its last attempt alone'
 
-local SCHEDULE = '^(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(.*)$' -- the field r
-
 -- field returns the value of a field, or nil.
 local function field(fields, name)
   return fields ~= '' and match(fields, ',' .. name .. '=([^,]*)') or nil
@@ -20,32 +18,47 @@ local function withField(fields, name, value)
   return value and fields .. ',' .. name .. '=' .. value or fields
 end
 
-local function repeats(r)
-  return r.fields ~= '' and string.find(r.fields, ',r=', 1, true) ~= nil
+-- cutSchedule returns the schedule that some fields start with, or nil, and the others.
+local function cutSchedule(fields)
+  local slot, first, written, delay, ends, previous, succeeded, givenUp, rule, others =
+    match(fields, '^,r=(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):(%d+):([^,]*)(.*)$')
+  if not slot or max(#slot, #first, #written, #delay, #ends, #previous, #succeeded, #givenUp) > 18 then
+    return nil, fields
+  end
+  return {
+    slot = tonumber(slot), first = tonumber(first), written = tonumber(written), delay = tonumber(delay),
+    ends = ends, previous = tonumber(previous), succeeded = tonumber(succeeded), givenUp = tonumber(givenUp),
+    rule = rule, fields = others,
+  }, others
 end
 
-local function isSchedule(value)
-  local a, b, c, d, e, f, g, h = match(value, SCHEDULE)
-  return a ~= nil and max(#a, #b, #c, #d, #e, #f, #g, #h) <= 18
-end
-
--- decode returns a record's parts. The phase of one that cannot be read is '!'.
+-- decode returns a record's parts. The phase of one that cannot be read is '!'. Only a
+-- repeating task has a schedule, which is then no part of its fields.
 local function decode(text)
   local phase, token, attempt, due, early, fields, reason =
     match(text, '^([wprncxdk]) (%d+) (%d+) (%-?%d+) ([01])([^ ]*) (.*)$')
   if not phase or #token > 18 or #attempt > 9 or #due > 18 then
     return {phase = '!'}
-  elseif fields ~= '' and string.gsub(fields, ',[a-z]+=[^,]*', '') ~= '' then
+  end
+  local schedule
+  if fields ~= '' then
+    schedule, fields = cutSchedule(fields)
+  end
+  if fields ~= '' and (string.gsub(fields, ',[a-z]+=[^,]*', '') ~= '' or string.find(fields, ',r=', 1, true)) then
     return {phase = '!'}
   end
-  local r = {
+  return {
     phase = phase, token = tonumber(token), attempt = tonumber(attempt), due = tonumber(due),
-    early = early, fields = fields, reason = reason,
+    early = early, fields = fields, reason = reason, schedule = schedule,
   }
-  return repeats(r) and not isSchedule(field(fields, 'r')) and {phase = '!'} or r
 end
 
 local function encode(r)
+  local s = r.schedule
+  if s then
+    return format('%s %d %d %d %s,r=%d:%d:%d:%d:%s:%d:%d:%d:', r.phase, r.token, r.attempt, r.due, r.early,
+      s.slot, s.first, s.written, s.delay, s.ends, s.previous, s.succeeded, s.givenUp) .. s.rule .. r.fields .. ' ' .. r.reason
+  end
   return format('%s %d %d %d %s', r.phase, r.token, r.attempt, r.due, r.early) .. r.fields .. ' ' .. r.reason
 end
 

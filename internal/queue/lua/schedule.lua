@@ -1,23 +1,14 @@
 -- The schedule in a repeating task's record, as schedule.go describes it. Go works
 -- out the slots. The scripts keep them, and apply Until and the jitter.
 --
--- A schedule is a table of what the field r holds, and `fields`, the record's others.
+-- A schedule is a table of what the field r holds. Its `fields` are a draft of the
+-- record's other fields, which are set from it when the task is stored.
 
 local api = {}
 
-local function scheduleIn(fields)
-  local before, value, after = match(fields, '^(.-),r=([^,]*)(.*)$')
-  local slot, first, written, delay, ends, previous, succeeded, givenUp, rule = match(value, SCHEDULE)
-  return {
-    slot = tonumber(slot), first = tonumber(first), written = tonumber(written), delay = tonumber(delay),
-    ends = ends, previous = tonumber(previous), succeeded = tonumber(succeeded), givenUp = tonumber(givenUp),
-    rule = rule, fields = before .. after,
-  }
-end
-
-local function fieldsOf(s)
-  return format(',r=%d:%d:%d:%d:%s:%d:%d:%d:', s.slot, s.first, s.written, s.delay, s.ends, s.previous, s.succeeded, s.givenUp) ..
-    s.rule .. s.fields
+local function scheduleOf(r)
+  r.schedule.fields = r.fields
+  return r.schedule
 end
 
 local function set(s, name, value)
@@ -26,7 +17,11 @@ end
 
 -- timesIn returns the two times in a field, or nil.
 local function timesIn(s, name)
-  local a, b = match(field(s.fields, name) or '', '^(%d+):(%d+)$')
+  local value = field(s.fields, name)
+  if not value then
+    return nil, nil
+  end
+  local a, b = match(value, '^(%d+):(%d+)$')
   if a and #a <= 18 and #b <= 18 then
     return tonumber(a), tonumber(b)
   end
@@ -70,13 +65,17 @@ local function moveTo(s, slot)
     return
   end
   set(s, 'x', nil)
-  local earlier = string.gsub(field(s.fields, 'h') or '', '%d+:(%d+):[^|]*|', function(last)
-    return tonumber(last) < slot and '' or nil
-  end)
-  set(s, 'h', earlier ~= '' and earlier or nil)
+  local earlier = field(s.fields, 'h')
+  if earlier then
+    earlier = string.gsub(earlier, '%d+:(%d+):[^|]*|', function(last)
+      return tonumber(last) < slot and '' or nil
+    end)
+    set(s, 'h', earlier ~= '' and earlier or nil)
+  end
 end
 
--- withoutSchedule returns the fields that a task keeps when its schedule is gone.
-function api.withoutSchedule(fields)
-  return (string.gsub(fields, ',[rjcahxzbqmko]=[^,]*', ''))
+-- drop takes a task's schedule away, and the fields that go with it.
+function api.drop(r)
+  r.schedule = nil
+  r.fields = string.gsub(r.fields, ',[jcahxzbqmko]=[^,]*', '')
 end

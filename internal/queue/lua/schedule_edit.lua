@@ -34,7 +34,7 @@ end
 
 -- revise puts a schedule over one that is waiting or running.
 local function revise(id, r, new, payload)
-  local s, due = scheduleIn(r.fields), r.due
+  local s, due = scheduleOf(r), r.due
   local function differs(name)
     return field(s.fields, name) ~= field(new.fields, name)
   end
@@ -48,10 +48,12 @@ local function revise(id, r, new, payload)
     changeRule(r, s, new)
   end
   s.ends, s.delay = new.ends, new.delay
-  for _, name in ipairs({'j', 'c', 'l', 't'}) do
-    set(s, name, field(new.fields, name))
+  if s.fields ~= new.fields then
+    for _, name in ipairs({'j', 'c', 'l', 't'}) do
+      set(s, name, field(new.fields, name))
+    end
+    set(s, 'p', field(s.fields, 'p') or field(new.fields, 'p'))
   end
-  set(s, 'p', field(s.fields, 'p') or field(new.fields, 'p'))
 
   local begun = hasBegun(r)
   if newEnd and isPastTheEnd(s, new.written) or (newRule or newEnd) and not begun and isPastTheEnd(s, s.slot) then
@@ -63,14 +65,14 @@ local function revise(id, r, new, payload)
     due = min(due, new.first + s.delay) -- a back-off gives way to the next slot
   end
   add(PAYLOADS, id, payload)
-  if fieldsOf(s) ~= r.fields or due ~= r.due then
-    refile(id, r, fieldsOf(s), due)
+  if newSlots or s.fields ~= r.fields then
+    refile(id, r, s.fields, due)
   end
 end
 
 -- put creates or edits a repeating task. Its options are the fields of a new one.
 function api.put(id, r, was, payload, options)
-  local new, old = scheduleIn(options), was ~= '-' and r and repeats(r) and scheduleIn(r.fields)
+  local new, old = cutSchedule(options), was ~= '-' and r and r.schedule
   if old and (was == 'w' or was == 'r') then
     revise(id, r, new, payload)
     return
@@ -85,20 +87,26 @@ function api.put(id, r, was, payload, options)
   if old and was == 'd' then
     new.previous, new.succeeded = old.previous, old.succeeded
   end
+  local fields = new.fields
   if r then
-    r.reason = ''
-    local kept = string.gsub(api.withoutSchedule(r.fields), field(options, 'p') and ',[ltewp]=[^,]*' or ',[ltew]=[^,]*', '')
-    new.fields = new.fields .. kept
-    options = fieldsOf(new)
+    api.drop(r)
+    fields = fields .. string.gsub(r.fields, field(fields, 'p') and ',[ltewp]=[^,]*' or ',[ltew]=[^,]*', '')
   end
   add(PAYLOADS, id, payload)
-  replace(id, r, dueOf(new), '0', options)
+  r = r or newRecord()
+  r.schedule, r.reason = new, ''
+  if was == '-' and r.phase == 'w' then
+    r.fields = fields
+    requeue(id, r, dueOf(new))
+  else
+    replace(id, r, dueOf(new), '0', fields)
+  end
 end
 
 -- reset makes a time the next slot. With `again`, a slot that has been tried is kept,
 -- and only its attempts start anew.
 function api.reset(id, r, time, again)
-  local s, due = scheduleIn(r.fields), max(time, now)
+  local s, due = scheduleOf(r), max(time, now)
   if r.phase == 'r' then
     setTimes(s, 'o', s.slot, 0)
   end
@@ -107,14 +115,14 @@ function api.reset(id, r, time, again)
     s.written = now
   end
   set(s, 'x', '1')
-  replace(id, r, due, '0', fieldsOf(s))
+  replace(id, r, due, '0', s.fields)
 end
 
 -- resume ends a pause, after which the schedule goes on with the slot. The caller worked
 -- that out from the options' field r, and says with g that a slot which has begun is
 -- outdated. It returns false, and does nothing, if the schedule has changed since.
 function api.resume(id, r, slot, options)
-  local s, seen, due = scheduleIn(r.fields), field(options, 'r') and scheduleIn(options), r.due
+  local s, seen, due = scheduleOf(r), cutSchedule(options), r.due
   if not seen or seen.rule ~= s.rule or seen.first ~= s.first or seen.slot ~= s.slot then
     return false
   end
@@ -139,6 +147,6 @@ function api.resume(id, r, slot, options)
     end
     due = nextLook(s)
   end
-  refile(id, r, fieldsOf(s), due)
+  refile(id, r, s.fields, due)
   return true
 end

@@ -4,14 +4,14 @@
 -- admit notes in a task's record what its claimer must know. It returns whether the
 -- claim can only move the schedule on, and so is no start.
 function api.admit(r)
-  local s, begun = scheduleIn(r.fields), r.token ~= 0
+  local s, begun = scheduleOf(r), r.token ~= 0
   local hasNoAttempts = r.reason == LAPSED and maxAttempts > 0 and r.attempt >= maxAttempts
   local isTooLate = maxLateness > 0 and now - r.due > maxLateness and not begun and not field(s.fields, 'x')
   local isNoStart = hasNoAttempts or isTooLate or s.slot > now
   if s.fields ~= '' or begun or isNoStart then
     forgetRun(s)
     s.fields = s.fields .. (begun and ',b=1' or '') .. (isNoStart and ',q=1' or '')
-    r.fields = fieldsOf(s)
+    r.fields = s.fields
   end
   return isNoStart
 end
@@ -49,7 +49,7 @@ end
 local function goOn(id, r, s, slot)
   advance(s, slot)
   noteWriting(s)
-  r.fields, r.token, r.attempt = fieldsOf(s), 0, 0
+  r.fields, r.token, r.attempt = s.fields, 0, 0
   requeue(id, r, nextLook(s))
 end
 
@@ -64,7 +64,7 @@ local function giveUp(id, r, s, spent, slot, reason)
   s.slot = spent
   set(s, 'x', '1')
   noteWriting(s)
-  r.fields = fieldsOf(s)
+  r.fields = s.fields
   bury(id, r, reason)
   return 'd'
 end
@@ -77,7 +77,7 @@ local function undoClaim(id, r, s, due, reason)
     r.token = 0
   end
   forgetRun(s)
-  r.fields = fieldsOf(s)
+  r.fields = s.fields
   requeue(id, r, due)
 end
 
@@ -129,7 +129,7 @@ end
 -- start is skip for a holder that keeps its lease, and runs the slot as attempt 1. It
 -- returns false, and does nothing, if an edit has taken that slot away.
 function api.start(id, r, named, spent, reason)
-  local s = scheduleIn(r.fields)
+  local s = scheduleOf(r)
   if following(s, named) ~= named then
     return false
   elseif reason ~= '' then
@@ -139,7 +139,7 @@ function api.start(id, r, named, spent, reason)
   end
   advance(s, named)
   set(s, 'b', nil)
-  r.fields, r.attempt, r.due = fieldsOf(s), 1, dueOf(s)
+  r.fields, r.attempt, r.due = s.fields, 1, dueOf(s)
   store(id, r)
   return true
 end
@@ -147,7 +147,7 @@ end
 -- finish applies an ending and returns the answer; or nil if the task keeps its slot,
 -- and so is treated like any other.
 function api.finish(id, r, named, verb, number, text)
-  local s = scheduleIn(r.fields)
+  local s = scheduleOf(r)
   if not named then
     undoClaim(id, r, s, verb == 'snooze' and now + number or r.due, text ~= '' and text)
     return 'k'
@@ -162,7 +162,7 @@ function api.finish(id, r, named, verb, number, text)
     if slot and (verb ~= 'stop' or field(s.fields, 'm')) then
       goOn(id, r, s, slot)
     else
-      r.fields = fieldsOf(s)
+      r.fields = s.fields
       succeed(id, r)
     end
     return 'k'
@@ -173,18 +173,18 @@ function api.finish(id, r, named, verb, number, text)
     return giveUp(id, r, s, s.slot, slot, verb == 'snooze' and SNOOZED_TOO_LONG or text)
   end
   noteWriting(s)
-  r.fields = fieldsOf(s)
+  r.fields = s.fields
   return nil
 end
 
 -- noteSupersededSuccess counts the success of a run during which the task was reset.
 function api.noteSupersededSuccess(r)
-  local s = scheduleIn(r.fields)
+  local s = scheduleOf(r)
   local slot = timesIn(s, 'o')
   if slot then
     noteSuccess(r, s, slot)
     forgetRun(s)
-    r.fields = fieldsOf(s)
+    r.fields = s.fields
   end
 end
 
@@ -197,7 +197,7 @@ function api.recheck(cursor)
   end
   for i, text in ipairs(valuesOf(RECORDS, ids)) do
     local r = text and decode(text) or {}
-    if r.phase == 'w' and r.due > now and repeats(r) and wasWrittenAhead(scheduleIn(r.fields), r.token ~= 0) then
+    if r.phase == 'w' and r.due > now and r.schedule and wasWrittenAhead(scheduleOf(r), r.token ~= 0) then
       refile(ids[i], r, r.fields, now)
     end
   end

@@ -46,7 +46,7 @@ end
 
 local function store(id, r)
   add(RECORDS, id, encode(r))
-  if not repeats(r) then
+  if not r.schedule then
     return
   elseif r.phase == 'k' then
     unindex(id)
@@ -119,12 +119,12 @@ end
 
 -- forgetFailure is for a task that starts anew. A repeating one fails until it succeeds.
 local function forgetFailure(r)
-  r.reason = not repeats(r) and '' or r.reason == RESERVED and LAPSED or r.reason
+  r.reason = not r.schedule and '' or r.reason == RESERVED and LAPSED or r.reason
 end
 
 -- restart makes a task wait as if it were new.
 local function restart(id, r, due)
-  if r.early == '0' and r.fields == '' then
+  if r.early == '0' and r.fields == '' and not r.schedule then
     remove(RECORDS, id)
     schedule(id, due)
   else
@@ -157,7 +157,7 @@ end
 local function delete(id, r)
   remove(RECORDS, id)
   remove(PAYLOADS, id)
-  if repeats(r) then
+  if r.schedule then
     unindex(id)
   end
 end
@@ -165,10 +165,10 @@ end
 -- cancel deletes a task. If a run holds its id, the record stays until that ends.
 local function cancel(id, r)
   if held(r) then
-    if repeats(r) then
+    if r.schedule then
       unindex(id)
     end
-    r.phase, r.fields = 'c', ''
+    r.phase, r.fields, r.schedule = 'c', '', nil
     store(id, r)
     remove(PAYLOADS, id)
     if not read('ZSCORE', RUNNING, id) then

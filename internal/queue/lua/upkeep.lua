@@ -22,7 +22,7 @@ local function reap()
     end
     if not r or r.phase == '!' then
       schedule(id, now, r and places[id])
-    elseif r.phase == 'r' and maxAttempts > 0 and r.attempt >= maxAttempts and not repeats(r) then
+    elseif r.phase == 'r' and maxAttempts > 0 and r.attempt >= maxAttempts and not r.schedule then
       condemn(id, r, LAPSED)
     elseif r.phase == 'r' then
       r.reason = LAPSED
