@@ -81,7 +81,7 @@ func (r *reader) setZone(name string) error {
 		r.zone = r.defaultZone
 		return nil
 	}
-	zone, err := time.LoadLocation(name)
+	zone, err := calendar.LoadZone(name)
 	switch {
 	case strings.ContainsFunc(name, unicode.IsSpace):
 		return fmt.Errorf("CRON_TZ is %.60q, but a zone is one word, like America/New_York", name)

@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/timer/timer/internal/backend"
@@ -49,9 +50,7 @@ func (t *Turns) quotaProtocol() batch.Protocol[*spending] {
 			r.Int(t.backend.LeaseTTL.Microseconds())
 			for _, s := range spendings {
 				r.Key(s.key())
-				r.Int(int64(s.limit))
-				r.Int(micros(s.period))
-				r.Int(min(int64(s.cost), MaxQuota+1))
+				r.Text(strconv.Itoa(s.limit) + " " + itoa(micros(s.period)) + " " + itoa(min(int64(s.cost), MaxQuota+1)))
 			}
 		},
 		Decode: func(r script.Reply, spendings []*spending) error {
