@@ -51,6 +51,10 @@ func throttle(store *timer.Store, n int, per time.Duration, user func(*http.Requ
 	seconds := func(d time.Duration) int64 { return int64(math.Ceil(d.Seconds())) }
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		d, err := store.Quota("api:"+user(r), n, per).Allow(r.Context(), 1)
+		if errors.Is(err, timer.ErrInvalid) { // such as a name of over 512 bytes
+			http.Error(w, "bad request", http.StatusBadRequest)
+			return
+		}
 		if err != nil {
 			log.Print(err)
 			http.Error(w, "try again later", http.StatusServiceUnavailable)

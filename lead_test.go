@@ -254,19 +254,23 @@ func campaignUntilLeading(t *testing.T, s *timer.Store, terms chan<- term, unsti
 	cancel()
 }
 
-func TestALeaderStaysRunningAndListedForMonths(t *testing.T) {
+func TestALeadersRecordLastsUntil35DaysAfterItsLastProcess(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		s, terms := timertest.NewStore(t, timer.LeaseTTL(24*time.Hour)), make(chan term, 10)
-		job := s.Job(timer.KindLeader, "n")
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		if r.Real {
+			t.Skip("it is a test of timing")
+		}
+		const day = 24 * time.Hour
+		client, terms := r.Client(), make(chan term, 10)
+		s := storeOn(t, client)
 		resign := campaign(t, s, terms, leadToTheEnd)
 		<-terms
-		time.Sleep(40 * 24 * time.Hour)
-		assert.Equal(t, timer.HealthRunning, statusOf(t, job).Health())
+		time.Sleep(5 * time.Minute)
+		assert.Greater(t, client.PTTL(t.Context(), keyOf(t, client, "leader:n")).Val(), 35*day-2*time.Minute)
 		resign()
-		time.Sleep(30 * 24 * time.Hour)
-		assert.Equal(t, timer.HealthLate, statusOf(t, job).Health())
-		time.Sleep(6 * 24 * time.Hour)
+		time.Sleep(34 * day)
+		assert.Equal(t, timer.HealthLate, statusOf(t, s.Job(timer.KindLeader, "n")).Health())
+		time.Sleep(2 * day)
 		assert.Empty(t, listJobs(t, s))
 	})
 }
@@ -348,5 +352,30 @@ func TestNoTwoLeadAtOnceWhateverHappens(t *testing.T) {
 		assert.EqualValues(t, 1, leading.Load())
 		assert.Equal(t, timer.HealthRunning, statusOf(t, job).Health())
 		assert.Greater(t, served.Load(), int64(10))
+	})
+}
+
+func TestALeaseFromAFastClockDelaysTheNextLeaderByOneTTL(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		if r.Real {
+			t.Skip("it is a test of timing")
+		}
+		var log storeLog
+		client, terms := r.Client(), make(chan term, 10)
+		s := storeOn(t, client, log.option())
+		require.NoError(t, s.Lead(t.Context(), "n", func(context.Context) error { return timer.ErrStop }))
+		ahead := time.Now().Add(24 * time.Hour)
+		crashed := fmt.Sprintf(`1 %d %[1]d %d %d c t0 a1 h"gone:1" b0`, ahead.UnixMicro(), ahead.Add(15*time.Second).UnixMicro(), ahead.Unix())
+		require.NoError(t, client.Set(t.Context(), keyOf(t, client, "leader:n"), crashed, 0).Err())
+
+		began := time.Now()
+		campaign(t, s, terms, leadToTheEnd)
+		assert.Greater(t, timer.RunFrom(<-terms).Token, ahead.UnixMicro())
+		assert.Equal(t, 15*time.Second, time.Since(began))
+		assert.Equal(t, 1, log.count("the lease counts from now"))
+		status := statusOf(t, s.Job(timer.KindLeader, "n"))
+		assert.Equal(t, timer.HealthRunning, status.Health())
+		assert.Zero(t, status.ClockAhead)
 	})
 }

@@ -8,12 +8,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -303,7 +305,8 @@ func TestAFullRedisRefusesOnlyNewQuotas(t *testing.T) {
 func TestTheMiddlewareRoundsItsHeadersUp(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		api := throttle(timertest.NewStore(t), 1, time.Minute, func(*http.Request) string { return "u" }, http.NotFoundHandler())
+		user := "u"
+		api := throttle(timertest.NewStore(t), 1, time.Minute, func(*http.Request) string { return user }, http.NotFoundHandler())
 		get := func() *httptest.ResponseRecorder {
 			w := httptest.NewRecorder()
 			api.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
@@ -317,5 +320,27 @@ func TestTheMiddlewareRoundsItsHeadersUp(t *testing.T) {
 		assert.Equal(t, `"api";r=0;t=2`, refused.Header().Get("RateLimit"))
 		time.Sleep(2 * time.Second)
 		assert.Equal(t, http.StatusNotFound, get().Code)
+		user = strings.Repeat("u", 513)
+		assert.Equal(t, http.StatusBadRequest, get().Code)
 	})
+}
+
+func TestQuotasAndLeadersWorkWhereKeysAreInSlots(t *testing.T) {
+	t.Parallel()
+	client := redis.NewClusterClient(redistest.StartCluster(t, 0).Options())
+	t.Cleanup(func() { _ = client.Close() })
+	s := storeOn(t, client)
+	var callers sync.WaitGroup
+	for i := range 50 {
+		callers.Go(func() {
+			assert.NoError(t, s.Lead(t.Context(), strconv.Itoa(i%25), func(ctx context.Context) error {
+				d, err := s.Quota(strconv.Itoa(i), 5, time.Hour).Allow(ctx, 2)
+				assert.NoError(t, err)
+				assert.Equal(t, 3, d.Remaining)
+				return timer.ErrStop
+			}))
+		})
+	}
+	callers.Wait()
+	assert.Len(t, listJobs(t, s), 25)
 }

@@ -7,8 +7,10 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/timer/timer"
@@ -65,7 +67,24 @@ func (cmd *cronCommand) Run(ctx context.Context, c *console, redis *redisFlags) 
 	for _, w := range file.Warnings {
 		log.Warn(w.Text, "file", string(cmd.File), "line", w.Line)
 	}
+	defer surviveHangUps(log)()
 	return cmd.runJobs(ctx, file.Jobs, redis, log)
+}
+
+// surviveHangUps keeps SIGHUP from killing the commands. People send it to have a file
+// read again, and a terminal does when it closes.
+func surviveHangUps(log *slog.Logger) (stop func()) {
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	go func() {
+		for range hangUps {
+			log.Warn("SIGHUP is ignored; restart timerd to have it read the crontab again")
+		}
+	}()
+	return func() {
+		signal.Stop(hangUps)
+		close(hangUps)
+	}
 }
 
 // runJobs runs the jobs until ctx ends, and then waits for their commands.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -21,12 +22,17 @@ import (
 	"github.com/timer/timer/internal/redistest"
 )
 
-// script notes that a slot has started. If it is the first to find the file "hang", it then
-// hangs, in a shell and a child of that which both ignore SIGTERM.
-const script = `echo "$1 $TIMER_SLOT" >>started
+// script notes that a slot has started, and whether beside an earlier attempt. If it is the
+// first to find the file "hang", it then hangs, in a shell and a child of that which both
+// ignore SIGTERM.
+const script = `for pid in $(cat "$1.pids" 2>/dev/null); do
+	grep -qs ') [^Z] ' /proc/$pid/stat && echo "$1" >>overlaps
+done
+echo "$1 $TIMER_SLOT" >>started
 mv hang taken 2>/dev/null || exit 0
 trap '' TERM
 sleep 600 &
+echo "$$ $!" >"$1.pids"
 echo "$2 $$ $!" >pids && mv pids hanging
 wait
 `
@@ -61,7 +67,8 @@ func newRig(t *testing.T, program string, args ...string) *rig {
 	for second := range int32(60) {
 		name := fmt.Sprint("second-", second)
 		r.write(name, string(zoneFile(-second)))
-		fmt.Fprintf(&crontab, "CRON_TZ=%s\n# name: %[1]s\n* * * * * sh script %[1]s $PPID; exit\n", name)
+		// timeout puts the script in a process group apart from the shell's.
+		fmt.Fprintf(&crontab, "CRON_TZ=%s\n# name: %[1]s\n* * * * * timeout 1h sh script %[1]s $PPID; exit\n", name)
 	}
 	r.write("crontab", crontab.String())
 	r.write("script", script)
@@ -118,6 +125,9 @@ func (r *rig) strike(harm func(*child.Process)) *child.Process {
 	_, err := fmt.Sscan(r.read("hanging"), &host, &shell, &sleep)
 	require.NoError(r.t, err)
 	require.NoError(r.t, os.Remove(filepath.Join(r.dir, "hanging")))
+	hangUps := strings.Count(r.read("log"), "SIGHUP")
+	require.NoError(r.t, syscall.Kill(host, syscall.SIGHUP))
+	r.await("SIGHUP to be ignored", func() bool { return strings.Count(r.read("log"), "SIGHUP") > hangUps })
 	require.True(r.t, alive(shell) && alive(sleep))
 
 	harm(r.hosts[host])
@@ -186,6 +196,7 @@ func TestThreeHostsRunEachSlotOnceWhileOneIsKilledOneFrozenAndOneStopped(t *test
 				struck += len(outcomes)
 			}
 			assert.GreaterOrEqual(t, struck, 3)
+			assert.Empty(t, r.read("overlaps"), "a command has outlived its lease")
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package calendar
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -53,16 +54,19 @@ func refuseUnclearDays(values []string, spec *cron.SpecSchedule) error {
 	if isWildcard(days) || isWildcard(weekdays) || spec.Dom>>first != week {
 		return nil
 	}
-	weekday := time.Monday
-	if spec.Dow != 0 {
-		weekday = time.Weekday(bits.TrailingZeros64(spec.Dow) % 7)
-	}
 	nth := fmt.Sprint((first + 6) / 7)
 	if first > 22 {
 		nth = "L"
 	}
+	var instead []string
+	for day := range time.Saturday + 1 {
+		if (spec.Dow|spec.Dow>>7)>>day&1 == 1 { // 7 is Sunday too
+			instead = append(instead, strings.ToUpper(day.String()[:3])+"#"+nth)
+		}
+	}
 	return fmt.Errorf("it would run on each of the days %d-%d and also on every such weekday, since either day field is enough: "+
-		"for one weekday of the month, write * as the day of month and %s#%s as the day of week", first, first+6, strings.ToUpper(weekday.String()[:3]), nth)
+		"for a weekday once a month, write * as the day of month and %s as the day of week",
+		first, first+6, cmp.Or(strings.Join(instead, ","), strings.ToUpper(weekdays)))
 }
 
 func isWildcard(value string) bool {

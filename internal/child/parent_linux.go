@@ -5,8 +5,11 @@ import (
 	"syscall"
 )
 
-// dieWithParent also gives the child a process group of its own. A frozen process in its parent's
-// group can get SIGHUP when the shell that started the parent exits.
+// dieWithParent also gives the child a process group of its own, unless cmd says otherwise. A
+// frozen process in its parent's group can get SIGHUP when the shell that started the parent exits.
 func dieWithParent(cmd *exec.Cmd) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	}
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 }

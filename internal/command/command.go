@@ -1,9 +1,9 @@
 // Package command runs shell commands that must not outlive their leases.
 //
-// A command is a process group, and lasts until the last of that has gone. This process
+// A command is a session of processes, and lasts until the last of that has gone. This process
 // ends it when its context ends. In case this process is killed or frozen, a guard
 // process knows when each lease may lapse, and ends the commands in its place. A program
-// that leaves its group, as setsid does, is out of reach of both.
+// that leaves its session, as setsid does, is out of reach of both.
 package command
 
 import (
@@ -33,8 +33,8 @@ const (
 // startWhenTold holds a command back until the guard knows of it.
 const startWhenTold = `read -r _ <&3 && exec "$@" 3<&-`
 
-// groupPauses lie between the looks for what a command has left in the background.
-var groupPauses = backoff.Policy{First: 5 * time.Millisecond, Max: time.Second / 2}
+// leftoverPauses lie between the looks for what a command has left in the background.
+var leftoverPauses = backoff.Policy{First: 5 * time.Millisecond, Max: time.Second / 2}
 
 // A Command is one run of a shell command.
 type Command struct {
@@ -59,7 +59,7 @@ type Runner struct {
 // call [Guard]. Close the Runner once its commands have ended.
 func NewRunner(leaseTTL time.Duration, guardArgs ...string) (*Runner, error) {
 	if !supported {
-		return nil, errors.New("commands run only on Unix, since they need process groups")
+		return nil, errors.New("commands run only on Unix, since they need its sessions and signals")
 	}
 	guard := &guardLink{args: guardArgs}
 	if err := guard.start(); err != nil {
@@ -83,7 +83,7 @@ func (r *Runner) Run(ctx context.Context, c Command) error {
 		return fmt.Errorf("the command did not start: %w", err)
 	}
 	stopped := r.supervise(ctx, p, c, lapse)
-	_ = r.guard.tell(p.group, deadlines{}) // a guard that cannot be told has gone
+	_ = r.guard.tell(p.session, deadlines{}) // a guard that cannot be told has gone
 	if stopped {
 		// After a freeze the guard is ahead of ctx, whose cause tells a lost run from a failed one.
 		select {
@@ -111,9 +111,9 @@ func (r *Runner) Run(ctx context.Context, c Command) error {
 
 // A process is a command that has started.
 type process struct {
-	shell  *child.Process
-	group  group
-	output *output
+	shell   *child.Process
+	session session
+	output  *output
 }
 
 func (r *Runner) start(c Command, lapse time.Time) (*process, error) {
@@ -131,7 +131,7 @@ func (r *Runner) start(c Command, lapse time.Time) (*process, error) {
 	p := &process{output: readOutput(printed, c.Output)}
 
 	cmd := exec.Command("/bin/sh", "-c", startWhenTold, "sh", c.Shell, "-c", c.Text)
-	cmd.Env, cmd.Dir, cmd.SysProcAttr = c.Env, c.Dir, ownGroup()
+	cmd.Env, cmd.Dir, cmd.SysProcAttr = c.Env, c.Dir, ownSession()
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = prints, prints, []*os.File{held}
 	if c.Input != "" {
 		cmd.Stdin = strings.NewReader(c.Input)
@@ -140,10 +140,10 @@ func (r *Runner) start(c Command, lapse time.Time) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.group = group(cmd.Process.Pid)
+	p.session = session(cmd.Process.Pid)
 
 	limits := r.deadlinesFor(lapse)
-	err = r.guard.tell(p.group, limits)
+	err = r.guard.tell(p.session, limits)
 	if err == nil && !time.Now().Before(limits.term) {
 		err = run.ErrLeaseLost // this process has been frozen
 	}
@@ -152,7 +152,7 @@ func (r *Runner) start(c Command, lapse time.Time) (*process, error) {
 	}
 	if err != nil {
 		p.shell.Kill()
-		_ = r.guard.tell(p.group, deadlines{})
+		_ = r.guard.tell(p.session, deadlines{})
 		return nil, err
 	}
 	return p, nil
@@ -162,20 +162,18 @@ func (r *Runner) deadlinesFor(lapse time.Time) deadlines {
 	return deadlines{term: lapse.Add(-r.ttl / termBefore), kill: lapse.Add(-r.ttl / killBefore)}
 }
 
-// supervise waits for the end of the process group, and reports whether that was
+// supervise waits for the end of the session, and reports whether that was
 // brought about, here or by the guard.
 func (r *Runner) supervise(ctx context.Context, p *process, c Command, lapse time.Time) (stopped bool) {
 	gone := make(chan struct{})
 	go func() {
 		defer close(gone)
 		<-p.shell.Done()
-		groupPauses.Retry(context.Background(), func() (done bool) {
-			p.group.reap()
-			return !p.group.alive()
+		leftoverPauses.Retry(context.Background(), func() (done bool) {
+			p.session.reap()
+			return !p.session.alive()
 		})
-		// A look at the group can miss a process that is being forked.
-		p.group.signal(syscall.SIGKILL)
-		p.group.reap()
+		p.session.reap()
 	}()
 	tick := time.NewTicker(r.ttl / tellEvery)
 	defer tick.Stop()
@@ -188,12 +186,12 @@ func (r *Runner) supervise(ctx context.Context, p *process, c Command, lapse tim
 			return stopped || byGuard
 		case <-tick.C:
 		case <-ended:
-			ended, stopped = nil, p.group.alive()
+			ended, stopped = nil, p.session.alive()
 			killBy = time.Now().Add(r.ttl / killAfterTerm)
 			if errors.Is(context.Cause(ctx), run.ErrLeaseLost) {
 				killBy = time.Now().Add(r.ttl / killBefore) // another may have the lease already
 			}
-			p.group.signal(syscall.SIGTERM)
+			p.session.signal(syscall.SIGTERM)
 		}
 
 		if renewed, kept := c.Lapse(); kept {
@@ -207,8 +205,8 @@ func (r *Runner) supervise(ctx context.Context, p *process, c Command, lapse tim
 			}
 		}
 		if !time.Now().Before(limits.kill) {
-			p.group.signal(syscall.SIGKILL)
+			p.session.signal(syscall.SIGKILL)
 		}
-		_ = r.guard.tell(p.group, limits) // the next tick tries again
+		_ = r.guard.tell(p.session, limits) // the next tick tries again
 	}
 }

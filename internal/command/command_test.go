@@ -55,13 +55,13 @@ func (p *printed) all() []string {
 	return p.lines
 }
 
-// group waits for the first line, which is the shell's $$.
-func (p *printed) group(t *testing.T) group {
+// session waits for the first line, which is the shell's $$.
+func (p *printed) session(t *testing.T) session {
 	t.Helper()
 	eventually(t, func() bool { return len(p.all()) > 0 })
 	id, err := strconv.Atoi(p.all()[0])
 	require.NoError(t, err)
-	return group(id)
+	return session(id)
 }
 
 func eventually(t *testing.T, condition func() bool) {
@@ -147,7 +147,7 @@ func TestTheEndOfTheContextBringsSIGTERMToTheWholeGroup(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	c, out := shell(`(trap 'echo tidied; exit 0' TERM; echo $$; while :; do sleep 0.05; done) 2>/dev/null &`)
 	ended := background(ctx, newRunner(t, time.Hour), c)
-	g := out.group(t)
+	g := out.session(t)
 	cancel()
 	assert.ErrorContains(t, <-ended, "stopped before its end")
 	assert.Contains(t, out.all(), "tidied")
@@ -160,7 +160,7 @@ func TestSIGKILLFollowsSoonerIfTheLeaseIsLost(t *testing.T) {
 		ctx, cancel := context.WithCancelCause(t.Context())
 		c, out := shell(`trap '' TERM; echo $$; sleep 600 & sleep 600`)
 		ended := background(ctx, newRunner(t, ttl), c)
-		g, asked := out.group(t), time.Now()
+		g, asked := out.session(t), time.Now()
 		cancel(cause)
 		assert.ErrorContains(t, <-ended, "signal: killed")
 		assert.GreaterOrEqual(t, time.Since(asked), 200*time.Millisecond)
@@ -203,7 +203,7 @@ func TestTheGuardEndsACommandWhoseRunnerHangs(t *testing.T) {
 		return time.Now().Add(500 * time.Millisecond), true
 	}
 	ended := background(t.Context(), newRunner(t, time.Second), c)
-	g := out.group(t)
+	g := out.session(t)
 	eventually(t, func() bool { return !g.alive() })
 	close(thaw)
 	assert.ErrorContains(t, <-ended, "stopped before its end")
@@ -219,7 +219,7 @@ func TestAGuardThatDiesIsReplacedAndKillsWhenItsOrdersEnd(t *testing.T) {
 	}
 	c, out := shell(`echo $$; sleep 600; :`)
 	ended := background(t.Context(), r, c)
-	g, first := out.group(t), guard()
+	g, first := out.session(t), guard()
 	require.NoError(t, first.Signal(syscall.SIGKILL))
 	eventually(t, func() bool { return guard() != first })
 	assert.True(t, g.alive())

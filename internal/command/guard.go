@@ -15,49 +15,49 @@ import (
 // guardPatience is how long a guard may leave its pipe full before it is replaced.
 const guardPatience = time.Second
 
-// deadlines say when a group gets each signal. A zero time is never.
+// deadlines say when a session gets each signal. A zero time is never.
 type deadlines struct{ term, kill time.Time }
 
-// Guard is the guard process. Each line of orders is a process group and its deadlines,
+// Guard is the guard process. Each line of orders is a session and its deadlines,
 // in Unix microseconds, which replace those before. When the orders end, so has the
-// process that gave them, and Guard kills every group that still has a deadline.
+// process that gave them, and Guard kills every session that still has a deadline.
 func Guard(orders io.Reader) error {
 	signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP) // it must be the last to go
 
 	type timers struct{ term, kill *time.Timer }
-	guarded := make(map[group]timers)
+	guarded := make(map[session]timers)
 	defer func() {
-		for g, t := range guarded {
+		for s, t := range guarded {
 			if t.kill.Stop() {
-				g.signal(syscall.SIGKILL)
+				s.signal(syscall.SIGKILL)
 			}
 		}
 	}()
 	lines := bufio.NewScanner(orders)
 	for lines.Scan() {
-		var g group
+		var s session
 		var term, kill int64
 		// To kill(2), the groups 0 and 1 are this one and every process.
-		if _, err := fmt.Sscan(lines.Text(), &g, &term, &kill); err != nil || g <= 1 {
+		if _, err := fmt.Sscan(lines.Text(), &s, &term, &kill); err != nil || s <= 1 {
 			return fmt.Errorf("%.40q is no order for the guard", lines.Text())
 		}
-		if former, ok := guarded[g]; ok {
+		if former, ok := guarded[s]; ok {
 			former.term.Stop()
 			former.kill.Stop()
-			delete(guarded, g)
+			delete(guarded, s)
 		}
 		if kill != 0 {
-			guarded[g] = timers{g.signalAt(syscall.SIGTERM, term), g.signalAt(syscall.SIGKILL, kill)}
+			guarded[s] = timers{s.signalAt(syscall.SIGTERM, term), s.signalAt(syscall.SIGKILL, kill)}
 		}
 	}
 	return lines.Err()
 }
 
 // signalAt sends a signal at a time in Unix microseconds, unless that is 0.
-func (g group) signalAt(s syscall.Signal, at int64) *time.Timer {
+func (s session) signalAt(signal syscall.Signal, at int64) *time.Timer {
 	return time.AfterFunc(time.Until(time.UnixMicro(at)), func() {
 		if at != 0 {
-			g.signal(s)
+			s.signal(signal)
 		}
 	})
 }
@@ -82,7 +82,8 @@ func (l *guardLink) start() error {
 	}
 	defer input.Close()
 	cmd := exec.Command(program, l.args...)
-	cmd.Args[0], cmd.Env, cmd.Stdin, cmd.SysProcAttr = os.Args[0], []string{}, input, ownGroup()
+	// Under another name, it survives a "pkill -f" that is meant for this process.
+	cmd.Args[0], cmd.Env, cmd.Stdin, cmd.SysProcAttr = "guard", []string{}, input, ownSession()
 	if err := cmd.Start(); err != nil {
 		_ = orders.Close()
 		return fmt.Errorf("starting the process that guards the commands: %w", err)
@@ -102,11 +103,11 @@ func ownProgram() (string, error) {
 	return os.Executable()
 }
 
-// tell sets a group's deadlines. A new guard hears of the other groups at their next ticks.
-func (l *guardLink) tell(g group, d deadlines) error {
+// tell sets a session's deadlines. A new guard hears of the other sessions at their next ticks.
+func (l *guardLink) tell(s session, d deadlines) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.write(g, d) == nil {
+	if l.write(s, d) == nil {
 		return nil
 	}
 	// A guard that is only slow must not take the end of its orders for ours.
@@ -115,12 +116,12 @@ func (l *guardLink) tell(g group, d deadlines) error {
 	if err := l.start(); err != nil {
 		return err
 	}
-	return l.write(g, d)
+	return l.write(s, d)
 }
 
-func (l *guardLink) write(g group, d deadlines) error {
+func (l *guardLink) write(s session, d deadlines) error {
 	_ = l.orders.SetWriteDeadline(time.Now().Add(guardPatience))
-	_, err := fmt.Fprintln(l.orders, int(g), wallMicros(d.term), wallMicros(d.kill))
+	_, err := fmt.Fprintln(l.orders, int(s), wallMicros(d.term), wallMicros(d.kill))
 	return err
 }
 

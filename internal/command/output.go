@@ -17,7 +17,7 @@ const (
 	// the 400 bytes that a job's history keeps.
 	endKept = 300
 	// drainWait is how long the output is waited for once the command has ended. A program
-	// that has left the group may keep it open for good.
+	// that has left the session may keep it open for good.
 	drainWait = time.Second
 )
 

@@ -66,7 +66,9 @@ type reader struct {
 	zone        *time.Location
 	variables   []string
 	shell, home string
-	name        Remark // of a comment that waits for its job
+	name        pendingName
+	tz          Remark // the line and value of a TZ that no job has followed yet
+	unused      int    // the line of the first variable that no job has followed yet
 }
 
 // Read reads a crontab whose times are in zone, unless it says otherwise. It returns an
@@ -90,6 +92,9 @@ func Read(from io.Reader, zone *time.Location) (File, error) {
 		}
 	}
 	r.dropName()
+	if r.unused > 0 {
+		r.warn(r.unused, "a variable applies only to the jobs below it, and there is none")
+	}
 	if len(r.file.Jobs)+len(r.file.Problems) == 0 {
 		return File{}, errors.New("it has no job; a job is a line like: 30 2 * * * /usr/local/bin/backup")
 	}
@@ -124,6 +129,9 @@ func (r *reader) readLine(line string) error {
 	case strings.Contains(text, "\r"):
 		return errors.New("the line has a carriage return inside it; save the file with one kind of line ending")
 	case text == "":
+		if r.name.commentedOut != "" {
+			r.dropName()
+		}
 		return nil
 	case isComment:
 		return r.readComment(comment)
@@ -134,22 +142,19 @@ func (r *reader) readLine(line string) error {
 }
 
 func (r *reader) readJob(text string) error {
-	name := r.name.Text
-	r.name = Remark{}
-	spec, rest, err := cutTime(text)
+	named := r.name
+	r.name, r.unused = pendingName{}, 0
+	schedule, rest, err := cutSchedule(text, r.zone)
 	if err != nil {
 		return err
 	}
-	schedule, err := calendar.Cron(spec, r.zone)
-	if err != nil {
-		return errors.New(strings.TrimPrefix(err.Error(), "timer: "))
-	}
-	if err := checkCommand(rest); err != nil {
+	if err := cmp.Or(checkCommand(rest), named.checkMeantFor(rest)); err != nil {
 		return err
 	}
 	command, input, hasInput := cutInput(rest)
-	if command == "" {
-		return errors.New("the line has a time, but no command")
+	r.warnOfTZ()
+	if trailingName.MatchString(command) {
+		r.warn(r.line, "a name goes on a line of its own, above its job")
 	}
 	if hasInput {
 		r.warn(r.line, `% ends the command, and what follows is its input; for a percent sign, write \%`)
@@ -158,7 +163,7 @@ func (r *reader) readJob(text string) error {
 		r.warn(r.line, "the command has a curly quote or a no-break space, which the shell takes for a letter")
 	}
 
-	name = cmp.Or(name, deriveName(command, input))
+	name := cmp.Or(named.text, deriveName(command, input))
 	if first, taken := r.namedOn[name]; taken {
 		return fmt.Errorf(`the job on line %d is called %q too; give each its own name, with a comment like "# name: backup" above it`, first, name)
 	}

@@ -113,15 +113,16 @@ func TestPercentStartsTheInput(t *testing.T) {
 func TestANameComesFromACommentOrFromTheCommandAlone(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]string{
-		"# name: backup\n@daily x":                                   `^backup$`,
-		"## name: \"my backup\"\n# At 2 30\n\nA=1\n@daily x":         `^my backup$`,
-		"# name: backup\n#30 2 * * * backup\n@daily other":           `^other-`,
-		"# name: backup\n# @daily backup\n@daily other":              `^other-`,
-		"@daily cd /srv/app && KEY=secret ./bin/sync.sh --key=other": `^sync\.sh-[0-9a-f]{8}$`,
-		`@daily KEY="a secret" x`:                                    `^job-[0-9a-f]{8}$`,
-		"@daily (a; b)":                                              `^job-`,
-		"@daily /usr/local/bin/backup --all":                         `^backup-184d4f52$`,
-		"5 4 * * * /usr/local/bin/backup --all":                      `^backup-184d4f52$`,
+		"# name: backup\n@daily x":                                           `^backup$`,
+		"## name: \"my backup\"\n# At 2 30\n\nA=1\n@daily x":                 `^my backup$`,
+		"# name: backup\n#30 2 * * * backup\n\n@daily other":                 `^other-`,
+		"# name: nightly\n# 30 3 * * * backup\n30 2 * * * backup":            `^nightly$`,
+		"CC=ops @oncall team\n# name: nightly\n# @alice owns this\n@daily x": `^nightly$`,
+		"@daily cd /srv/app && KEY=secret ./bin/sync.sh --key=other":         `^sync\.sh-[0-9a-f]{8}$`,
+		`@daily KEY="a secret" x`:                                            `^job-[0-9a-f]{8}$`,
+		"@daily (a; b)":                                                      `^job-`,
+		"@daily /usr/local/bin/backup --all":                                 `^backup-184d4f52$`,
+		"5 4 * * * /usr/local/bin/backup --all":                              `^backup-184d4f52$`,
 	} {
 		assert.Regexp(t, want, onlyJob(t, text).Name, text)
 	}
@@ -142,7 +143,14 @@ func badLines() map[string]string {
 		"0 0 9 * * Wednesday backup":        "sixth time field",
 		"0 0 12 * * ? 2027 backup":          "sixth time field",
 		"30 2 * * * 2027 backup":            "sixth time field",
-		"30 2 * * /bin/backup now":          `day of week "/bin/backup"`,
+		"30 2 * * /bin/backup now":          "but the line has 4",
+		"30 2 * * /bin/backup --all":        "but the line has 4",
+		"30 2 * * backup --all":             `day of week "backup"`,
+		"0 0 2 * * tues x":                  "sixth time field",
+		"0 0 2 * * MON-THURS x":             "sixth time field",
+		"0 0 2 * * 1–5 x":                   "sixth time field",
+		"0 0 2 * * FRI#L x":                 "sixth time field",
+		"30 2 * * * # backup":               "no command",
 		"30 2 * *":                          "five time fields",
 		"30 2 * * *":                        "no command",
 		"30 2 * * * %input":                 "no command",
@@ -183,6 +191,8 @@ func TestABadLineIsNamedWithItsCause(t *testing.T) {
 		assert.Equal(t, 3, problems[0].Line)
 		assert.Contains(t, problems[0].Text, want)
 	}
+	assert.NotContains(t, read(t, "*/90 * * * * x").Problems[0].Text, "timer.")
+	assert.Contains(t, read(t, "# name: a\n# @daily a\n@daily b").Problems[0].Text, "the name on line 1 may be")
 	problems := read(t, "# name: a\n@daily x\n# name: a\n@daily y\nnonsense").Problems
 	require.Len(t, problems, 2)
 	assert.Equal(t, []int{4, 5}, []int{problems[0].Line, problems[1].Line})
@@ -192,22 +202,26 @@ func TestABadLineIsNamedWithItsCause(t *testing.T) {
 func TestWhatIsSeldomMeantGetsAWarning(t *testing.T) {
 	t.Parallel()
 	for line, want := range map[string]string{
-		"@daily date +%F":        `write \%`,
-		"@daily echo “hello”":    "curly quote",
-		"PATH=$PATH:/opt/bin":    "does not expand",
-		"A=1 # why":              "part of the value",
-		"MAILTO=ops@example.com": "no mail",
-		"TZ=Europe/Berlin":       "set by CRON_TZ",
-		"cron_tz=Europe/Berlin":  "in capitals",
-		"RANDOM_DELAY=5":         "no effect",
-		"# name: nothing":        "no job follows",
+		"@daily date +%F":               `write \%`,
+		"@daily echo “hello”":           "curly quote",
+		"PATH=$PATH:/opt/bin":           "does not expand",
+		"A=1 # why":                     "part of the value",
+		"MAILTO=ops@example.com":        "no mail",
+		"TZ=Europe/Berlin":              "set by CRON_TZ",
+		"cron_tz=Europe/Berlin":         "in capitals",
+		"RANDOM_DELAY=5":                "no effect",
+		"# name: gone\n# @daily gone\n": "no job follows",
+		"@daily x # name: x":            "a line of its own",
 	} {
-		file := read(t, "@daily first\nMAILTO=\"\"\n"+line)
+		file := read(t, "@daily first\nMAILTO=\"\"\n"+line+"\n@daily last")
 		assert.Empty(t, file.Problems)
 		require.Len(t, file.Warnings, 1, line)
 		assert.Equal(t, 3, file.Warnings[0].Line)
 		assert.Contains(t, file.Warnings[0].Text, want)
 	}
+	assert.Contains(t, read(t, "@daily x\n# name: y").Warnings[0].Text, "no job follows")
+	assert.Contains(t, read(t, "@daily x\nCRON_TZ=Europe/Berlin").Warnings[0].Text, "only to the jobs below it")
+	assert.Empty(t, read(t, "TZ=Europe/Berlin\nCRON_TZ=Europe/Berlin\n@daily x").Warnings)
 }
 
 // endless is a file without end, which counts what is read of it.

@@ -5,15 +5,20 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 	"unicode"
+
+	"github.com/timer/timer/internal/calendar"
 )
 
-const timeFields = 5
+const (
+	timeFields = 5
+	joiners    = ",-–" // of lists and ranges
+)
 
 var (
 	startsWithTime = regexp.MustCompile(`^([\d*@?]|H\b)`)
-	// A word that is a day of the week or a year is no command.
-	extraField = regexp.MustCompile(`(?i)^(\d|[*?]|sun|mon|tue|wed|thu|fri|sat)([\d*?/,#l-]|sun|mon|tue|wed|thu|fri|sat|day|sday|nesday|rsday|urday)*$`)
+	numberField    = regexp.MustCompile(`^[\d*?][\d*?/,#-]*$`)
 	// The usual users of a system crontab, none of which is also a program.
 	userField = regexp.MustCompile(`^(root|www-data|nobody|ubuntu|ec2-user)\s`)
 )
@@ -44,33 +49,66 @@ func cutTime(line string) (spec, rest string, err error) {
 	}
 
 	fields := []string{first}
-	for len(fields) < timeFields && rest != "" {
+	for len(fields) < timeFields {
 		var field string
 		field, rest = cutWord(rest)
+		if field == "" || strings.ContainsAny(field[:1], "/.~$") {
+			return "", "", fmt.Errorf("a job needs five time fields (minute, hour, day of month, month, day of week) and a command, but the line has %d", len(fields))
+		}
 		fields = append(fields, field)
 	}
-	next, _ := cutWord(rest)
-	for _, field := range append(fields, next) {
-		if strings.Trim(field, ",-–") != field {
-			return "", "", fmt.Errorf("%.40q is only part of a time field; write lists and ranges without spaces, like 1,15 or MON-FRI", field)
+	for _, field := range fields {
+		if strings.Trim(field, joiners) != field {
+			return "", "", splitField(field)
 		}
 	}
-	switch {
-	case len(fields) < timeFields:
-		return "", "", errors.New("a job needs five time fields (minute, hour, day of month, month, day of week) and a command")
-	case extraField.MatchString(next):
+	if next, _ := cutWord(rest); numberField.MatchString(next) || isDayOfWeek(next) {
 		return "", "", fmt.Errorf("%.40q is a sixth time field, and a crontab has five, with no seconds and no year", next)
 	}
 	return strings.Join(fields, " "), rest, nil
 }
 
+func splitField(part string) error {
+	return fmt.Errorf("%.40q is only part of a time field; write lists and ranges without spaces, like 1,15 or MON-FRI", part)
+}
+
+func isDayOfWeek(word string) bool {
+	_, err := calendar.Cron("* * * * "+word, nil)
+	return err == nil
+}
+
+// cutSchedule splits a job's line into its schedule and the rest.
+func cutSchedule(line string, zone *time.Location) (calendar.Schedule, string, error) {
+	spec, rest, err := cutTime(line)
+	if err != nil {
+		return nil, "", err
+	}
+	schedule, err := calendar.Cron(spec, zone)
+	if err != nil {
+		// Advice about the library is of no use here.
+		cause, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "timer: "), ": use timer.")
+		return nil, "", errors.New(cause)
+	}
+	return schedule, rest, nil
+}
+
+// afterTime returns what follows the time in a text that would be a job, and otherwise "".
+func afterTime(text string) string {
+	_, rest, _ := cutSchedule(text, nil)
+	return rest
+}
+
 // checkCommand refuses what follows the time if it could only fail when it is run.
 func checkCommand(text string) error {
 	backslashes := len(text) - len(strings.TrimRight(text, `\`))
+	first, _ := cutWord(text)
 	switch {
+	case text == "" || strings.ContainsAny(text[:1], "#%"):
+		return errors.New("the line has a time, but no command")
+	case strings.TrimLeft(first, joiners) != first:
+		return splitField(first)
 	case userField.MatchString(text):
-		user, _ := cutWord(text)
-		return fmt.Errorf("%q is the user field of a system crontab; leave it out, since every command runs as timerd's user", user)
+		return fmt.Errorf("%q is the user field of a system crontab; leave it out, since every command runs as timerd's user", first)
 	case backslashes%2 == 1:
 		return errors.New("the line ends in a backslash, but a crontab has no continued lines; join them, or put the command in a script")
 	}

@@ -1,6 +1,7 @@
 package crontab
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"path"
@@ -11,21 +12,38 @@ import (
 )
 
 var (
-	nameComment = regexp.MustCompile(`(?i)^name\s*:(.*)$`)
-	timeWord    = regexp.MustCompile(`^([\d*][\d*/,-]*|@[a-z]+)$`)
+	nameComment  = regexp.MustCompile(`(?i)^name\s*:(.*)$`)
+	trailingName = regexp.MustCompile(`(?i)\s#\s*name\s*:`)
 
 	// The usual start of a command: a change of directory, and variables with plain values.
 	preamble  = regexp.MustCompile(`^(cd\s+[^\s;&]+\s*(&&|;)\s*|\w+=[^\s"'\\$` + "`" + `]*\s+)*`)
 	plainPath = regexp.MustCompile(`^[\w.~$/-]+$`)
 )
 
+// A pendingName is a comment's name that waits for its job.
+type pendingName struct {
+	line         int
+	text         string
+	commentedOut string // the command of a job that has followed it, but in a comment
+}
+
+// checkMeantFor refuses a name that may belong to a job which is commented out. Giving it to
+// another would hand that the history and the pause, and dropping it would lose them.
+func (n pendingName) checkMeantFor(command string) error {
+	if n.commentedOut == "" || n.commentedOut == command {
+		return nil
+	}
+	return fmt.Errorf("the name on line %d may be this job's, or that of the one between them which is commented out; "+
+		"move it directly above this job, or put a blank line here", n.line)
+}
+
 // readComment takes what follows a #.
 func (r *reader) readComment(comment string) error {
 	comment = strings.TrimSpace(strings.TrimLeft(comment, "#"))
 	match := nameComment.FindStringSubmatch(comment)
 	if match == nil {
-		if looksLikeJob(comment) {
-			r.name = Remark{} // it goes with its job, or the next would take over that one's history
+		if r.name.text != "" {
+			r.name.commentedOut = cmp.Or(afterTime(comment), r.name.commentedOut)
 		}
 		return nil
 	}
@@ -37,25 +55,16 @@ func (r *reader) readComment(comment string) error {
 	if err := backend.CheckName("the name", name); err != nil {
 		return err
 	}
-	r.name = Remark{r.line, name}
+	r.name = pendingName{line: r.line, text: name}
 	return nil
 }
 
 // dropName warns of a name that no job has taken.
 func (r *reader) dropName() {
-	if r.name.Text != "" {
-		r.warn(r.name.Line, "the name is not used, since no job follows it")
+	if r.name.text != "" {
+		r.warn(r.name.line, "the name is not used, since no job follows it")
 	}
-	r.name = Remark{}
-}
-
-// looksLikeJob reports whether text starts with a time, and has more.
-func looksLikeJob(text string) bool {
-	words := strings.Fields(text)
-	if len(words) > 1 && strings.HasPrefix(text, "@") {
-		return timeWord.MatchString(words[0])
-	}
-	return len(words) > timeFields && timeWord.MatchString(words[0]) && timeWord.MatchString(words[1])
+	r.name = pendingName{}
 }
 
 // deriveName returns the command's program and a hash of all of it, like backup.sh-3fa2c1d8.

@@ -1,11 +1,11 @@
 package crontab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/timer/timer/internal/calendar"
@@ -25,7 +25,7 @@ func (r *reader) readVariable(text string) error {
 		return err
 	}
 	switch {
-	case value == written && looksLikeJob(afterFirstWord(value)):
+	case value == written && afterTime(afterFirstWord(value)) != "":
 		return fmt.Errorf("a job follows the value of %.40s; put the variable on a line of its own, or its value in quotes", name)
 	case value == written && strings.Contains(value, " #"):
 		r.warn(r.line, "what follows # is part of the value; put a comment on a line of its own")
@@ -41,9 +41,7 @@ func (r *reader) readVariable(text string) error {
 	case "HOME":
 		r.home = value
 	case "TZ":
-		if r.zone.String() != value {
-			r.warn(r.line, "TZ is only passed to the commands; the zone of the times is set by CRON_TZ")
-		}
+		r.tz = Remark{r.line, value}
 	case "MAILTO":
 		if value != "" {
 			r.warn(r.line, "no mail is sent: output goes to the log, and a failure makes the job failing")
@@ -55,8 +53,17 @@ func (r *reader) readVariable(text string) error {
 			r.warn(r.line, "only CRON_TZ, in capitals, sets the zone of the times")
 		}
 	}
+	r.unused = cmp.Or(r.unused, r.line)
 	r.variables = append(r.variables, name+"="+value)
 	return err
+}
+
+// warnOfTZ is called for each job.
+func (r *reader) warnOfTZ() {
+	if r.tz.Text != "" && r.tz.Text != r.zone.String() {
+		r.warn(r.tz.Line, "TZ is only passed to the commands; the zone of the times is set by CRON_TZ")
+	}
+	r.tz = Remark{}
 }
 
 func afterFirstWord(text string) string {
@@ -81,12 +88,13 @@ func (r *reader) setZone(name string) error {
 		r.zone = r.defaultZone
 		return nil
 	}
-	zone, err := calendar.LoadZone(name)
-	switch {
-	case strings.ContainsFunc(name, unicode.IsSpace):
+	if strings.ContainsFunc(name, unicode.IsSpace) {
 		return fmt.Errorf("CRON_TZ is %.60q, but a zone is one word, like America/New_York", name)
-	case err != nil:
-		return fmt.Errorf("unknown time zone %.60q; use an IANA name with its capitals, like Europe/Berlin", name)
+	}
+	zone, err := calendar.LoadZone(name)
+	if err != nil {
+		cause, _, _ := strings.Cut(err.Error(), ", and import") // timerd has the zones built in
+		return errors.New(cause)
 	}
 	r.zone = zone
 	return calendar.CheckLocal(zone)

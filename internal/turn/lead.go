@@ -178,7 +178,7 @@ func (c candidate) serve(ctx context.Context, g *Grant, news []error, fn func(co
 func (c candidate) attend(term context.Context, g *Grant) {
 	t := c.turn
 	for {
-		sleep(term, max(leaderLookEvery, t.turns.backend.LeaseTTL), c.woken)
+		sleep(term, leaderLookEvery, c.woken)
 		if term.Err() != nil {
 			return
 		}
