@@ -43,6 +43,11 @@ function showUnlessAiming(page) {
   return true;
 }
 
+// notePress marks the last click as one that has changed what lies under it.
+function notePress() {
+  lastPress = { ...lastClick, at: performance.now() };
+}
+
 function notify(text, failed) {
   const toast = document.createElement("p");
   toast.className = failed ? "toast bad" : "toast";
@@ -57,6 +62,7 @@ function confirmWith(question) {
   dialog.addEventListener("close", () => dialog.remove());
   $("a", dialog).addEventListener("click", (event) => {
     event.preventDefault();
+    notePress();
     dialog.close();
   });
   document.body.append(dialog);
@@ -87,7 +93,7 @@ async function act(form) {
   form.ariaBusy = "true";
   const { reply, page } = await load(form.action, { method: "POST", body: new URLSearchParams(new FormData(form)) });
   acting = false;
-  lastPress = { ...lastClick, at: performance.now() };
+  notePress();
   form.ariaBusy = null;
   form.closest("dialog")?.close();
 

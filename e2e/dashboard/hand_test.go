@@ -5,7 +5,6 @@ import (
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 )
 
 // A hand is what someone presses buttons with.
@@ -47,7 +46,11 @@ func (b tab) hit(at point, nth int) {
 	case mouse:
 		b.do(chromedp.MouseClickXY(at.X, at.Y, chromedp.ClickCount(nth)))
 	case keyboard:
-		b.do(chromedp.KeyEvent(kb.Enter))
+		// chromedp would send the character apart, and so perhaps to another element.
+		enter := input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "Enter", Code: "Enter", Text: "\r", WindowsVirtualKeyCode: 13}
+		call(b, input.DispatchKeyEvent, enter)
+		enter.Type, enter.Text = input.DispatchKeyEventTypeKeyUp, ""
+		call(b, input.DispatchKeyEvent, enter)
 	case finger:
 		b.do(chromedp.TapXY(at.X, at.Y))
 	}

@@ -36,6 +36,13 @@ func doublePressInAList(t *testing.T, s *site, b tab) {
 	assert.Equal(t, 2, stats(t, s.mail).Dead)
 
 	b.press(button("Cancel", "b"))
+	back := b.aim(".question a")
+	assert.Zero(t, b.quickly(func() {
+		b.hit(back, 1)
+		b.until(`!document.querySelector("dialog")`)
+		b.hit(back, 2)
+	}))
+	b.press(button("Cancel", "b"))
 	b.pressTwice(".question button", "Cancelled “b”")
 	b.until(`!document.querySelector("dialog") && location.search.includes("show=dead")`)
 	assert.Equal(t, 1, stats(t, s.mail).Dead)
