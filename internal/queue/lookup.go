@@ -24,11 +24,12 @@ func (q *Queue) lookUp(ctx context.Context, ids ...string) (*lookup, error) {
 	return l, nil
 }
 
-// record returns the nth record. It is zero if there is none or it cannot be read, which
-// the script that is to change it will say.
-func (l *lookup) record(n int) record {
-	r, _ := decodeRecord(l.ids[n], l.records[n])
-	return r
+// record returns the nth record, which is zero if there is none or it cannot be read.
+func (l *lookup) record(n int) (record, error) {
+	if l.records[n] == "" {
+		return record{}, nil
+	}
+	return decodeRecord(l.ids[n], l.records[n])
 }
 
 func (q *Queue) lookupProtocol() batch.Protocol[*lookup] {

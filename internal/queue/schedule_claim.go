@@ -224,7 +224,8 @@ func (q *Queue) withNextSlots(ctx context.Context, endings []Ending) ([]Ending, 
 		return nil, err
 	}
 	for i := range endings {
-		s := found.record(i).Schedule
+		r, _ := found.record(i) // the script answers for one that is damaged
+		s := r.Schedule
 		if s == nil {
 			endings[i].nextSlot = spellSlot(time.Time{}) // the run has been superseded
 		} else if all, err := s.series(); err == nil {

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,14 +42,18 @@ func (q *Queue) putMixed(ctx context.Context, specs []Spec) error {
 		}
 		seen[s.ID] = true
 	}
+	var refusal error
 	for len(repeating) > 0 {
 		n := q.fitInOneCall(repeating)
-		if _, err := q.putRepeating(ctx, "putRepeating", repeating[:n], calendars); err != nil {
+		_, err := q.putRepeating(ctx, "putRepeating", repeating[:n], calendars)
+		if errors.Is(err, backend.ErrDamaged) || errors.Is(err, backend.ErrInvalid) {
+			refusal = err // of one task, which must not keep a start-up from putting the others
+		} else if err != nil {
 			return err
 		}
 		repeating, calendars = repeating[n:], calendars[n:]
 	}
-	return q.putOnce(ctx, once)
+	return cmp.Or(q.putOnce(ctx, once), refusal)
 }
 
 func (q *Queue) addRepeating(ctx context.Context, spec Spec) (added bool, err error) {
@@ -75,7 +80,9 @@ func (q *Queue) putRepeating(ctx context.Context, verb string, specs []Spec, cal
 	var refusal error
 	for i, s := range specs {
 		first := s.firstSlot(calendars[i], found.now)
-		if err := q.checkEdit(s, found.record(i), first); err != nil {
+		if stored, err := found.record(i); err != nil {
+			refusal = q.Wrap(s.ID, err)
+		} else if err := q.checkEdit(s, stored, first); err != nil {
 			refusal = err
 		} else if verb == "putRepeating" || s.Repeat.Until.IsZero() || !first.After(s.Repeat.Until) {
 			s.verbatim = s.newSchedule(first, found.now)
@@ -177,8 +184,11 @@ func (q *Queue) resumeAsSeen(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	r, spec := found.record(0), Spec{ID: id}
-	s, outdated := r.Schedule, false
+	r, err := found.record(0)
+	if err != nil {
+		return q.Wrap(id, err)
+	}
+	s, spec, outdated := r.Schedule, Spec{ID: id}, false
 	if s != nil && r.Paused {
 		all, err := s.series()
 		if err != nil {

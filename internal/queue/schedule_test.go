@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math/rand/v2"
+	"strconv"
 	"testing"
 	"time"
 
@@ -143,5 +145,41 @@ func TestRepeatingTasksOfFormat2AreReadAndRun(t *testing.T) {
 			assert.Equal(t, want, get(id).Due.Sub(midnight), id)
 		}
 		assert.Contains(t, client.HGet(ctx, q.keys[2], "cron").Val(), ",later=kept")
+	})
+}
+
+func TestTheShortcutForSchedulesStoresWhatTheGeneralPathDoes(t *testing.T) {
+	each(t, func(t *testing.T, r *redistest.Redis, _ *Queue) {
+		ctx, client, rng := t.Context(), r.Client(), rand.New(rand.NewPCG(1, 2))
+		client.AddHook(new(redistest.StoppedClock))
+		store := open(t, client).store
+		short, general := openWith(store, Ref{Tasks, "short"}, joinScripts(true)), openWith(store, Ref{Tasks, "general"}, joinScripts(false))
+		stored := func(q *Queue) []any {
+			return []any{
+				client.HGet(ctx, q.keys[0], "clock").Val(), client.HGetAll(ctx, q.keys[1]).Val(), client.HGetAll(ctx, q.keys[2]).Val(),
+				client.ZRangeWithScores(ctx, q.keys[3], 0, -1).Val(), listed(t, q.ListRepeating(ctx, RepeatingFilter{})),
+			}
+		}
+		now, rounds := time.Unix(1893456000, 0), 30
+		if r.Real {
+			rounds = 300
+		}
+		for n := range rounds {
+			now = now.Add(time.Duration(rng.IntN(200)) * time.Second)
+			require.NoError(t, redistest.SetClock(ctx, client, now))
+			repeat := modelRepeats[rng.IntN(3)]
+			repeat.CatchUpAll, repeat.Jitter = rng.IntN(2) == 0, time.Duration(rng.IntN(5)/4)*time.Minute
+			if rng.IntN(4) == 0 {
+				repeat.Until = now.Add(time.Duration(rng.IntN(60)) * time.Minute)
+			}
+			spec := Spec{ID: strconv.Itoa(n/8 + rng.IntN(2)), Payload: strconv.Itoa(n % 10), Repeat: &repeat, Trace: "trace"[:rng.IntN(2)]}
+			for _, q := range []*Queue{short, general} {
+				if n%5 == 0 {
+					conclude(t, q, Succeeded, takeSlots(t, q)...)
+				}
+				require.NoError(t, q.Put(ctx, spec))
+			}
+			require.Equal(t, stored(general), stored(short), "put %d", n)
+		}
 	})
 }

@@ -37,14 +37,16 @@ func joinScripts(shortcuts bool) *scripts {
 	basics, general := lua("reads", "record"), lua("writes")+openLanes("turns")
 	shared := basics + general
 
-	// The shortcuts for lanes need only the gates. A result ends the script.
-	laneShortcut := func(name, condition string) string {
+	// The shortcuts of format 2 need few functions, and those for lanes the gates. A
+	// result ends the script.
+	shortcut := func(source, condition string) string {
 		return "if SHORTCUTS and version == '2' and LANES and " + condition + " then\n" +
-			"local result = (function()\n" + gates + lua(name) + "end)()\n" +
+			"local result = (function()\n" + source + "end)()\n" +
 			"if result then return result end\nend\n"
 	}
-	lanePut := laneShortcut("lane_put", "ARGV[ARG + 2] == 'put' and tonumber(ARGV[ARG]) <= largest")
-	laneDrain := laneShortcut("lane_drain", "usuallyWanted")
+	schedulePut := shortcut(lua("schedule_put"), "ARGV[ARG + 2] == 'putRepeating' and tonumber(ARGV[ARG]) <= largest")
+	lanePut := shortcut(gates+lua("lane_put"), "ARGV[ARG + 2] == 'put' and tonumber(ARGV[ARG]) <= largest")
+	laneDrain := shortcut(gates+lua("lane_drain"), "usuallyWanted")
 
 	// Only a call that comes across a repeating task defines the functions for those.
 	openSchedules := func(part string) string {
@@ -53,7 +55,7 @@ func joinScripts(shortcuts bool) *scripts {
 
 	control := layout + shared + lua("tasks", "stuck", "control")
 	return &scripts{
-		edit:    script.Confirmed(layout, lua("put"), basics, lanePut, general, lua("tasks"), openSchedules("schedule_edit"), lua("edit")),
+		edit:    script.Confirmed(layout, lua("put"), basics, lanePut, schedulePut, general, lua("tasks"), openSchedules("schedule_edit"), lua("edit")),
 		step:    script.Once(layout, lua("rules", "drain"), basics, laneDrain, general, lua("tasks", "fates"), openSchedules("schedule_step"), lua("finish", "upkeep", "claim", "step")),
 		renew:   script.Repeatable(layout, lua("renew")),
 		lookup:  script.Repeatable(layout, lua("lookup")),
