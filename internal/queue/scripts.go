@@ -22,8 +22,8 @@ type scripts struct {
 
 var usualScripts = sync.OnceValue(func() *scripts { return joinScripts(true) })
 
-// joinScripts puts the scripts together. Without shortcuts, they do the same for
-// plain tasks by the general path.
+// joinScripts puts the scripts together. Without shortcuts, they do the same
+// by the general path.
 func joinScripts(shortcuts bool) *scripts {
 	layout := "local SHORTCUTS = " + strconv.FormatBool(shortcuts) + "\n" + lua("layout")
 

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -48,13 +49,13 @@ func (tw *twin) describe(t *testing.T) (Counts, map[string]LaneStats) {
 
 // takeTurnsOf copies the order of the ready lanes. Those that join in one put may do so in any.
 func (tw *twin) takeTurnsOf(t *testing.T, other *twin) {
-	ctx, client, ready := t.Context(), tw.backend.Client, slices.Index(parts[:], "ready")
-	require.ElementsMatch(t, client.ZRange(ctx, other.keys[ready], 0, -1).Val(), client.ZRange(ctx, tw.keys[ready], 0, -1).Val())
-	for _, lane := range client.ZRangeWithScores(ctx, other.keys[ready], 0, -1).Val() {
-		require.NoError(t, client.ZAdd(ctx, tw.keys[ready], lane).Err())
+	ctx, client := t.Context(), tw.backend.Client
+	require.ElementsMatch(t, client.ZRange(ctx, other.key("ready"), 0, -1).Val(), client.ZRange(ctx, tw.key("ready"), 0, -1).Val())
+	for _, lane := range client.ZRangeWithScores(ctx, other.key("ready"), 0, -1).Val() {
+		require.NoError(t, client.ZAdd(ctx, tw.key("ready"), lane).Err())
 	}
-	if turn := client.HGet(ctx, other.keys[0], "turn").Val(); turn != "" {
-		require.NoError(t, client.HSet(ctx, tw.keys[0], "turn", turn).Err())
+	if turn := client.HGet(ctx, other.key("meta"), "turn").Val(); turn != "" {
+		require.NoError(t, client.HSet(ctx, tw.key("meta"), "turn", turn).Err())
 	}
 }
 
@@ -119,4 +120,99 @@ func playTwins(t *testing.T, twins [2]*twin, rng *rand.Rand, ops int) {
 		require.Equal(t, wantCounts, counts, "operation %d", op)
 		require.Equal(t, wantLanes, lanes, "operation %d", op)
 	}
+}
+
+// openWithLanes returns a queue in format 2.
+func openWithLanes(t *testing.T, r *redistest.Redis, shortcuts bool) *Queue {
+	q := openWith(open(t, r.Client()).store, Ref{Tasks, strconv.FormatBool(shortcuts)}, joinScripts(shortcuts))
+	require.NoError(t, q.SetLimits(t.Context(), nil, &Limit{Running: 100}))
+	return q
+}
+
+func eachPath(t *testing.T, test func(t *testing.T, q *Queue, shortcuts bool)) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		for _, shortcuts := range []bool{true, false} {
+			test(t, openWithLanes(t, r, shortcuts), shortcuts)
+		}
+	})
+}
+
+func (q *Queue) key(part string) string { return q.keys[slices.Index(parts[:], part)] }
+
+func TestTheUsualCallsWithLanesTakeTheShortcuts(t *testing.T) {
+	eachPath(t, func(t *testing.T, q *Queue, shortcuts bool) {
+		ctx, steps := t.Context(), stepper(q)
+		require.NoError(t, steps.Do(ctx, &Step{Want: 1, Lease: time.Hour})) // the first one mends
+		require.NoError(t, q.Put(ctx, Spec{ID: "later", Lane: "a", After: time.Hour}))
+		require.Equal(t, shortcuts, q.backend.Client.Exists(ctx, q.key("oldest")).Val() == 0)
+
+		steps.mendAt.Store(math.MaxInt64)
+		require.NoError(t, q.Put(ctx, Spec{ID: "now", Lane: "b"}))
+		s := &Step{Want: 1, Lease: time.Hour}
+		require.NoError(t, steps.Do(ctx, s))
+		require.Equal(t, []string{"now"}, ids(s.Claims))
+		require.Equal(t, shortcuts, s.Wait <= 0, "only the general path works out that nothing else is due")
+	})
+}
+
+func TestALaneCountsFromTheEarliestTaskOfAPut(t *testing.T) {
+	eachPath(t, func(t *testing.T, q *Queue, _ bool) {
+		ctx := t.Context()
+		require.NoError(t, q.Put(ctx, Spec{ID: "soon", Lane: "a", After: time.Millisecond}, Spec{ID: "late", Lane: "a", After: time.Hour},
+			Spec{ID: "old", Lane: "b", After: -time.Hour}, Spec{ID: "new", Lane: "b"}))
+		require.Equal(t, time.Hour, stats(t, q).OldestDue.Round(time.Hour))
+		time.Sleep(2 * time.Millisecond)
+		require.ElementsMatch(t, []string{"soon", "old", "new"}, ids(take(t, q, 10)))
+	})
+}
+
+func TestADistantTaskLeavesNothingInItsLane(t *testing.T) {
+	eachPath(t, func(t *testing.T, q *Queue, _ bool) {
+		require.NoError(t, q.Put(t.Context(), Spec{ID: "far", Lane: "a", At: time.Date(2270, 1, 1, 0, 0, 0, 1000, time.UTC)}))
+		_, err := q.Cancel(t.Context(), "far")
+		require.NoError(t, err)
+		require.Equal(t, []string{q.key("meta")}, q.backend.Client.Keys(t.Context(), "*:"+q.Name).Val())
+	})
+}
+
+func TestATaskDoesNotInheritTheTurnOfADamagedOne(t *testing.T) {
+	eachPath(t, func(t *testing.T, q *Queue, _ bool) {
+		ctx := t.Context()
+		for _, lane := range []string{"a", "b", ""} {
+			require.NoError(t, q.Put(ctx, Spec{ID: "x" + lane, Lane: "a"}))
+			require.NoError(t, q.backend.Client.HSet(ctx, q.key("records"), "x"+lane, "junk").Err())
+			_, err := q.DeleteDamaged(ctx, "x"+lane)
+			require.NoError(t, err)
+			require.NoError(t, q.Put(ctx, Spec{ID: "x" + lane, Lane: lane, After: time.Hour}))
+			require.Empty(t, take(t, q, 1))
+		}
+		require.EqualValues(t, 2, q.backend.Client.ZCard(ctx, q.key("order")).Val())
+	})
+}
+
+func TestLanesRunThoughOneOfTheirKeysIsLost(t *testing.T) {
+	eachPath(t, func(t *testing.T, q *Queue, _ bool) {
+		ctx := t.Context()
+		for _, part := range []string{"laned", "order", "ready", "resting", "oldest", "lanes"} {
+			require.NoError(t, q.Put(ctx, Spec{ID: "now", Lane: "a"}, Spec{ID: "soon", Lane: "b", After: time.Millisecond}))
+			require.NoError(t, q.backend.Client.Del(ctx, q.key(part)).Err())
+			time.Sleep(2 * time.Millisecond)
+			claims := take(t, q, 10)
+			require.ElementsMatch(t, []string{"now", "soon"}, ids(claims), part)
+			conclude(t, q, Succeeded, claims...)
+		}
+	})
+}
+
+func TestLanesTakeTurnsAfterTheLossOfTheMetaHash(t *testing.T) {
+	eachPath(t, func(t *testing.T, q *Queue, _ bool) {
+		ctx := t.Context()
+		for i, lane := range []string{"a", "a", "a", "b"} {
+			require.NoError(t, q.Put(ctx, Spec{ID: lane + strconv.Itoa(i), Lane: lane}))
+		}
+		time.Sleep(time.Millisecond) // turns follow the clock, which a bubble holds still
+		require.NoError(t, q.backend.Client.Del(ctx, q.key("meta")).Err())
+		require.Equal(t, []string{"a0", "b3"}, ids(append(take(t, q, 1), take(t, q, 1)...)))
+	})
 }

@@ -4,7 +4,7 @@
 --              with the fields p (paused), s (snooze) and l (its own limit)
 -- meta  limit, starts, snooze    the gate of the whole queue
 --       lane_limit               of a lane that has none of its own
---       turn                     the last one given out
+--       turn                     the last one given out; they start at the clock, to outlast its loss
 --       plain_turn, plain_snooze of the tasks without a lane
 --       review                   a cursor, while lanes are being listed anew
 
@@ -13,7 +13,7 @@ local api = {}
 local settings = call('HMGET', META, 'limit', 'starts', 'snooze', 'lane_limit', 'turn', 'plain_turn', 'plain_snooze', 'review')
 local whole = {limit = readLimit(settings[1]), snoozedUntil = readSnooze(settings[3])}
 local plain = {name = '', limit = NO_LIMIT, running = 0, turn = tonumber(settings[6] or 0), snoozedUntil = readSnooze(settings[7])}
-local laneLimit, lastTurn, reviewCursor = readLimit(settings[4]), tonumber(settings[5] or 0), settings[8]
+local laneLimit, lastTurn, reviewCursor = readLimit(settings[4]), tonumber(settings[5] or now), settings[8]
 whole.tally = whole.limit and readTally(settings[2] or '', whole.limit.per)
 if not (whole.tally and whole.snoozedUntil and plain.turn and plain.snoozedUntil and laneLimit and lastTurn) then
   return nil
@@ -46,9 +46,9 @@ end
 --
 --   text     to store, or false if nothing is left of the lane
 --   allowed  how many tasks it lets start now
---   opens    from when it lets one
+--   opens    from when it lets one, or NEVER
 --   paused
---   expires  when nothing will be left, if only time stands in the way of that
+--   expires  when to see whether anything is left of a lane without tasks, as a score
 local function standingOf(gate)
   if gate.damaged then
     return {text = gate.text, allowed = 0, opens = NEVER}

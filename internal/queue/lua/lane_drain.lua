@@ -1,5 +1,5 @@
 -- The shortcut of step.lua for the usual call with many lanes: the runs that have ended
--- have all succeeded, each claim is of a new task from another lane, and nothing else
+-- have all succeeded, each lane that is served gives one new task, and nothing else
 -- needs seeing to. It returns nil for any other call.
 
 local wanted = tonumber(ARGV[FIRST_LEASE + 1])
@@ -44,23 +44,25 @@ for i, stored in ipairs(valuesOf(LANES, freed)) do
   latest[name] = standing.text
 end
 
--- Each lane gives its first task, and is listed by its second.
+-- Each lane gives its first task, and is listed by its second. orderMember in lanes.lua
+-- spells them; a due time with other digits than now will not match its record.
+local digits = #int(now)
 local ids, members, dues = sized(wanted), sized(wanted), sized(wanted)
 local ready, unready, resting, oldest, emptied, idle = {}, {}, {}, {}, {}, {}
 for i, stored in ipairs(call('HMGET', LANES, unpack(names))) do
   local name = names[i]
-  local text, dueAt, idAt = latest[name] or stored, #name + 4, #name + 20
+  local text, dueAt, idAt = latest[name] or stored, #name + 2, #name + 20
   local two = call('ZRANGEBYLEX', ORDER, '[' .. name .. ' ', '(' .. name .. '!', 'LIMIT', '0', '2')
   local member, following = two[1], two[2]
   if not member or standingAfter(text, 0, true).allowed == 0 then
     return nil
   end
-  members[i], ids[i], dues[i] = member, sub(member, idAt), sub(member, dueAt, idAt - 1)
+  members[i], ids[i], dues[i] = member, sub(member, idAt), sub(member, idAt - digits, idAt - 1)
 
   local standing, start = standingAfter(text, 1, following ~= nil), NEVER
   append(texts, name, standing.text)
   if following then
-    local first = sub(following, dueAt - 2, idAt - 1)
+    local first = sub(following, dueAt, idAt - 1)
     start = max(tonumber(first, 10), standing.opens)
     append(oldest, first, name)
   else

@@ -7,23 +7,34 @@ if #ARGV ~= lastPair + count then
   return nil
 end
 
-local ids, names, seen = sized(count), sized(count), {}
+-- Due times with as many digits as now are spelled as orderMember in lanes.lua does.
+local digits = #int(now)
+local padding = ' ' .. string.rep('0', 18 - digits)
+
+local ids, seen, names, firstDues, firstTexts = sized(count), {}, {}, {}, {}
 local records, laned, order = sized(2 * count), sized(2 * count), sized(2 * count)
 for i = 1, count do
-  local id, when = ARGV[firstPair + 2 * i - 2], ARGV[lastPair + i]
-  local plus, due, name = match(when, '^(%+?)(%d+),l=([^,]*)$')
+  local id = ARGV[firstPair + 2 * i - 2]
+  local plus, dueText, name = match(ARGV[lastPair + i], '^(%+?)(%d+),l=([^,]*)$')
   if plus == '+' then
-    due = int(now + tonumber(due))
+    dueText = int(now + tonumber(dueText))
   end
-  if not name or #due ~= 16 or seen[id] then
+  local due = name and #dueText == digits and tonumber(dueText)
+  if not due or due >= 2 ^ 53 or seen[id] then
     return nil
+  end
+  if not firstDues[name] then
+    names[#names + 1] = name
+  end
+  if due < (firstDues[name] or NEVER) then
+    firstDues[name], firstTexts[name] = due, dueText
   end
   local second = 2 * i
   local first = second - 1
-  ids[i], names[i], seen[id] = id, name, true
-  records[first], records[second] = id, 'w 0 0 ' .. due .. ' 0,l=' .. name .. ' '
-  laned[first], laned[second] = due, id
-  order[first], order[second] = '0', name .. ' 00' .. due .. id
+  ids[i], seen[id] = id, true
+  records[first], records[second] = id, 'w 0 0 ' .. dueText .. ' 0,l=' .. name .. ' '
+  laned[first], laned[second] = dueText, id
+  order[first], order[second] = '0', name .. padding .. dueText .. id
 end
 local stored = call('HMGET', RECORDS, unpack(ids))
 for i = 1, count do
@@ -32,11 +43,11 @@ for i = 1, count do
   end
 end
 
--- A task can only bring its lane forward, so this does without the lane's first.
+-- A task can only bring its lane forward, so this need not know those that it has.
 local texts, ready, resting, oldest, soonest = {}, {}, {}, {}, NEVER
 for i, text in ipairs(call('HMGET', LANES, unpack(names))) do
-  local name, dueText, standing = names[i], laned[2 * i - 1], standingAfter(text, 0, true)
-  local due = tonumber(dueText, 10)
+  local name, standing = names[i], standingAfter(text, 0, true)
+  local due, dueText = firstDues[name], firstTexts[name]
   local start = due > standing.opens and due or standing.opens
   if standing.text ~= text then
     append(texts, name, standing.text)

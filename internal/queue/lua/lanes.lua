@@ -92,7 +92,7 @@ function api.save()
       local first = dueOf(name, lane.members[lane.taken + 1])
       local standing = standingAfter(lane.text, lane.starts, first < NEVER)
       storeGate(name, lane.text, standing)
-      list(name, standing, first, lane.turn)
+      relist(name, standing, first, lane.turn)
     end
   end
   for _, name in ipairs(changed) do
@@ -100,7 +100,7 @@ function api.save()
     gate.waits = first < NEVER
     local standing = standingOf(gate)
     storeGate(name, gate.text, standing)
-    list(name, standing, first, gate.turn)
+    relist(name, standing, first, gate.turn)
   end
   gates, changed, served, loaded = {}, {}, {}, {}
 end
@@ -110,6 +110,12 @@ function api.schedule(name, id, due)
   change(name)
   add(LANED, int(due), id)
   add(ORDER, '0', orderMember(name, due, id))
+end
+
+-- isWaiting reports whether a task has both its entries.
+function api.isWaiting(name, id)
+  local due = read('ZSCORE', LANED, id)
+  return due and read('ZSCORE', ORDER, orderMember(name, score(due), id))
 end
 
 function api.unschedule(name, id)
@@ -139,8 +145,8 @@ function api.release(name, id)
   remove(PLACES, id)
 end
 
--- releaseAll is the shortcut of release for all the places of a flush. A lane that did
--- not wait for one stays where it is listed.
+-- releaseAll is the shortcut of release for all the places of a flush, which it takes out
+-- of their table. A lane that did not wait for one stays where it is listed.
 function api.releaseAll(ids, places)
   local names, freed = {}, {}
   for _, id in ipairs(ids) do

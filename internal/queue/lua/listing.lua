@@ -2,12 +2,12 @@
 --
 -- KEYS  ready    sorted set: the lanes that can, by their turn
 --       resting  sorted set: lanes, by when they can
---       oldest   sorted set: the lanes that are not paused, by their first due time. One
---                that rests until just then may be missing.
---       idle     sorted set: the lanes without tasks, by when they can be forgotten
+--       oldest   sorted set: the lanes that are not paused, by their first due time
+--       idle     sorted set: lanes, by when they can be forgotten if they have no tasks
 --
 -- A lane that is paused or waits for a run to end is neither ready nor resting, and so
--- costs nothing.
+-- costs nothing. lane_put.lua only adds: it may leave a ready lane resting too, and it
+-- leaves a due time out of oldest if the lane rests until just then.
 
 -- These additions leave a lane where it is if that is the better place.
 local JOIN_READY = {key = READY, flag = 'NX'}
@@ -29,8 +29,8 @@ local function storeGate(name, stored, standing)
   end
 end
 
--- list moves a lane to where it belongs. With a turn, it has been served.
-local function list(name, standing, first, turn)
+-- relist moves a lane to where it belongs. With a turn, it has been served.
+local function relist(name, standing, first, turn)
   local start = first > standing.opens and first or standing.opens
   remove(RESTING, name)
   if start > now then

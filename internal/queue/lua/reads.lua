@@ -25,7 +25,7 @@ local function lowest(key)
   return text and score(text) or NEVER
 end
 
--- sized returns a list to overwrite, which is faster than one that grows.
+-- sized returns a list of junk to overwrite whole, which is faster than one that grows.
 local function sized(length)
   return {unpack(KEYS, 1, length)}
 end

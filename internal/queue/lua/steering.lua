@@ -50,6 +50,18 @@ function api.setOwnLimit(name, text)
   return lane
 end
 
+-- checkListing looks at some lanes, and has all listed anew if one has been lost.
+function api.checkListing()
+  local sample = read('HRANDFIELD', LANES, '8')
+  for i, text in ipairs(valuesOf(LANES, sample)) do
+    local gate = readGate(text)
+    local belongs = gate.waits and standingOf(gate).opens < NEVER
+    if belongs and not read('ZSCORE', READY, sample[i]) and not read('ZSCORE', RESTING, sample[i]) then
+      reviewCursor = reviewCursor or '0'
+    end
+  end
+end
+
 -- review forgets some idle lanes, and lists some more anew after their limit or the
 -- clock has changed. It returns whether any are left.
 function api.review()

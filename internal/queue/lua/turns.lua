@@ -7,8 +7,8 @@
 --   picked, taken, starts  how many tasks have got that far
 --   turn                   its latest
 
--- look reads a lane's first tasks.
-local function look(lane, count)
+-- readFirst reads a lane's first tasks.
+local function readFirst(lane, count)
   if lane == plain then
     lane.members = read('ZRANGE', WAITING, '0', int(count - 1), 'WITHSCORES')
   else
@@ -16,7 +16,7 @@ local function look(lane, count)
   end
 end
 
--- taskAt returns the due time and the id of the nth task that look has read.
+-- taskAt returns the due time and the id of the nth task that readFirst has read.
 local function taskAt(lane, nth)
   if lane == plain then
     local due = lane.members[2 * nth]
@@ -51,6 +51,20 @@ local function wholeAllowance()
   return allowance(whole)
 end
 
+-- dropStrays removes what was picked from a lane's order and no longer waits there, as
+-- after a damaged task was deleted. It returns whether there was any.
+local function dropStrays(ids, dues, from)
+  local found = false
+  for i, text in ipairs(#ids > 0 and read('ZMSCORE', LANED, unpack(ids)) or {}) do
+    if from[i] ~= plain and not (text and max(score(text), 0) == dues[i]) then
+      remove(ORDER, orderMember(from[i].name, dues[i], ids[i]))
+      change(from[i].name)
+      found = true
+    end
+  end
+  return found
+end
+
 -- pick returns the ids of up to so many tasks that may start, in the order in which
 -- they should, with their due times and their lanes.
 function api.pick(wanted)
@@ -69,7 +83,7 @@ function api.pick(wanted)
       if n < wanted and nth <= lane.allowed then
         -- One more than is picked is read, which will be the lane's first.
         if nth == 1 or #lane.members == (lane == plain and 2 * nth or nth) then
-          look(lane, min(2 * lane.picked + share, lane.allowed) + 1)
+          readFirst(lane, min(2 * lane.picked + share, lane.allowed) + 1)
         end
         local due, id = taskAt(lane, nth)
         if due <= now then
@@ -84,6 +98,9 @@ function api.pick(wanted)
     end
     ring = nextRing
   until #ring == 0
+  if dropStrays(ids, dues, from) then
+    return {}, {}, {}
+  end
   return ids, dues, from
 end
 

@@ -61,8 +61,16 @@ local function mend(cursor)
     for _, key in ipairs(lanes and {WAITING, RUNNING, DEAD, LANED, DONE} or {WAITING, RUNNING, DEAD}) do
       count = count - read('ZCARD', key)
     end
+    count = count + (lanes and max(read('ZCARD', LANED) - read('ZCARD', ORDER), 0) or 0)
     local stranded = lanes and read('HLEN', PLACES) - read('ZCARD', RUNNING) or 0 -- a cancelled run has no payload
     return int(max(count, stranded, 0))
+  end
+
+  local function isWaiting(id, lane)
+    if lane then
+      return lanes.isWaiting(lane, id)
+    end
+    return read('ZSCORE', WAITING, id)
   end
 
   local function restore(id, text)
@@ -71,11 +79,14 @@ local function mend(cursor)
       add(RUNNING, int(now + tonumber(leaseTTL)), id) -- its holder may be alive
     elseif r.phase == 'd' and not read('ZSCORE', DEAD, id) then
       add(DEAD, int(now), id)
-    elseif (r.phase == 'w' or r.phase == 'p') and not read('ZSCORE', laneOf(r) and LANED or WAITING, id) then
+    elseif (r.phase == 'w' or r.phase == 'p') and not isWaiting(id, laneOf(r)) then
       enlist(id, r)
     end
   end
 
+  if cursor == '0' and lanes then
+    lanes.checkListing()
+  end
   if cursor == '0' and (read('HLEN', RECORDS) == 0 or unplaced() == (call('HGET', META, 'unplaced') or '0')) then
     return '0'
   end
