@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -20,28 +21,13 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Go reads the clock without the C library, so no preloaded library can skew it. The programs are
-// built on a copy of package time whose Now adds the seconds in this variable.
-const skewVariable = "CLOCK_SKEW"
-
-const skewSource = `package time
-
-import "syscall"
-
-var skew = func() int64 {
-	text, _ := syscall.Getenv("` + skewVariable + `")
-	seconds, _ := atoi(text)
-	return int64(seconds)
-}()
-`
-
 // releasedCommit is the version that must run side by side with this one.
 const releasedCommit = "30d1c7e"
 
 // The programs that a node can be.
 const currentNode, releasedNode = "node", "released-node"
 
-// programs is the folder that holds node and timerd.
+// programs is the folder that holds what TestMain has built.
 var programs string
 
 func program(name string) string { return filepath.Join(programs, name) }
@@ -63,11 +49,30 @@ func build() error {
 	if err := writeOverlay(); err != nil {
 		return err
 	}
-	return errors.Join(compile("../internal/node", currentNode), compile("../../cmd/timerd", "timerd"))
+	return errors.Join(
+		compile("../internal/node", currentNode), compile("../internal/command", "command"), compile("../../cmd/timerd", "timerd"),
+		wrapRedis())
 }
 
-func compile(dir, name string) error {
-	return execute("go", "build", "-C", dir, "-overlay", program("overlay.json"), "-o", program(name))
+func compile(dir, name string, flags ...string) error {
+	return execute("go", append([]string{"build", "-C", dir, "-overlay", program("overlay.json"), "-o", program(name)}, flags...)...)
+}
+
+// wrapRedis gives a server whose folder has a clock file that clock. The folder is its last argument.
+func wrapRedis() error {
+	if runtime.GOOS != "linux" {
+		return nil
+	}
+	const variable = "TIMER_REDIS_SERVER"
+	script := fmt.Sprintf(`#!/bin/sh
+for dir; do :; done
+cd "$dir" && [ -e %s ] && export LD_PRELOAD=%q
+exec %q "$@"
+`, clockFile, program("skew.so"), cmp.Or(os.Getenv(variable), "redis-server"))
+	return errors.Join(
+		execute("cc", "-shared", "-fPIC", "-o", program("skew.so"), "testdata/skew.c"),
+		os.WriteFile(program("redis-server"), []byte(script), 0o700), //nolint:gosec // it is a program
+		os.Setenv(variable, program("redis-server")))
 }
 
 func execute(name string, args ...string) error {
@@ -90,7 +95,7 @@ var buildReleased = sync.OnceValue(func() error {
 		execute("tar", "-xf", archive, "-C", tree),
 		os.RemoveAll(sources),
 		os.CopyFS(sources, os.DirFS("../internal")),
-		compile(filepath.Join(sources, "node"), releasedNode))
+		compile(filepath.Join(sources, "node"), releasedNode, "-tags", "released"))
 })
 
 var errNoHistory = errors.New("the released commit is not in this checkout's history")
@@ -105,26 +110,37 @@ func needReleased(t *testing.T) {
 	require.NoError(t, err)
 }
 
-// writeOverlay writes the skewed package time, and overlay.json, which describes it to go build.
+// writeOverlay writes overlay.json, which tells go build of the harness's two changes to the
+// programs: a clock that it can set, and for timerd a network that it can break.
 func writeOverlay() error {
-	found, err := exec.Command("go", "list", "-f", "{{.Dir}}", "time").Output()
+	found, err := exec.Command("go", "list", "-f", "{{.Dir}}", "time", "github.com/timer/timer", ".").Output()
 	if err != nil {
 		return err
 	}
-	dir := strings.TrimSpace(string(found))
-	source, err := os.ReadFile(filepath.Join(dir, "time.go"))
-	if err != nil {
-		return err
-	}
-	// A node refuses to start if this has missed its mark.
-	const reading = "sec, nsec, mono := runtimeNow()\n"
-	source = bytes.Replace(source, []byte(reading), []byte(reading+"sec += skew\n"), 1)
+	dirs := strings.Split(string(found), "\n")
+	clock, library, here := dirs[0], dirs[1], dirs[2]
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {
-		filepath.Join(dir, "time.go"): program("time.go"),
-		filepath.Join(dir, "skew.go"): program("skew.go"),
+		clock + "/time.go":                       program("time.go"),
+		clock + "/skew.go":                       here + "/testdata/skew.go",
+		library + "/cmd/timerd/redis.go":         program("redis.go"),
+		library + "/cmd/timerd/harness.go":       here + "/testdata/timerd.go",
+		library + "/internal/history/history.go": here + "/../internal/history/history.go",
+		library + "/internal/network/network.go": here + "/../internal/network/network.go",
 	}})
 	return errors.Join(err,
-		os.WriteFile(program("time.go"), source, 0o600),
-		os.WriteFile(program("skew.go"), []byte(skewSource), 0o600),
+		copyWithLine(clock+"/time.go", "sec, nsec, mono := runtimeNow()\n", "sec += int64(*skew)\n", 1),
+		copyWithLine(library+"/cmd/timerd/redis.go", "o.ContextTimeoutEnabled = true\n", "o.Dialer = harnessDialer()\n", 3),
 		os.WriteFile(program("overlay.json"), overlay, 0o600))
+}
+
+// copyWithLine copies a source to the programs' folder, with a line added after the first n of a mark.
+func copyWithLine(path, mark, line string, n int) error {
+	source, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if bytes.Count(source, []byte(mark)) < n {
+		return fmt.Errorf("%s no longer has %d of the line %q", path, n, mark)
+	}
+	return os.WriteFile(program(filepath.Base(path)), bytes.Replace(source, []byte(mark), []byte(mark+line), n), 0o600)
 }

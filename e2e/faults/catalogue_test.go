@@ -7,9 +7,12 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"time"
 
 	"github.com/timer/timer/e2e/internal/history"
+	"github.com/timer/timer/e2e/internal/network"
 	"github.com/timer/timer/e2e/internal/workload"
 	"github.com/timer/timer/internal/redistest"
 )
@@ -19,8 +22,9 @@ type target int
 
 const (
 	processes target = iota
-	network
+	links
 	store
+	hosts
 )
 
 type fault struct {
@@ -30,33 +34,43 @@ type fault struct {
 	cause  func(*blow) error
 }
 
-// catalogue lists the faults. Skewed clocks are not among them, because they never end.
+// catalogue lists the faults.
 func catalogue() []fault {
 	alone, replicated := []topology{single}, []topology{sentinel, cluster}
-	return []fault{
-		{"drop-replies", network, nil, (*blow).dropReplies},
-		{"freeze-holder", processes, nil, func(b *blow) error { return b.freeze(b.holder()) }},
+	faults := []fault{
+		{"drop-replies", links, nil, (*blow).dropReplies},
+		{"freeze-holder", processes, nil, func(b *blow) error { return b.freeze(b.holder(workload.Long)) }},
 		{"restart-with-aof", store, alone, (*blow).restartWithAOF},
-		{"lossy-failover", store, replicated, (*blow).cutOffReplicaAndKillMaster},
-		{"move-slots", store, []topology{cluster}, (*blow).moveSlots},
-		{"kill-holder", processes, nil, func(b *blow) error { return b.crash(b.holder()) }},
-		{"silence-replies", network, nil, disturb(workload.SilenceReplies)},
+		{"freeze-worker", processes, nil, func(b *blow) error { return b.freeze(b.holder(workload.LongTask)) }},
+		{"slow-onerror", hosts, nil, (*blow).holdReports},
+		{"freeze-cron", processes, nil, func(b *blow) error { return b.freeze(b.holder(b.cron)) }},
+		{"restart-empty", store, alone, (*blow).restartEmpty},
+		{"step-redis-clock", store, alone, (*blow).stepRedisClock},
+		{"kill-holder", processes, nil, func(b *blow) error { return b.crash(b.someHolder()) }},
+		{"silence-replies", links, nil, disturb(network.SilenceReplies)},
 		{"maxmemory", store, nil, (*blow).fillMemory},
 		{"rolling-restart", processes, nil, (*blow).rollingRestart},
-		{"restart-empty", store, alone, (*blow).restartEmpty},
-		{"failover", store, replicated, (*blow).killMaster},
-		{"delay-replies", network, nil, disturb(workload.DelayReplies)},
+		{"lossy-failover", store, replicated, (*blow).cutOffReplicaAndKillMaster},
+		{"lagging-replica", store, replicated, (*blow).holdReplica},
+		{"step-host-clocks", hosts, nil, (*blow).stepHostClocks},
+		{"freeze-leader", processes, nil, func(b *blow) error { return b.freeze(b.holder(workload.Leader)) }},
+		{"delay-replies", links, nil, disturb(network.DelayReplies)},
 		{"kill-timerd", processes, nil, func(b *blow) error { return b.crash(pick(b.rng, b.daemons)) }},
 		{"script-flush", store, nil, (*blow).flushScripts},
-		{"silence", network, nil, disturb(workload.Silence)},
+		{"move-slots", store, []topology{cluster}, (*blow).moveSlots},
+		{"failover", store, replicated, (*blow).killMaster},
+		{"silence", links, nil, disturb(network.Silence)},
+		{"kill-cron", processes, nil, func(b *blow) error { return b.crash(b.holder(b.cron)) }},
 		{"deny-pubsub", store, nil, (*blow).denyPubSub},
-		{"cut", network, nil, disturb(workload.Cut)},
+		{"cut", links, nil, disturb(network.Cut)},
 		{"freeze-timerd", processes, nil, func(b *blow) error { return b.freeze(pick(b.rng, b.daemons)) }},
 		{"freeze-redis", store, alone, (*blow).freezeRedis},
 		{"frozen-master-failover", store, replicated, (*blow).freezeMaster},
-		{"strand-connections", network, nil, (*blow).strand},
+		{"strand-connections", links, nil, (*blow).strand},
 		{"lagging-failover", store, replicated, (*blow).killMasterAheadOfReplica},
 	}
+	// Only Linux has the means to set Redis's clock.
+	return slices.DeleteFunc(faults, func(f fault) bool { return f.name == "step-redis-clock" && runtime.GOOS != "linux" })
 }
 
 // A blow is one occurrence of a fault.
@@ -78,15 +92,20 @@ func (b *blow) linger() {
 	time.Sleep(workload.Lease/2 + time.Duration(b.rng.Int64N(int64(workload.Lease*3/2))))
 }
 
-// holder returns the node that is in the middle of the long job.
-func (b *blow) holder() *process {
-	name := b.lastRun(workload.Long).Process
-	for _, n := range b.nodes {
-		if n.name == name {
-			return n
-		}
-	}
-	panic("no node is called " + name)
+// holder returns the process that is in the middle of a long job.
+func (b *blow) holder(job workload.Job) *process {
+	name, all := b.lastRun(job).Process, b.everyProcess()
+	return all[slices.IndexFunc(all, func(p *process) bool { return p.name == name })]
+}
+
+// someHolder returns a node that is in the middle of a long job.
+func (b *blow) someHolder() *process {
+	return b.holder(pick(b.rng, []workload.Job{workload.Long, workload.LongTask, workload.Leader}))
+}
+
+// someVictim returns a process that has work to lose.
+func (b *blow) someVictim() *process {
+	return pick(b.rng, []*process{b.someHolder(), b.someHolder(), pick(b.rng, b.daemons), b.holder(b.cron)})
 }
 
 func (b *blow) kill(p *process) {
@@ -113,7 +132,11 @@ func (b *blow) rollingRestart() error {
 	defer b.record(history.Harmless, "", history.Now())
 	b.deploys++
 	for _, p := range b.everyProcess() {
+		since := history.Now()
 		p.terminate()
+		if slices.Contains(b.cronHosts, p) { // its commands outlast its grace
+			b.log.Add(history.Event{Op: history.Fault, Name: "stop-cron", Effect: history.Interrupts, Process: p.name, Since: since})
+		}
 		if err := p.start(); err != nil {
 			return err
 		}
@@ -124,24 +147,34 @@ func (b *blow) rollingRestart() error {
 
 func (b *blow) dropReplies() error {
 	defer b.record(history.Harmless, "", history.Now())
-	b.tellAll(workload.DropReplies)
+	tell(b.everyProcess(), network.DropReplies)
 	time.Sleep(2 * workload.Lease)
-	b.tellAll(workload.Heal)
+	tell(b.everyProcess(), network.Heal)
 	return nil
 }
 
-// disturb harms the network of the holder or, one time in three, of every node.
+// holdReports blocks every OnError for two leases, in a rush of tasks of which some fail.
+func (b *blow) holdReports() error {
+	defer b.record(history.Harmless, "", history.Now())
+	tell(b.nodes, workload.HoldReports)
+	tell(b.nodes, workload.Rush)
+	time.Sleep(2 * workload.Lease)
+	tell(b.nodes, workload.ReleaseReports)
+	return nil
+}
+
+// disturb harms the network of one process or, one time in three, of all.
 func disturb(order workload.Order) func(*blow) error {
 	return func(b *blow) error {
-		tell, who := b.tellAll, ""
+		victims, who := b.everyProcess(), ""
 		if b.rng.IntN(3) > 0 {
-			holder := b.holder()
-			tell, who = holder.tell, holder.name
+			victim := b.someVictim()
+			victims, who = []*process{victim}, victim.name
 		}
 		defer b.record(history.Interrupts, who, history.Now())
-		tell(order)
+		tell(victims, order)
 		b.linger()
-		tell(workload.Heal)
+		tell(victims, network.Heal)
 		return nil
 	}
 }
@@ -149,12 +182,12 @@ func disturb(order workload.Order) func(*blow) error {
 // strand lasts until the subscription has had to notice its silence. Then it closes the stranded
 // connections that still lie unused in the pool.
 func (b *blow) strand() error {
-	holder := b.holder()
-	defer b.record(history.Interrupts, holder.name, history.Now())
-	holder.tell(workload.Strand)
+	victim := b.someVictim()
+	defer b.record(history.Interrupts, victim.name, history.Now())
+	victim.tell(network.Strand)
 	time.Sleep(8 * time.Second)
-	holder.tell(workload.Cut)
-	holder.tell(workload.Heal)
+	victim.tell(network.Cut)
+	victim.tell(network.Heal)
 	return nil
 }
 
@@ -208,35 +241,40 @@ func (b *blow) restartEmpty() error {
 	return errors.Join(err, b.redis.servers[0].Restart())
 }
 
-// someJob is the queue half the time, since it has the most to lose.
+// someJob is a queue half the time, since those have the most to lose.
 func (b *blow) someJob() workload.Job {
 	if b.rng.IntN(2) == 0 {
-		return workload.Tasks
+		return pick(b.rng, []workload.Job{workload.Tasks, workload.Lanes, {Name: workload.Repeating}})
 	}
-	return pick(b.rng, []workload.Job{workload.EverySlot, workload.Long, workload.Scheduled, workload.Window, workload.Limit})
+	return pick(b.rng, []workload.Job{
+		workload.EverySlot, workload.Long, workload.Scheduled, workload.Window, workload.Limit, workload.Quota, workload.Leader,
+	})
 }
 
-// moveSlots moves no slot twice: two quick moves in a row would be one long outage for its names.
+// moveSlots moves three slots, each twice in a row. Scripts wait while a slot's keys are on two
+// servers, so that is an outage for its names. It excuses nothing unless it was measured to be long.
 func (b *blow) moveSlots() error {
-	cluster, moved := b.redis.cluster, map[int]bool{}
-	for range 6 {
-		slot := b.redis.slotOf(b.someJob())
-		if moved[slot] {
-			continue
+	defer b.record(history.Harmless, "", history.Now())
+	cluster := b.redis.cluster
+	var slot, moved int
+	var outageBegan, outageEnded time.Time
+	for i := range 6 {
+		if i%2 == 0 {
+			slot = b.redis.slotOf(b.someJob())
 		}
-		moved[slot] = true
 		var to *redistest.Server
 		for from := cluster.Owner(slot); to == nil || to == from; {
 			to = pick(b.rng, cluster.Masters())
 		}
-		since := history.Now()
-		err := cluster.MoveSlot(slot, to, 20*time.Millisecond)
-		// Scripts wait while their keys are on two servers, so a slow move is an outage.
-		effect := history.Harmless
-		if time.Since(since) > workload.Lease/2 {
-			effect = history.Interrupts
+		// A client that backs off can miss a short gap between two moves.
+		if began := history.Now(); slot != moved || began.Sub(outageEnded) > workload.Lease/4 {
+			outageBegan = began
 		}
-		b.record(effect, "", since)
+		err := cluster.MoveSlot(slot, to, 5*time.Millisecond)
+		moved, outageEnded = slot, history.Now()
+		if outageEnded.Sub(outageBegan) > workload.Lease/2 {
+			b.log.Add(history.Event{Op: history.Fault, Name: "slow-slot-move", Effect: history.Interrupts, Since: outageBegan})
+		}
 		if err := errors.Join(err, cluster.Settle()); err != nil {
 			return err
 		}

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/timer/timer/e2e/internal/check"
 	"github.com/timer/timer/e2e/internal/history"
+	"github.com/timer/timer/e2e/internal/network"
 	"github.com/timer/timer/e2e/internal/workload"
 )
 
@@ -29,9 +29,11 @@ var (
 
 const episodesPerSeed = 4
 
+var topologies = []topology{single, sentinel, cluster}
+
 func TestFaults(t *testing.T) {
 	t.Parallel()
-	for _, topology := range []topology{single, sentinel, cluster} {
+	for _, topology := range topologies {
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 			t.Run(fmt.Sprintf("%s/seed=%d", topology, seed), func(t *testing.T) {
 				t.Parallel()
@@ -46,12 +48,15 @@ func runSeed(t *testing.T, topology topology, seed int) {
 		return f.only != nil && !slices.Contains(f.only, topology) || *onlyFault != "" && f.name != *onlyFault
 	})
 	require.NotEmpty(t, deck, "%s has no fault %q", topology, *onlyFault)
-	r := newRig(t, topology, seed)
+	place := slices.Index(topologies, topology)
+	r := newRig(t, topology, seed, withEverything(seed+place))
 	rng := rand.New(rand.NewPCG(uint64(seed), 0))
 
-	// Seeds deal from the deck in turn, so that a few in a row cover it. About half get a second fault.
+	// Seeds deal from the deck in turn, and each topology starts at another place, so that a few
+	// cover it. About half of the episodes get a second fault.
+	dealt := (seed - 1 + 2*place) * episodesPerSeed
 	for i, began := 0, time.Now(); i < episodesPerSeed || time.Since(began) < *soak; i++ {
-		episode := []fault{deck[((seed-1)*episodesPerSeed+i)%len(deck)]}
+		episode := []fault{deck[(dealt+i)%len(deck)]}
 		if second := deck[rng.IntN(len(deck))]; second.target != episode[0].target && rng.IntN(4) > 0 {
 			episode = append(episode, second)
 		}
@@ -78,19 +83,20 @@ func (r *rig) play(rng *rand.Rand, episode ...fault) (resumed bool) {
 	}
 	require.NoError(r.t, r.redis.rejoin())
 	r.await("the harness to reconnect", r.redis.unreachable)
+	require.NoError(r.t, r.redis.allowFailover(nil))
 	return true
 }
 
 // finish lets the work run out, looks for what is left behind, and judges the history.
 func (r *rig) finish() {
-	r.tellAll(workload.Drain)
+	tell(r.nodes, workload.Drain)
 	r.web.stopProducing()
 	r.await("the queues to empty", r.redis.leftoverKeys)
 	r.web.close()
-	for _, d := range r.daemons {
+	for _, d := range slices.Concat(r.daemons, r.cronHosts) {
 		d.terminate()
 	}
-	r.tellAll(workload.Stop)
+	tell(r.nodes, workload.Stop)
 	r.await("the nodes to stop", func() []string {
 		busy := workload.Nodes()
 		for _, e := range r.events() {
@@ -103,7 +109,7 @@ func (r *rig) finish() {
 	r.await("the subscriptions to end", r.redis.channels)
 	assert.Empty(r.t, r.redis.denials())
 
-	verdict := check.History(slices.DeleteFunc(slices.Clone(r.events()), func(e history.Event) bool {
+	verdict := r.terms.Judge(slices.DeleteFunc(slices.Clone(r.events()), func(e history.Event) bool {
 		return slices.ContainsFunc(workload.Extras(), func(job workload.Job) bool { return job.Name == e.Name })
 	}))
 	r.t.Logf("\n%v", verdict)
@@ -139,7 +145,7 @@ func TestKillsBetweenRunsWithLostRepliesCostNoSlot(t *testing.T) {
 	b := &blow{r, "kill-between-runs", rand.New(rand.NewPCG(uint64(*firstSeed), 0))}
 	mistimed := map[time.Time]bool{}
 	for i := range 9 {
-		r.tellAll(workload.DropReplies)
+		tell(r.nodes, network.DropReplies)
 		time.Sleep(3 * job.Period)
 		victim := r.nodes[i%len(r.nodes)]
 		r.await("another node to have the last run", func() []string {
@@ -155,7 +161,7 @@ func TestKillsBetweenRunsWithLostRepliesCostNoSlot(t *testing.T) {
 		require.NoError(t, victim.start())
 		require.True(t, r.awaitResumption())
 	}
-	r.tellAll(workload.Heal)
+	tell(r.nodes, network.Heal)
 	r.finish()
 
 	var slots []time.Time

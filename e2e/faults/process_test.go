@@ -26,8 +26,9 @@ var listening = regexp.MustCompile(`listening addr=(\S+) `)
 type process struct {
 	name    string
 	log     *history.Log
+	dir     string
 	output  string // the file
-	skew    time.Duration
+	env     []string
 	program string
 	args    func() []string
 	reading sync.WaitGroup // its output
@@ -38,6 +39,9 @@ type process struct {
 	addr    string // where timerd listens
 	starts  int
 }
+
+// clock returns the file that sets the process's clock.
+func (p *process) clock() string { return filepath.Join(p.dir, clockFile) }
 
 func (p *process) start() error {
 	output, err := os.OpenFile(p.output, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
@@ -54,7 +58,8 @@ func (p *process) start() error {
 	p.reading.Go(func() { p.copyOutput(output, said, instance) })
 	cmd := exec.Command(program(p.program), p.args()...)
 	// With one thread, whatever holds up a run also holds up the goroutine that records stalls.
-	cmd.Env = []string{"GOMAXPROCS=1", fmt.Sprintf("%s=%d", skewVariable, p.skew/time.Second)}
+	cmd.Env = []string{"GOMAXPROCS=1", "PROCESS=" + p.name}
+	cmd.Env, cmd.Dir = append(cmd.Env, p.env...), p.dir
 	cmd.Stdout, cmd.Stderr = stderr, stderr
 	orders, err := cmd.StdinPipe()
 	if err != nil {
@@ -120,7 +125,7 @@ func (p *process) address() string {
 	return p.addr
 }
 
-// tell gives a node an order. One that is dead needs none.
+// tell gives the process an order. One that is dead needs none.
 func (p *process) tell(order workload.Order) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -142,6 +147,7 @@ func (p *process) kill() {
 
 // terminate sends SIGTERM, and records a Flaw unless the process then exits with status 0.
 func (p *process) terminate() {
+	defer p.log.Add(history.Event{Op: history.Stopped, Process: p.name, Since: history.Now()})
 	running := p.retire()
 	running.Terminate()
 	defer time.AfterFunc(patience, running.Kill).Stop()

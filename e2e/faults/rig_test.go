@@ -23,17 +23,37 @@ import (
 // patience bounds every wait. It is far more than any guarantee allows: the checker judges speed.
 const patience = time.Minute
 
-// A rig is one run: Redis, three nodes, two instances of timerd, their client, and the history.
+// A rig is one run: Redis, three nodes, two instances of timerd serve and their client, two of timerd cron, and the history.
 type rig struct {
-	t       *testing.T
-	dir     string
-	log     *history.Log
-	redis   *servers
-	nodes   []*process
-	daemons []*process
-	web     *web
-	deploys int
-	extras  bool // the nodes run workload.Extras too
+	t         *testing.T
+	dir       string
+	log       *history.Log
+	redis     *servers
+	nodes     []*process
+	daemons   []*process
+	cronHosts []*process
+	cron      workload.Job // what those run
+	web       *web
+	terms     check.Terms
+	deploys   int
+	extras    bool // the nodes run workload.Extras too
+	policies  bool // and workload.Policies
+}
+
+// skews are how far off the hosts' clocks are at first.
+var skews = []time.Duration{0, 3 * time.Minute, -5 * time.Minute}
+
+// withEverything adds all that the released version cannot do. The variant chooses
+// the clients' time-outs, and whether the crontab has --rerun.
+func withEverything(variant int) func(*rig) {
+	return func(r *rig) {
+		timeouts := []workload.Timeouts{workload.ShortTimeouts, workload.DefaultTimeouts, workload.NoTimeouts}[variant%3]
+		r.redis.node.Timeouts, r.terms.Resume = timeouts, timeouts.Resume()
+		r.policies = true
+		r.terms.Jobs = append(r.terms.Jobs, workload.Policies()...)
+		r.addCronHosts([]workload.Job{workload.Cron, workload.CronRerun}[variant%2])
+		r.t.Logf("%s time-outs, %s", timeouts, r.cron.Name)
+	}
 }
 
 // newRig starts everything, and waits until all the work is under way.
@@ -47,20 +67,20 @@ func newRig(t *testing.T, topology topology, seed int, edit ...func(*rig)) *rig 
 			assert.NoError(t, os.RemoveAll(dir))
 		}
 	})
-	r := &rig{t: t, dir: dir}
-	r.log, err = history.Open(filepath.Join(dir, "history.jsonl"), "")
+	r := &rig{t: t, dir: dir, terms: check.Terms{Jobs: workload.Recurring(), Resume: workload.ShortTimeouts.Resume()}}
+	r.log, err = history.Open(r.historyFile(), "")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = r.log.Close() })
 	r.redis, err = launchServers(topology, filepath.Join(dir, "redis"))
 	require.NoError(t, err)
 	t.Cleanup(r.redis.close)
+	r.redis.node.Timeouts = workload.ShortTimeouts
 	var watchers sync.WaitGroup
 	t.Cleanup(watchers.Wait)
 	for _, server := range r.redis.servers {
 		watchers.Go(func() { r.redis.watch(server, r.log, t.Context().Done()) })
 	}
 
-	skews := []time.Duration{0, 3 * time.Minute, -5 * time.Minute}
 	for i, name := range workload.Nodes() {
 		r.nodes = append(r.nodes, r.newNode(name, uint64(seed*len(skews)+i), skews[i]))
 	}
@@ -78,28 +98,44 @@ func newRig(t *testing.T, topology topology, seed int, edit ...func(*rig)) *rig 
 	return r
 }
 
+func (r *rig) historyFile() string { return filepath.Join(r.dir, "history.jsonl") }
+
+func (r *rig) newProcess(name, instance, program string, skew time.Duration) *process {
+	p := &process{name: name, log: r.log, dir: filepath.Join(r.dir, instance), output: filepath.Join(r.dir, instance+".log"), program: program}
+	p.env = []string{"HISTORY=" + r.historyFile(), "ZONEINFO=" + r.dir}
+	require.NoError(r.t, os.Mkdir(p.dir, 0o750))
+	require.NoError(r.t, setClock(p.clock(), skew))
+	return p
+}
+
 func (r *rig) newNode(name string, seed uint64, skew time.Duration) *process {
-	return &process{name: name, log: r.log, output: filepath.Join(r.dir, name+".log"), skew: skew, program: currentNode, args: func() []string {
+	p := r.newProcess(name, name, currentNode, skew)
+	p.args = func() []string {
 		n := r.redis.node
-		n.Name, n.History, n.Seed, n.Deploy, n.Skew = name, filepath.Join(r.dir, "history.jsonl"), seed, r.deploys, skew
-		n.Extras = r.extras
+		n.Name, n.History, n.Seed, n.Deploy = name, r.historyFile(), seed, r.deploys
+		n.Extras, n.Policies = r.extras, r.policies
 		config, err := json.Marshal(n)
 		assert.NoError(r.t, err)
 		return []string{string(config)}
-	}}
+	}
+	return p
 }
 
-func (r *rig) newDaemon(name string, skew time.Duration) *process {
-	return &process{name: workload.Timerd, log: r.log, output: filepath.Join(r.dir, name+".log"), skew: skew, program: "timerd", args: func() []string {
-		return []string{"serve", "--redis", r.redis.url(), "--listen", "127.0.0.1:0", "--lease-ttl", fmt.Sprint(workload.Lease)}
-	}}
+func (r *rig) timerdFlags() []string {
+	return []string{"--redis", r.redis.url(), "--lease-ttl", fmt.Sprint(workload.Lease)}
 }
 
-func (r *rig) everyProcess() []*process { return slices.Concat(r.nodes, r.daemons) }
+func (r *rig) newDaemon(instance string, skew time.Duration) *process {
+	p := r.newProcess(workload.Timerd, instance, "timerd", skew)
+	p.args = func() []string { return append(r.timerdFlags(), "serve", "--listen", "127.0.0.1:0") }
+	return p
+}
 
-func (r *rig) tellAll(order workload.Order) {
-	for _, n := range r.nodes {
-		n.tell(order)
+func (r *rig) everyProcess() []*process { return slices.Concat(r.nodes, r.daemons, r.cronHosts) }
+
+func tell(processes []*process, order workload.Order) {
+	for _, p := range processes {
+		p.tell(order)
 	}
 }
 
@@ -119,25 +155,27 @@ func (r *rig) lastRun(job workload.Job) history.Event {
 	return history.Event{}
 }
 
-// await waits until nothing is outstanding, or else fails the test and returns false.
+// await waits until nothing is outstanding, or else fails the test and returns false. It counts
+// its pauses and not the time, so that a stalled machine gets longer.
 func (r *rig) await(what string, outstanding func() []string) bool {
-	for deadline := time.Now().Add(patience); ; time.Sleep(150 * time.Millisecond) {
-		left := outstanding()
+	const pause = 150 * time.Millisecond
+	var left []string
+	for range patience / pause {
+		left = outstanding()
 		if len(left) == 0 {
 			return true
 		}
-		if time.Now().After(deadline) {
-			r.t.Errorf("waited %v for %s: %q", patience, what, left)
-			return false
-		}
+		time.Sleep(pause)
 	}
+	r.t.Errorf("waited %v for %s: %q", patience, what, left)
+	return false
 }
 
 // awaitResumption waits until every job has run again and every node is at work.
 func (r *rig) awaitResumption() bool {
 	from := len(r.events())
 	return r.await("work to go on", func() []string {
-		_, missing := check.Resumed(r.events()[from:])
+		_, missing := r.terms.Resumed(r.events()[from:])
 		return missing
 	})
 }

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -32,16 +34,18 @@ const (
 
 // servers is the Redis of one run.
 type servers struct {
-	dir      string
-	servers  []*redistest.Server // those that hold data
-	clients  map[*redistest.Server]*redis.Client
-	sentinel *redistest.Sentinel
-	cluster  *redistest.Cluster
-	close    func()
+	dir       string
+	servers   []*redistest.Server // those that hold data
+	clients   map[*redistest.Server]*redis.Client
+	sentinel  *redistest.Sentinel
+	sentinels []*redis.Client
+	cluster   *redistest.Cluster
+	close     func()
 
 	replicated interface { // the one of those two that is set
 		AwaitSuccessor(old *redistest.Server) error
 		Rejoin(old *redistest.Server) error
+		Settle() error
 	}
 
 	node    workload.Node                    // how a node connects
@@ -53,6 +57,9 @@ func launchServers(topology topology, dir string) (s *servers, err error) {
 	s = &servers{dir: dir, clients: map[*redistest.Server]*redis.Client{}}
 	switch topology {
 	case single:
+		if err := errors.Join(os.MkdirAll(dir, 0o750), setClock(s.clock(), 0)); err != nil {
+			return nil, err
+		}
 		// Without fsync every write reaches the kernel before its reply, which is all that kill -9 needs.
 		server, err := redistest.Launch(dir, append(args, "--appendonly", "yes", "--appendfsync", "no")...)
 		if err != nil {
@@ -75,8 +82,39 @@ func launchServers(topology topology, dir string) (s *servers, err error) {
 	for _, server := range s.servers {
 		s.clients[server] = server.Client()
 	}
+	if s.sentinel != nil {
+		for _, server := range s.sentinel.Sentinels {
+			s.sentinels = append(s.sentinels, server.Client())
+		}
+	}
+	if err := s.allowFailover(nil); err != nil {
+		s.close()
+		return nil, err
+	}
 	return s, nil
 }
+
+// allowFailover lets one replica take over, or for nil none. That keeps a stalled machine from
+// bringing about failovers of its own.
+func (s *servers) allowFailover(replica *redistest.Server) (err error) {
+	ctx, downAfter := context.Background(), 10*patience
+	if replica != nil {
+		downAfter = time.Second
+	}
+	for _, client := range s.sentinels {
+		err = errors.Join(err, client.Do(ctx, "SENTINEL", "SET", redistest.MasterName, "down-after-milliseconds", downAfter.Milliseconds()).Err())
+	}
+	if s.cluster != nil && replica != nil {
+		return s.clients[replica].ConfigSet(ctx, "cluster-replica-no-failover", "no").Err()
+	}
+	if s.cluster != nil {
+		return s.everywhere("CONFIG", "SET", "cluster-replica-no-failover", "yes")
+	}
+	return err
+}
+
+// clock returns the file that sets the clock of a single server.
+func (s *servers) clock() string { return filepath.Join(s.dir, clockFile) }
 
 // url says to timerd how to connect.
 func (s *servers) url() string {
@@ -87,6 +125,10 @@ func (s *servers) url() string {
 		query.Set("master_name", s.node.MasterName)
 		query.Set("username", workload.User)
 		query.Set("password", workload.Password)
+	}
+	if s.node.Timeouts == workload.NoTimeouts {
+		query.Set("read_timeout", "-1")
+		query.Set("write_timeout", "-1")
 	}
 	u.RawQuery = query.Encode()
 	return u.String()
@@ -182,7 +224,7 @@ func (s *servers) channels() (names []string) {
 }
 
 // lasting matches the keys of which there is a fixed number for each name, however much work was done.
-var lasting = regexp.MustCompile(`^timer:\{\w+}:((timer|schedule|window)(-runs|-annex)?:|index:|\w+\.meta:|http1:(queues|categories)$)`)
+var lasting = regexp.MustCompile(`^timer:\{\w+}:((timer|schedule|window|leader)(-runs|-annex)?:|index:|\w+\.meta:|tasks\.\w+:` + workload.Repeating + `$|http1:(queues|categories)$)`)
 
 // leftoverKeys returns the keys that should be gone once every task is done: all but the lasting
 // ones and those that expire within two minutes.

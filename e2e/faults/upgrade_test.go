@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
-	"github.com/timer/timer/e2e/internal/check"
 	"github.com/timer/timer/e2e/internal/history"
 	"github.com/timer/timer/e2e/internal/workload"
 	"github.com/timer/timer/tasks"
@@ -70,7 +69,7 @@ func TestReleasedAndNewProcessesTakeOverFromEachOther(t *testing.T) {
 			}
 			from := len(r.events())
 			r.await("the other version to run every job", func() []string {
-				_, missing := check.Resumed(r.events()[from:])
+				_, missing := r.terms.Resumed(r.events()[from:])
 				return slices.DeleteFunc(missing, func(name string) bool { return slices.Contains(workload.Nodes(), name) })
 			})
 			for _, n := range nodes {

@@ -22,6 +22,8 @@ type Rule string
 // The rules.
 const (
 	Overlap  Rule = "leases never overlap"
+	Kept     Rule = "only harm costs a lease"
+	Outlive  Rule = "no command outlives its lease"
 	Tokens   Rule = "tokens rise"
 	Repeat   Rule = "nothing succeeds twice"
 	Lost     Rule = "nothing is lost"
@@ -29,6 +31,7 @@ const (
 	Early    Rule = "nothing runs early"
 	Tiling   Rule = "windows tile"
 	Limit    Rule = "limits hold"
+	Turns    Rule = "lanes take turns"
 	Answer   Rule = "answers are right"
 	Progress Rule = "work goes on"
 	Clean    Rule = "nothing leaks or crashes"
@@ -63,8 +66,16 @@ func (v Verdict) String() string {
 type run struct {
 	history.Event
 	end       time.Time // when it returned or was killed
+	ended     bool      // it returned
+	failure   string
 	succeeded bool
 	confirmed bool // the library said that it had recorded the success
+}
+
+// claimed returns a time that is no later than the claim, which a token is counted from.
+func (r *run) claimed() time.Time {
+	const countedOn = time.Millisecond
+	return time.UnixMicro(r.Token).Add(-countedOn)
 }
 
 func (r *run) String() string {
@@ -78,25 +89,36 @@ type subject struct{ name, id string }
 
 type checker struct {
 	Verdict
+	terms  Terms
 	events map[history.Op][]history.Event
 	runs   map[subject][]*run // by token
 }
 
-// History judges a complete history: one whose tasks have had time to run.
-func History(events []history.Event) Verdict {
-	c := load(events)
-	for s, runs := range c.runs {
+// Terms says what one run of the harness owes.
+type Terms struct {
+	Jobs   []workload.Job // those that never run out of work
+	Resume time.Duration  // how soon after a fault each must have run again
+}
+
+// Judge judges a complete history: one whose tasks have had time to run.
+func (t Terms) Judge(events []history.Event) Verdict {
+	c := load(t, events)
+	for _, runs := range c.runs {
 		for i, r := range runs {
 			c.checkRun(r, runs[:i])
 			if i > 0 {
 				c.checkLeases(runs[i-1], r)
-				c.checkSuccession(s.name, runs[i-1], r)
+				c.checkSuccession(runs[i-1], r)
 			}
 		}
 	}
-	c.checkEverySlot()
+	c.checkEverySlot(workload.EverySlot)
+	c.checkEverySlot(workload.EverySlotTask)
 	c.checkTasks()
-	c.checkLimit()
+	c.checkRateLimitAndQuota()
+	c.checkLanes()
+	c.checkCrontab(workload.Cron)
+	c.checkCrontab(workload.CronRerun)
 	c.checkResumption(events)
 	for _, e := range c.events[history.Flaw] {
 		c.violate(Clean, "%s: %s", e.Process, e.Error)
@@ -104,8 +126,8 @@ func History(events []history.Event) Verdict {
 	return c.Verdict
 }
 
-func load(events []history.Event) *checker {
-	c := &checker{Verdict: Verdict{Counts: map[string]int{}}, events: map[history.Op][]history.Event{}, runs: map[subject][]*run{}}
+func load(terms Terms, events []history.Event) *checker {
+	c := &checker{terms: terms, Verdict: Verdict{Counts: map[string]int{}}, events: map[history.Op][]history.Event{}, runs: map[subject][]*run{}}
 	type key struct {
 		subject
 		process string
@@ -118,20 +140,23 @@ func load(events []history.Event) *checker {
 		k := key{subject{e.Name, e.ID}, e.Process, e.Token}
 		switch e.Op {
 		case history.Begin:
-			begun[k] = &run{Event: e}
+			begun[k] = &run{Event: e, end: e.At}
 			c.runs[k.subject] = append(c.runs[k.subject], begun[k])
+		case history.Alive:
+			begun[k].end = e.At
 		case history.End:
-			begun[k].end, begun[k].succeeded = e.At, e.Error == ""
+			r := begun[k]
+			r.end, r.ended, r.failure, r.succeeded = e.At, true, e.Error, e.Error == ""
 		case history.Confirm:
 			begun[k].confirmed = true
 		case history.Deliver:
-			c.runs[k.subject] = append(c.runs[k.subject], &run{Event: e, end: e.At, succeeded: true})
+			c.runs[k.subject] = append(c.runs[k.subject], &run{Event: e, end: e.At, ended: true, succeeded: true})
 		}
 	}
 	for _, runs := range c.runs {
 		slices.SortStableFunc(runs, func(a, b *run) int { return cmp.Compare(a.Token, b.Token) })
 		for _, r := range runs {
-			if r.end.IsZero() {
+			if !r.ended && !isCommand(r.Name) {
 				r.end = c.death(r)
 			}
 		}
@@ -148,10 +173,14 @@ func (c *checker) count(e history.Event) {
 	case history.Cancel:
 		c.Counts["tasks cancelled"]++
 	case history.Fault:
-		c.Counts["faults: "+e.Name]++
+		if e.Effect != history.Hastens { // that is the end of a fault
+			c.Counts["faults: "+e.Name]++
+		}
 		if e.Count > 0 {
 			c.Counts["bytes that a lagging replica never got"] += e.Count
 		}
+	case history.Healed:
+		c.Counts["episodes"]++
 	case history.StopsWaiting:
 		c.Counts["times that a store stopped waiting"]++
 	case history.Dropped:

@@ -19,6 +19,7 @@ func at(ms int) time.Time { return time.Unix(1e9, 0).Add(time.Duration(ms) * tim
 
 // A run is a made-up run. It succeeds unless it says otherwise.
 type run struct {
+	lane, failure            string
 	process, id              string
 	start, slot, begin, end  int
 	token, attempt           int
@@ -27,13 +28,14 @@ type run struct {
 
 func runs(job workload.Job, list ...run) (h events) {
 	for i, r := range list {
-		e := history.Event{Op: history.Begin, At: at(r.begin), Process: r.process, Name: job.Name, ID: r.id,
-			Start: at(r.start), Slot: at(r.slot), Token: int64(i + 1), Attempt: max(r.attempt, 1)}
+		e := history.Event{Op: history.Begin, At: at(r.begin), Process: r.process, Name: job.Name, ID: r.id, Lane: r.lane,
+			Start: at(r.start), Slot: at(r.slot), Token: at(r.begin).UnixMicro() + int64(i), Attempt: max(r.attempt, 1)}
 		if r.token != 0 {
-			e.Token = int64(r.token)
+			e.Token = at(0).UnixMicro() + int64(r.token)
 		}
 		h = append(h, e)
-		if e.Op, e.At = history.End, at(max(r.end, r.begin+10)); r.fails {
+		e.Op, e.At, e.Error = history.End, at(max(r.end, r.begin+10)), r.failure
+		if r.fails {
 			e.Error = "failed"
 		}
 		if !r.killed {
@@ -65,7 +67,7 @@ func says(op history.Op, process, instance string, ms int) events {
 
 func turns(times ...int) (h events) {
 	for _, ms := range times {
-		h = append(h, history.Event{Op: history.Allow, Since: at(ms), At: at(ms + 1)})
+		h = append(h, history.Event{Op: history.Allow, Name: workload.Limit.Name, Since: at(ms), At: at(ms + 1)})
 	}
 	return h
 }
@@ -160,13 +162,17 @@ func TestVerdicts(t *testing.T) {
 		"a slow machine":                {[]events{recovery(9000), stall("a", 0, 4000)}, ""},
 		"no recovery":                   {[]events{recovery(3000)[:5]}, check.Progress},
 	} {
-		t.Run(name, func(t *testing.T) {
-			violations := check.History(slices.Concat(c.history...)).Violations
-			if c.want == "" {
-				assert.Empty(t, violations)
-			} else if assert.Len(t, violations, 1) {
-				assert.Equal(t, c.want, violations[0].Rule, violations[0].Detail)
-			}
-		})
+		t.Run(name, func(t *testing.T) { assertVerdict(t, c.history, c.want) })
+	}
+}
+
+// assertVerdict expects one violation of a rule, or none.
+func assertVerdict(t *testing.T, parts []events, want check.Rule) {
+	t.Helper()
+	violations := check.Terms{Jobs: workload.Recurring(), Resume: 8 * time.Second}.Judge(slices.Concat(parts...)).Violations
+	if want == "" {
+		assert.Empty(t, violations)
+	} else if assert.Len(t, violations, 1) {
+		assert.Equal(t, want, violations[0].Rule, violations[0].Detail)
 	}
 }

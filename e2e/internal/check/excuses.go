@@ -5,10 +5,26 @@ import (
 	"time"
 
 	"github.com/timer/timer/e2e/internal/history"
+	"github.com/timer/timer/e2e/internal/workload"
 )
 
-// anyone stands for every process.
-const anyone = "*"
+// These stand for several processes.
+const (
+	anyone      = "*"
+	anyNode     = "node*"
+	anyCronHost = "cron*"
+)
+
+// peers returns what stands for the processes that share work with one.
+func peers(process string) string {
+	switch {
+	case process == workload.Timerd:
+		return process
+	case slices.Contains(workload.CronHosts(), process):
+		return anyCronHost
+	}
+	return anyNode
+}
 
 // logDelay is how long a line of a process's log may take to reach the history.
 const logDelay = 250 * time.Millisecond
@@ -16,7 +32,7 @@ const logDelay = 250 * time.Millisecond
 // concerning returns the faults or stalls that touched a process at some time in [from, to].
 func (c *checker) concerning(op history.Op, process string, from, to time.Time) (found []history.Event) {
 	for _, e := range c.events[op] {
-		if (e.Process == "" || e.Process == process || process == anyone) && !e.At.Before(from) && !e.Since.After(to) {
+		if (e.Process == "" || e.Process == process || process == anyone || process == peers(e.Process)) && !e.At.Before(from) && !e.Since.After(to) {
 			found = append(found, e)
 		}
 	}
@@ -57,6 +73,27 @@ func (c *checker) frozen(process string, from, to time.Time) excuse {
 		if f.Effect == history.Kills { // it had no time to record a stall
 			return "as the holder was killed"
 		}
+	}
+	return ""
+}
+
+// hastened excuses what was to last until some time in [from, to], if Redis's clock leapt ahead then.
+func (c *checker) hastened(from, to time.Time) excuse {
+	if slices.ContainsFunc(c.concerning(history.Fault, anyone, from, to), func(f history.Event) bool { return f.Effect == history.Hastens }) {
+		return "across a leap of Redis's clock"
+	}
+	return ""
+}
+
+// overtaken lists why run a might still have been at work after its lease, when b began.
+func (c *checker) overtaken(a, b *run) []excuse {
+	return []excuse{c.frozen(a.Process, b.At.Add(-lease/10), a.end), c.forgottenRun(a, b.At), c.hastened(a.At.Add(-lease), b.At)}
+}
+
+// restarted excuses what a node may have handed back as it was stopped, in [from, to].
+func (c *checker) restarted(from, to time.Time) excuse {
+	if len(c.concerning(history.Stopped, anyNode, from, to)) > 0 {
+		return "as a node was stopped"
 	}
 	return ""
 }
@@ -103,6 +140,9 @@ func (c *checker) stoppedWaiting(change history.Event) bool {
 // forgottenRun is forgotten for the writes of a run, from its claim to its result.
 func (c *checker) forgottenRun(r *run, seen time.Time) excuse {
 	claimed := r.At.Add(-lease/2 - c.stalled(r.Process, r.At.Add(-2*lease), r.At))
+	if r.Op == history.Begin && r.claimed().Before(claimed) { // it has waited behind an OnError
+		claimed = r.claimed()
+	}
 	return c.forgotten(claimed, r.end.Add(lease), seen)
 }
 

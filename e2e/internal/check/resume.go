@@ -11,9 +11,9 @@ import (
 
 // Resumed reads events until every recurring job has run and every node has had an answer from
 // Redis. It returns that time, or else what is still missing.
-func Resumed(events []history.Event) (at time.Time, missing []string) {
+func (t Terms) Resumed(events []history.Event) (at time.Time, missing []string) {
 	awaited := map[string]bool{}
-	for _, job := range workload.Recurring() {
+	for _, job := range t.Jobs {
 		awaited[job.Name] = true
 	}
 	for _, node := range workload.Nodes() {
@@ -38,14 +38,14 @@ func (c *checker) checkResumption(events []history.Event) {
 		if e.Op != history.Healed {
 			continue
 		}
-		at, missing := Resumed(events[i:])
+		at, missing := c.terms.Resumed(events[i:])
 		if missing != nil {
 			c.violate(Progress, "%v did not resume after %v", missing, e.At)
 			continue
 		}
 		took := at.Sub(e.At) - c.stalled(anyone, e.At, at)
 		c.SlowestResume = max(c.SlowestResume, took)
-		if took > workload.Resume {
+		if took > c.terms.Resume {
 			c.violate(Progress, "resuming after %v took %v", e.At, took)
 		}
 	}

@@ -15,16 +15,22 @@ func (c *checker) checkRun(r *run, earlier []*run) {
 	if r.At.Before(r.Slot) {
 		c.violate(Early, "%v", r)
 	}
+	if r.failure == workload.LeaseLost {
+		c.unless([]excuse{c.hindered(r.Process, r.claimed(), r.end), c.forgottenRun(r, r.end)}, Kept, "%v", r)
+	}
 	// Each attempt but the first follows one that is in the history, or whose claim a fault swallowed.
 	previous, since := 0, r.Slot
 	if n := len(earlier); n > 0 {
 		last := earlier[n-1]
-		if r.ID != "" || last.Slot.Equal(r.Slot) {
+		if r.ID != "" && !isCommand(r.Name) || last.Slot.Equal(r.Slot) {
 			previous, since = last.Attempt, last.At
+		}
+		if last.failure == workload.Snoozed {
+			previous--
 		}
 	}
 	if r.Attempt > previous+1 {
-		c.unless([]excuse{c.hindered(anyone, since, r.At)}, Attempts, "%v follows attempt %d", r, previous)
+		c.unless([]excuse{c.hindered(peers(r.Process), since, r.At)}, Attempts, "%v follows attempt %d", r, previous)
 	}
 }
 
@@ -36,32 +42,69 @@ func (c *checker) checkLeases(a, b *run) {
 		c.violate(Tokens, "%v, then %v", a, b)
 	case b.At.Add(lease / 2).Before(a.At):
 		c.unless([]excuse{c.frozen(a.Process, b.At, a.At)}, Tokens, "%v, then %v", b, a)
-	case b.At.Before(a.end):
-		c.unless([]excuse{c.frozen(a.Process, b.At.Add(-lease/10), a.end), c.forgottenRun(a, b.At)}, Overlap, "%v and %v", a, b)
+	case b.At.Before(a.end) && !isCommand(a.Name):
+		c.unless(c.overtaken(a, b), Overlap, "%v and %v", a, b)
 	}
 }
 
 // checkSuccession judges what run b did, given that a had the turn before it.
-func (c *checker) checkSuccession(name string, a, b *run) {
-	forgotten := []excuse{c.forgottenRun(a, b.At)}
-	switch {
+func (c *checker) checkSuccession(a, b *run) {
+	switch name := a.Name; {
+	case isCommand(name):
+		c.checkCommands(a, b)
 	case a.ID != "":
 		if a.succeeded {
 			c.unless(c.unrecorded(a, b), Repeat, "%v, then %v", a, b)
 		}
+		if a.failure == workload.Snoozed && b.At.Sub(a.end) < workload.Snooze {
+			c.unless(append(c.unrecorded(a, b), c.hastened(a.end, b.At)), Limit, "in spite of a snooze, %v, then %v", a, b)
+		}
 	case name == workload.OnceEvery.Name:
 		if a.succeeded && b.At.Sub(a.end) < workload.OnceEvery.Period {
-			c.unless(c.unrecorded(a, b), Limit, "%v, then %v", a, b)
+			c.unless(append(c.unrecorded(a, b), c.hastened(a.end, b.At)), Limit, "%v, then %v", a, b)
 		}
 	case name == workload.Window.Name:
 		c.checkWindows(a, b)
-	case b.Slot.Before(a.Slot), name == workload.OneShot.Name && !b.Slot.Equal(a.Slot):
+	case name == workload.Leader.Name:
+		c.checkPause(a, b)
+	case name == workload.EverySlot.Name:
+		c.checkSlots(a, b)
+		c.checkPause(a, b)
+	case slices.Contains([]string{workload.EverySlotTask.Name, workload.FlakyTask.Name, workload.LongTask.Name}, name):
+		c.checkSlots(a, b)
+		c.checkPrevious(a, b)
+	default:
+		c.checkSlots(a, b)
+	}
+}
+
+func (c *checker) checkSlots(a, b *run) {
+	forgotten := []excuse{c.forgottenRun(a, b.At)}
+	switch {
+	case b.Slot.Before(a.Slot), a.Name == workload.OneShot.Name && !b.Slot.Equal(a.Slot):
 		c.unless(forgotten, Repeat, "%v, then %v", a, b)
 	case b.Slot.After(a.Slot):
-	case name == workload.Careful.Name:
+	case a.Name == workload.Careful.Name, a.Name == workload.Cron.Name:
 		c.unless(forgotten, Repeat, "in spite of AtMostOnce, %v, then %v", a, b)
 	case a.succeeded:
 		c.unless(c.unrecorded(a, b), Repeat, "%v, then %v", a, b)
+	}
+}
+
+// checkPause is for work that only harm holds up.
+func (c *checker) checkPause(a, b *run) {
+	if b.At.Sub(a.end) > lease*3/4 {
+		c.unless([]excuse{c.hindered(anyNode, a.end, b.At)}, Progress, "nothing between %v and %v", a, b)
+	}
+}
+
+// checkPrevious holds Run.Previous to the last slot that succeeded.
+func (c *checker) checkPrevious(a, b *run) {
+	switch {
+	case a.succeeded && !b.Start.Equal(a.Slot):
+		c.unless(c.unrecorded(a, b), Answer, "%v, then %v with Previous %v", a, b, b.Start)
+	case !a.succeeded && !b.Start.Equal(a.Start):
+		c.unless([]excuse{c.forgottenRun(a, b.At)}, Answer, "%v failed, then %v with Previous %v", a, b, b.Start)
 	}
 }
 
@@ -76,17 +119,14 @@ func (c *checker) checkWindows(a, b *run) {
 	}
 }
 
-// checkEverySlot judges the timer with CatchUpAll: it skips no slot, and only harm holds it up.
-func (c *checker) checkEverySlot() {
-	runs := c.runs[subject{name: workload.EverySlot.Name}]
+// checkEverySlot judges a timer or a task with CatchUpAll, which skips no slot.
+func (c *checker) checkEverySlot(job workload.Job) {
+	runs := c.runs[subject{name: job.Name}]
 	for i := 1; i < len(runs); i++ {
 		a, b := runs[i-1], runs[i]
-		done := a.succeeded || a.Attempt >= maxAttempts
-		if step := b.Slot.Sub(a.Slot); step > 0 && (step != workload.EverySlot.Period || !done) {
+		done := a.succeeded || job == workload.EverySlot && a.Attempt >= maxAttempts
+		if step := b.Slot.Sub(a.Slot); step > 0 && (step != job.Period || !done) {
 			c.unless([]excuse{c.forgottenRun(a, b.At)}, Lost, "%v, then %v", a, b)
-		}
-		if b.At.Sub(a.end) > lease*3/4 {
-			c.unless([]excuse{c.hindered(anyone, a.end, b.At)}, Progress, "nothing between %v and %v", a, b)
 		}
 	}
 }
@@ -95,15 +135,15 @@ func (c *checker) checkTasks() {
 	for _, e := range c.events[history.Accept] {
 		runs := c.runs[subject{e.Name, e.ID}]
 		if len(runs) > 0 && runs[0].At.Before(e.Slot) {
-			c.violate(Early, "%v was due at %v", runs[0], e.Slot)
+			c.unless([]excuse{c.hastened(e.Since, runs[0].At)}, Early, "%v was due at %v", runs[0], e.Slot)
 		}
 		if !slices.ContainsFunc(runs, func(r *run) bool { return r.succeeded }) {
-			last := e.Slot
+			last := later(e.Slot, e.At)
 			if len(runs) > 0 {
 				last = runs[len(runs)-1].end
 			}
 			// A loss long after the task should have run does not explain it.
-			c.unless([]excuse{c.forgottenChange(e, last.Add(2*workload.Resume))}, Lost, "%s %s, due at %v", e.Name, e.ID, e.Slot)
+			c.unless([]excuse{c.forgottenChange(e, last.Add(2*c.terms.Resume))}, Lost, "%s %s, accepted at %v", e.Name, e.ID, e.At)
 		}
 	}
 	for _, e := range c.events[history.Cancel] {
@@ -115,22 +155,6 @@ func (c *checker) checkTasks() {
 		}
 	}
 	for _, e := range c.events[history.Wrong] {
-		c.unless([]excuse{c.forgottenChange(e, e.At)}, Answer, "%s on %s: %s", e.ID, e.Process, e.Error)
-	}
-}
-
-// checkLimit counts the turns given in every stretch of time. Each was given at some moment
-// between its call and its answer.
-func (c *checker) checkLimit() {
-	turns := slices.SortedFunc(slices.Values(c.events[history.Allow]), func(a, b history.Event) int { return a.Since.Compare(b.Since) })
-	for i, first := range turns {
-		end := first.At
-		for n, last := range turns[i:] {
-			end = later(end, last.At)
-			if span := end.Sub(first.Since); n+1 > workload.Burst+int((span+workload.Limit.Period-1)/workload.Limit.Period) {
-				c.unless([]excuse{c.forgotten(first.Since, end, end)}, Limit, "%d turns in the %v from %v", n+1, span, first.Since)
-				break
-			}
-		}
+		c.unless([]excuse{c.forgottenChange(e, e.At), c.hastened(e.Since, e.At)}, Answer, "%s on %s: %s", e.ID, e.Process, e.Error)
 	}
 }

@@ -17,17 +17,20 @@ type Op string
 
 // The operations, with the fields that they use beside At, Process and Name.
 const (
-	Begin   Op = "begin"   // a callback starts: ID, Slot, Start, Token, Attempt
+	Begin   Op = "begin"   // a callback starts: ID, Lane, Slot, Start, Token, Attempt
+	Alive   Op = "alive"   // a command is still at work: ID, Token
 	End     Op = "end"     // it returns: ID, Token, Error
 	Confirm Op = "confirm" // a helper says that it recorded the run: Token
-	Accept  Op = "accept"  // a task was stored by a call made at Since: ID, Slot
+	Accept  Op = "accept"  // a task was stored by a call made at Since: ID, Lane, Slot
 	Cancel  Op = "cancel"  // a waiting task was cancelled by a call made at Since: ID
 	Deliver Op = "deliver" // timerd handed a task over: ID
-	Allow   Op = "allow"   // a limit said yes to a call made at Since
+	Allow   Op = "allow"   // a limit said yes to a call made at Since: Count, for a quota
+	Limited Op = "limited" // a queue's limits were stored by a call made at Since
 	Wrong   Op = "wrong"   // an answer that only a write lost after Since explains: Error
 	Flaw    Op = "flaw"    // a leak or a crash, which nothing excuses: Error
 	Report  Op = "report"  // the library reported or returned Error
 	Idle    Op = "idle"    // the process has stopped its work and looked for leaks
+	Stopped Op = "stopped" // the process has exited, having been told to at Since
 	Fault   Op = "fault"   // the harness kept up a fault from Since: Effect, Start, Count
 	Dropped Op = "dropped" // the process's network has lost Count more replies
 	Stall   Op = "stall"   // the process did not get to run from Since
@@ -48,6 +51,7 @@ const (
 	Interrupts Effect = "interrupts" // it can cost a process its leases
 	Kills      Effect = "kills"      // it also ends the process's runs
 	Deposes    Effect = "deposes"    // it interrupts, and Redis may lose the writes from Start on that do not wait for a replica
+	Hastens    Effect = "hastens"    // Redis's clock leaps ahead, which cuts short the leases, delays and limits that span it
 	Forgets    Effect = "forgets"    // it interrupts, and Redis may lose any write from Start on
 )
 
@@ -57,9 +61,10 @@ type Event struct {
 	Op      Op
 	Process string    `json:",omitzero"` // empty for a fault or stall that concerns all
 	Name    string    `json:",omitzero"` // of the job, or of the fault
-	ID      string    `json:",omitzero"` // of the task
+	ID      string    `json:",omitzero"` // of the task, or the line of a crontab
+	Lane    string    `json:",omitzero"`
 	Slot    time.Time `json:",omitzero"` // when the run is due
-	Start   time.Time `json:",omitzero"` // of the window, which ends at Slot
+	Start   time.Time `json:",omitzero"` // of the window, which ends at Slot; for a repeating task, Run.Previous
 	Since   time.Time `json:",omitzero"`
 	Token   int64     `json:",omitzero"`
 	Attempt int       `json:",omitzero"`
@@ -68,7 +73,7 @@ type Event struct {
 	Error   string    `json:",omitzero"`
 }
 
-// Now reads the kernel's clock, which is Redis's too, even in a process whose time.Now is skewed.
+// Now reads the kernel's clock, which Redis's is never ahead of, even in a process whose time.Now is skewed.
 func Now() time.Time {
 	var tv syscall.Timeval
 	_ = syscall.Gettimeofday(&tv) // fails only on a bad pointer
@@ -143,4 +148,9 @@ func (l *Log) WatchStalls(stop <-chan struct{}, name string, pause time.Duration
 		}
 		last = now
 	}
+}
+
+// WatchOwnStalls adds a Stall whenever this process does not get to run. It never returns.
+func (l *Log) WatchOwnStalls() {
+	l.WatchStalls(nil, "", 25*time.Millisecond, func() bool { return true })
 }

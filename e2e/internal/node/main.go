@@ -1,7 +1,7 @@
 // Node is one process of the fault harness. It runs every kind of work on a shared store, writes
 // what it does to the history, and takes orders on its standard input.
 //
-// It is also built on the released library, so it uses nothing newer.
+// It is also built on the released library, with the tag "released", so only policies.go uses anything newer.
 package main
 
 import (
@@ -25,21 +25,22 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/e2e/internal/history"
+	"github.com/timer/timer/e2e/internal/network"
 	"github.com/timer/timer/e2e/internal/workload"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/tasks"
 )
 
 type node struct {
 	workload.Node
-	log        *history.Log
-	network    *redistest.Faults
-	client     redis.UniversalClient
-	store      *timer.Store
-	working    sync.WaitGroup
-	draining   atomic.Bool
-	queue      *tasks.Queue[errand]
-	tasksAdded atomic.Int64
+	log         *history.Log
+	link        *network.Link
+	reportsHeld atomic.Bool
+	client      redis.UniversalClient
+	store       *timer.Store
+	working     sync.WaitGroup
+	draining    atomic.Bool
+	queue       *tasks.Queue[errand]
+	idsMade     atomic.Int64
 }
 
 func main() {
@@ -51,24 +52,28 @@ func main() {
 func run() (err error) {
 	terminated, release := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer release()
-	n := &node{network: redistest.NewFaults(nil)}
+	n := &node{}
 	if err := json.Unmarshal([]byte(os.Args[1]), &n.Node); err != nil {
 		return err
-	}
-	if skew := time.Now().Round(0).Sub(history.Now()); (skew - n.Skew).Abs() > 30*time.Second {
-		return fmt.Errorf("the clock is off by %v, not by %v", skew, n.Skew)
 	}
 	if n.log, err = history.Open(n.History, n.Name); err != nil {
 		return err
 	}
-	go n.watchStalls()
+	go n.log.WatchOwnStalls()
+	n.link = network.New(n.Seed, func(dropped int) { n.log.Add(history.Event{Op: history.Dropped, Count: dropped}) })
 
-	n.client = redis.NewUniversalClient(&redis.UniversalOptions{
+	options := &redis.UniversalOptions{
 		Addrs: n.Addrs, MasterName: n.MasterName, IsClusterMode: n.Cluster,
-		Username: workload.User, Password: workload.Password,
-		Dialer: n.network.Dial, DialTimeout: workload.Timeout, ReadTimeout: workload.Timeout,
+		Username: workload.User, Password: workload.Password, Dialer: n.link.Dial,
 		PoolSize: 20, ContextTimeoutEnabled: n.Seed%2 == 0, Protocol: 2 + int(n.Seed/2%2),
-	})
+	}
+	switch n.Timeouts {
+	case workload.ShortTimeouts:
+		options.DialTimeout, options.ReadTimeout = time.Second, time.Second
+	case workload.NoTimeouts:
+		options.ReadTimeout, options.WriteTimeout = -1, -1
+	}
+	n.client = redis.NewUniversalClient(options)
 	if n.store, err = timer.NewStore(n.client, timer.LeaseTTL(workload.Lease)); err != nil {
 		return err
 	}
@@ -79,6 +84,11 @@ func run() (err error) {
 	}
 	if n.Extras {
 		if err := n.startExtras(ctx); err != nil {
+			return err
+		}
+	}
+	if n.Policies {
+		if err := n.startPolicies(ctx); err != nil {
 			return err
 		}
 	}
@@ -93,30 +103,14 @@ func run() (err error) {
 	return nil
 }
 
-func (n *node) watchStalls() {
-	n.log.WatchStalls(nil, "", 25*time.Millisecond, func() bool { return true })
-}
-
 func (n *node) obey(ctx context.Context, stop func()) {
-	counted := 0
 	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {
+		if n.link.Obey(orders.Text()) {
+			continue
+		}
 		switch order := workload.Order(orders.Text()); order {
-		case workload.DropReplies:
-			n.network.DropEvery(n.random("drops"), 0.2)
-		case workload.DelayReplies:
-			n.network.Delay(workload.Lease / 3)
-		case workload.SilenceReplies:
-			n.network.SilenceReplies()
-		case workload.Silence:
-			n.network.Silence()
-		case workload.Strand:
-			n.network.Strand()
-		case workload.Cut:
-			n.network.Cut()
-		case workload.Heal:
-			n.network.Heal()
-			n.log.Add(history.Event{Op: history.Dropped, Count: n.network.Dropped() - counted})
-			counted = n.network.Dropped()
+		case workload.HoldReports, workload.ReleaseReports:
+			n.reportsHeld.Store(order == workload.HoldReports)
 		case workload.Rush:
 			go n.rush(ctx)
 		case workload.Drain:
@@ -131,6 +125,9 @@ func (n *node) obey(ctx context.Context, stop func()) {
 		}
 	}
 }
+
+// newID returns a name that no process has used.
+func (n *node) newID() string { return fmt.Sprintf("%s-%d-%d", n.Name, os.Getpid(), n.idsMade.Add(1)) }
 
 // random returns the node's seeded generator for one purpose.
 func (n *node) random(purpose string) *rand.Rand {

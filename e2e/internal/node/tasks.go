@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"time"
 
 	"github.com/timer/timer/e2e/internal/history"
@@ -25,18 +24,11 @@ func (n *node) startTasks(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	n.working.Go(func() {
-		handle := func(ctx context.Context, task tasks.Task[errand]) (result error) {
-			if task.Payload.FailFirst && task.Attempt == 1 {
-				result = errPlanned
-			}
-			return n.perform(ctx, workload.Job{Name: job.Name, Work: task.Payload.Work}, history.Event{ID: task.ID}, result)
+	n.work(ctx, job, n.queue, func(ctx context.Context, task tasks.Task[errand]) (result error) {
+		if task.Payload.FailFirst && task.Attempt == 1 {
+			result = errPlanned
 		}
-		if err := n.queue.Work(ctx, handle, tasks.Grace(100*time.Millisecond),
-			tasks.Backoff(func(int) time.Duration { return 100 * time.Millisecond }),
-			tasks.OnError(func(err error) { n.report(job, err) })); err != nil {
-			n.log.Add(history.Event{Op: history.Flaw, Error: "Work returned " + err.Error()})
-		}
+		return n.perform(ctx, workload.Job{Name: job.Name, Work: task.Payload.Work}, history.Event{ID: task.ID}, result)
 	})
 	n.repeat(ctx, job, job.Period, func(rng *rand.Rand) error {
 		if n.draining.Load() {
@@ -47,6 +39,17 @@ func (n *node) startTasks(ctx context.Context) (err error) {
 		return n.addTask(ctx, p)
 	})
 	return nil
+}
+
+// work starts a worker.
+func (n *node) work(ctx context.Context, job workload.Job, queue *tasks.Queue[errand], handle func(context.Context, tasks.Task[errand]) error) {
+	n.working.Go(func() {
+		err := queue.Work(ctx, handle, tasks.Grace(100*time.Millisecond),
+			tasks.Backoff(func(int) time.Duration { return 100 * time.Millisecond }), tasks.OnError(n.onError(job)))
+		if err != nil {
+			n.log.Add(history.Event{Op: history.Flaw, Error: "Work returned " + err.Error()})
+		}
+	})
 }
 
 // rush keeps puts and cancels on their way at every moment, so that a crash meets some of each.
@@ -82,7 +85,7 @@ func newPlan(rng *rand.Rand) plan {
 // addTask adds a task with a new id, and may cancel it. Either call would give a wrong answer if it
 // took effect twice.
 func (n *node) addTask(ctx context.Context, p plan) error {
-	id := fmt.Sprintf("%s-%d-%d", n.Name, os.Getpid(), n.tasksAdded.Add(1))
+	id := n.newID()
 	spec := tasks.Spec[errand]{ID: id, Payload: p.errand, After: p.delay}
 	e := history.Event{Op: history.Accept, Name: workload.Tasks.Name, ID: id, Since: history.Now()}
 	e.Slot = e.Since.Add(spec.After)

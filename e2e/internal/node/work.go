@@ -40,6 +40,9 @@ func (n *node) perform(ctx context.Context, job workload.Job, e history.Event, r
 	if result != nil {
 		end.Error = result.Error()
 	}
+	if errors.Is(result, timer.ErrLeaseLost) {
+		end.Error = workload.LeaseLost
+	}
 	n.log.Add(end)
 	return result
 }
@@ -47,6 +50,16 @@ func (n *node) perform(ctx context.Context, job workload.Job, e history.Event, r
 func (n *node) report(job workload.Job, err error) {
 	if err != nil && !errors.Is(err, errPlanned) {
 		n.log.Add(history.Event{Op: history.Report, Name: job.Name, Error: err.Error()})
+	}
+}
+
+// onError returns a job's OnError, which is as slow as the orders say.
+func (n *node) onError(job workload.Job) func(error) {
+	return func(err error) {
+		n.report(job, err)
+		for n.reportsHeld.Load() {
+			time.Sleep(50 * time.Millisecond)
+		}
 	}
 }
 
@@ -68,7 +81,7 @@ func (n *node) startTimers(ctx context.Context) error {
 
 // startTimer starts a node-wide timer, so many of whose attempts at each slot fail.
 func (n *node) startTimer(ctx context.Context, job workload.Job, failures int, opts ...timer.Option) (err error) {
-	opts = append(opts, timer.NodeWide(n.store, job.Name), timer.OnError(func(err error) { n.report(job, err) }))
+	opts = append(opts, timer.NodeWide(n.store, job.Name), timer.OnError(n.onError(job)))
 	fn := func(ctx context.Context) error {
 		if timer.RunFrom(ctx).Attempt <= failures {
 			return n.perform(ctx, job, history.Event{}, errPlanned)

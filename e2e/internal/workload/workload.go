@@ -7,14 +7,22 @@ import "time"
 const (
 	// Lease is the store's LeaseTTL.
 	Lease = 2 * time.Second
-	// Timeout bounds each dial, read and write of a node's Redis client.
-	Timeout = time.Second
-	// Resume is how soon after a fault every job must have run again.
-	Resume = 8 * time.Second
 	// RushFor is how long a node obeys Rush.
 	RushFor = 400 * time.Millisecond
 	// Burst is the burst of Limit.
 	Burst = 3
+	// QuotaSize is what Quota gives in a period.
+	QuotaSize = 10
+	// LaneBurst is how many tasks a node puts in one lane at once.
+	LaneBurst = 6
+	// Snooze is for how long a task of Lanes snoozes its lane, now and then.
+	Snooze = time.Second
+	// Snoozed is the error with which the history shows that.
+	Snoozed = "snoozed"
+	// LeaseLost is the error with which it shows timer.ErrLeaseLost.
+	LeaseLost = "lease lost"
+	// Repeating is the queue of the repeating tasks.
+	Repeating = "repeating"
 
 	// User is the Redis account of every process.
 	User = "timer"
@@ -23,7 +31,7 @@ const (
 	// ACL is all that it may do.
 	ACL = "~timer:* resetchannels &timer:* &__sentinel__:hello +@read +@write +@scripting +@connection +@pubsub +time +info +wait +cluster|shards +cluster|slots +cluster|nodes"
 
-	// Timerd is the process name of all instances of timerd.
+	// Timerd is the process name of all instances of timerd serve.
 	Timerd = "timerd"
 )
 
@@ -55,6 +63,35 @@ var (
 	Polls    = Job{"polls", 250 * ms, 0}       // through timerd
 )
 
+// The jobs that the released library cannot do.
+var (
+	Lanes  = Job{"lanes", 3000 * ms, 300 * ms} // each node adds a burst per period, and a task without a lane
+	Quota  = Job{"quota", 1000 * ms, 0}
+	Leader = Job{"leader", 0, Long.Work}
+
+	EverySlotTask = Job{"every-slot-task", 500 * ms, 20 * ms} // a repeating task with CatchUpAll
+	FlakyTask     = Job{"flaky-task", 1000 * ms, 20 * ms}     // one on a cron spec, whose first attempts fail
+	LongTask      = Job{"long-task", 1000 * ms, Long.Work}    // one whose lease is always held
+
+	Cron      = Job{"cron", 2000 * ms, 2 * Lease}         // the lines of a crontab, which between them have this period
+	CronRerun = Job{"cron-rerun", Cron.Period, Cron.Work} // the same with --rerun
+)
+
+// Policies returns those of them that nodes do.
+func Policies() []Job { return []Job{Lanes, Quota, Leader, EverySlotTask, FlakyTask, LongTask} }
+
+// A QueueLimit converts to tasks.Limit.
+type QueueLimit struct {
+	Running, Starts int
+	Per             time.Duration
+}
+
+// The limits of Lanes. Its bursts meet each of the four.
+var (
+	Total   = QueueLimit{Running: 3, Starts: 7, Per: 500 * ms}
+	PerLane = QueueLimit{Running: 2, Starts: 4, Per: 500 * ms}
+)
+
 // The timers that only a node with Extras runs. The checker knows no rules for them.
 var (
 	Retried  = Job{"retried", 600 * ms, 20 * ms}  // its first attempts fail
@@ -77,7 +114,7 @@ const (
 	ProbedTask = "plain"
 )
 
-// Recurring returns the jobs that never run out of work.
+// Recurring returns the jobs of every version that never run out of work.
 func Recurring() []Job {
 	return []Job{EverySlot, Latest, Long, Careful, Edited, OnceEvery, Limit, Scheduled, Window, Tasks, Webhooks, Polls}
 }
@@ -85,14 +122,36 @@ func Recurring() []Job {
 // Nodes returns the names of the nodes. A node keeps its name when it is restarted.
 func Nodes() []string { return []string{"node1", "node2", "node3"} }
 
+// CronHosts returns the names of the instances of timerd cron.
+func CronHosts() []string { return []string{"cron1", "cron2"} }
+
+// Timeouts says how a Redis client bounds its dials, reads and writes.
+type Timeouts string
+
+// The settings.
+const (
+	ShortTimeouts   Timeouts = "short" // a second, for nodes
+	DefaultTimeouts Timeouts = "default"
+	NoTimeouts      Timeouts = "no"
+)
+
+// Resume returns how soon after a fault every job must have run again.
+func (t Timeouts) Resume() time.Duration {
+	if t == ShortTimeouts {
+		return 8 * time.Second
+	}
+	return 2*time.Second + 12*time.Second + Lease // as docs/guarantees.md adds it up
+}
+
 // A Node is the configuration of one process.
 type Node struct {
-	Name    string
-	History string // the file
-	Seed    uint64
-	Deploy  int           // how many rolling restarts there have been
-	Skew    time.Duration // of its time.Now
-	Extras  bool
+	Name     string
+	History  string // the file
+	Seed     uint64
+	Deploy   int // how many rolling restarts there have been
+	Extras   bool
+	Policies bool
+	Timeouts Timeouts
 
 	Addrs      []string
 	MasterName string // for Sentinel
@@ -102,18 +161,13 @@ type Node struct {
 // An Order is a line on a node's standard input.
 type Order string
 
-// The orders. The first seven are for its network.
+// The orders, beside those of package network.
 const (
-	DropReplies    Order = "drop-replies"
-	DelayReplies   Order = "delay-replies"
-	SilenceReplies Order = "silence-replies"
-	Silence        Order = "silence"
-	Strand         Order = "strand"
-	Cut            Order = "cut"
-	Heal           Order = "heal"
-	Rush           Order = "rush"  // add and cancel tasks at a high rate, for RushFor
-	Drain          Order = "drain" // add no more tasks
-	Stop           Order = "stop"  // end all work, look for leaks, and say Idle
+	HoldReports    Order = "hold-reports"    // block every OnError
+	ReleaseReports Order = "release-reports" // let them return
+	Rush           Order = "rush"            // add and cancel tasks at a high rate, for RushFor
+	Drain          Order = "drain"           // add no more tasks
+	Stop           Order = "stop"            // end all work, look for leaks, and say Idle
 
 	// A node says when it has obeyed one of these.
 	PauseJob  Order = "pause"   // the job Operated

@@ -1,0 +1,23 @@
+// The fault harness adds this file to package time, and makes Now add *skew seconds. Go reads the
+// clock without the C library, so no preloaded library can do that.
+package time
+
+import (
+	"syscall"
+	"unsafe"
+)
+
+// skew lies in the file "clock" of the working directory, so it can change while the program runs,
+// and the processes that this one starts share it.
+var skew = func() *int32 {
+	file, err := syscall.Open("clock", syscall.O_RDONLY, 0)
+	if err != nil {
+		panic(err)
+	}
+	defer syscall.Close(file)
+	mapped, err := syscall.Mmap(file, 0, 4, syscall.PROT_READ, syscall.MAP_SHARED)
+	if err != nil {
+		panic(err)
+	}
+	return (*int32)(unsafe.Pointer(&mapped[0]))
+}()
