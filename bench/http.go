@@ -202,7 +202,7 @@ func httpDeliver() scenario {
 
 func drainDeliveries(b *bench, n int, put func(site webSite, url string, i int) error) (figures, error) {
 	to, done := b.receiver(n)
-	site, run, err := b.timerd(server.Config{PerHost: 2 * httpConnections}) // one path gets half
+	site, run, err := b.timerd(server.Config{PerHost: 2 * httpConnections}) // one endpoint gets half
 	if err != nil {
 		return nil, err
 	}

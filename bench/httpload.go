@@ -62,8 +62,8 @@ func httpHanging() scenario {
 				}
 				work := fmt.Sprintf("behind %d hanging", backlog)
 				b.report(
-					row{work: work + " that fall due at once", unit: nanoseconds, ours: got[us]["burst"]},
-					row{work: work, unit: nanoseconds, ours: got[us]["later"], target: atMost(float64(time.Second))},
+					row{work: work + " that fall due at once", unit: nanoseconds, ours: got[us]["burst"], target: atMost(float64(100 * time.Millisecond))},
+					row{work: work, unit: nanoseconds, ours: got[us]["later"], target: atMost(float64(100 * time.Millisecond))},
 					row{work: work + ": our CPU and Redis's", unit: percent, ours: got[us]["cpu"]},
 				)
 			}
@@ -103,7 +103,7 @@ func behindBacklog(b *bench, backlog int) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
-	time.Sleep(300 * time.Millisecond) // the last of the backlog is being parked
+	time.Sleep(300 * time.Millisecond) // the first deliveries are being sent
 	before := processCPU()
 	cost, err := b.redisCost(func() error { return sleep(b.ctx, time.Second) })
 	cpu := processCPU() - before + cost.cpu

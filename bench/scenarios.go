@@ -45,6 +45,7 @@ func scenarios() []scenario {
 		httpWake(),
 		httpIdle(),
 		httpHanging(),
+		httpMemory(),
 		httpRoutes(),
 	}
 }

@@ -5,9 +5,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,15 +23,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/memredis"
+	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/store"
 	"github.com/timer/timer/server"
 )
 
 // A bubble is a server with no sockets, for what takes long by the clock.
 type bubble struct {
-	api  *server.Server
-	sent atomic.Int64 // bytes, to Redis
+	api   *server.Server
+	store *store.Store
+	sent  atomic.Int64 // bytes, to Redis
 }
 
 type countingConn struct {
@@ -41,7 +47,9 @@ func (c countingConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-func inBubble(t *testing.T, fn func(t *testing.T, b *bubble)) {
+func inBubble(t *testing.T, fn func(t *testing.T, b *bubble)) { inBubbleWith(t, server.Config{}, fn) }
+
+func inBubbleWith(t *testing.T, config server.Config, fn func(t *testing.T, b *bubble)) {
 	synctest.Test(t, func(t *testing.T) {
 		b, embedded := &bubble{}, memredis.New()
 		defer embedded.Close()
@@ -52,23 +60,53 @@ func inBubble(t *testing.T, fn func(t *testing.T, b *bubble)) {
 		}
 		client := redis.NewClient(options)
 		defer client.Close()
-		on, err := timer.NewStore(client)
+		on, err := timer.NewStore(client, timer.Logger(slog.New(slog.DiscardHandler)))
 		require.NoError(t, err)
 		defer (*store.Store)(on).Backend().Stop()
-		b.api, err = server.New(on, server.Config{})
+		b.store = (*store.Store)(on)
+		b.api, err = server.New(on, config)
 		require.NoError(t, err)
 		fn(t, b)
 	})
 }
 
 func (b *bubble) status(route, body string, header ...string) int {
-	method, path, _ := strings.Cut(route, " ")
-	r, w := httptest.NewRequest(method, path, strings.NewReader(body)), httptest.NewRecorder()
-	if r.RemoteAddr = "@"; header != nil {
-		r.Header.Set(header[0], header[1])
+	return b.do(route, body, header...).status
+}
+
+func (b *bubble) do(route, body string, header ...string) answer {
+	w := httptest.NewRecorder()
+	b.api.ServeHTTP(w, localRequest(route, strings.NewReader(body), header...))
+	return answer{w.Code, w.Header(), w.Body.String()}
+}
+
+// run makes deliveries until stop is called.
+func (b *bubble) run(t *testing.T) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	wg.Go(func() { assert.NoError(t, b.api.Run(ctx)) })
+	return func() {
+		cancel()
+		wg.Wait()
 	}
-	b.api.ServeHTTP(w, r)
-	return w.Code
+}
+
+func localRequest(route string, body io.Reader, header ...string) *http.Request {
+	method, path, _ := strings.Cut(route, " ")
+	r := httptest.NewRequest(method, path, body)
+	r.RemoteAddr = "@"
+	for pair := range slices.Chunk(header, 2) {
+		r.Header.Set(pair[0], pair[1])
+	}
+	return r
+}
+
+// poll returns the jobs of a poll, and none after any other answer.
+func (b *bubble) poll(t *testing.T, query string, header ...string) []job {
+	if got := b.do("GET /api/dequeue"+query, "", header...); got.status == http.StatusOK {
+		return parse[[]job](t, got.body)
+	}
+	return nil
 }
 
 func TestAPollWaitsTenSecondsAndAtMostSixty(t *testing.T) {
@@ -96,22 +134,18 @@ func TestANameIsFreeADayAfterItsLastUse(t *testing.T) {
 	t.Parallel()
 	inBubble(t, func(t *testing.T, b *bubble) {
 		for i := range 1000 {
-			require.Equal(t, 200, b.status(fmt.Sprint("POST /api/enqueue?queue=", i), ""))
+			require.Equal(t, 200, b.status(fmt.Sprint("POST /api/enqueue?queue=", i), "{}"))
 		}
-		assert.Equal(t, 429, b.status("POST /api/enqueue?queue=more", ""))
+		assert.Equal(t, 429, b.status("POST /api/enqueue?queue=more", "{}"))
 		time.Sleep(24*time.Hour + time.Second)
-		assert.Equal(t, 200, b.status("POST /api/enqueue?queue=more", ""))
+		assert.Equal(t, 200, b.status("POST /api/enqueue?queue=more", "{}"))
 	})
 }
 
 func TestIdleCategoriesCostNoTraffic(t *testing.T) {
 	t.Parallel()
 	inBubble(t, func(t *testing.T, b *bubble) {
-		ctx, stop := context.WithCancel(t.Context())
-		var wg sync.WaitGroup
-		defer wg.Wait()
-		defer stop()
-		wg.Go(func() { assert.NoError(t, b.api.Run(ctx)) })
+		defer b.run(t)()
 		traffic := func(from, to int) int64 {
 			for i := from; i < to; i++ {
 				// A tenth of them wait for a handler, and the rest for their time.
@@ -166,5 +200,38 @@ func TestASlowBodyTimesOutOnAServerWithNoTimeouts(t *testing.T) {
 		assert.Equal(t, 408, reply.StatusCode)
 		assert.Equal(t, 30*time.Second, time.Since(began))
 		assert.Equal(t, 408, b.status("GET /api/dequeue", ""), "nothing was enqueued")
+	})
+}
+
+func TestJobsThatAreNeverAcknowledgedLetOthersByAndDie(t *testing.T) {
+	t.Parallel()
+	inBubbleWith(t, server.Config{MaxAttempts: 3, KeepDead: time.Hour}, func(t *testing.T, b *bubble) {
+		for range 30 {
+			require.Equal(t, 200, b.status("POST /api/enqueue", `{"data":"bad"}`))
+		}
+		require.Equal(t, 200, b.status("POST /api/enqueue", `{"data":"good"}`))
+		offers, goodAt := map[string]int{}, -1
+		for polls := range 100 {
+			for _, j := range b.poll(t, "?limit=10", "X-Delay-Lease", "1") {
+				if string(j.Data) == `"bad"` {
+					offers[j.UID]++
+					continue
+				}
+				goodAt = polls
+				assert.JSONEq(t, `{"acknowledged":1}`, b.do("POST /api/ack", `{"receipts":["`+j.Receipt+`"]}`).body)
+			}
+			time.Sleep(2 * time.Second)
+		}
+		assert.Equal(t, 3, goodAt, "in its turn")
+		assert.Equal(t, slices.Repeat([]int{3}, 30), slices.Collect(maps.Values(offers)))
+		dead := func() int {
+			stats, err := queue.Open(b.store, delivery.PollQueue("default")).Stats(t.Context())
+			require.NoError(t, err)
+			return stats.Dead
+		}
+		assert.Equal(t, 30, dead())
+		time.Sleep(time.Hour)
+		assert.Empty(t, b.poll(t, ""))
+		assert.Zero(t, dead())
 	})
 }

@@ -24,69 +24,55 @@ func category(r *http.Request) (string, error) {
 	return name, checkName("the category", name)
 }
 
-// checkTarget returns a URL to store, or "" if text is blank.
-func (s *Server) checkTarget(field, text string) (string, error) {
-	if text = strings.TrimSpace(text); text == "" {
+// checkTarget returns the lane of the deliveries to a URL, or "" if there is no URL.
+func (s *Server) checkTarget(field, url string) (lane string, err error) {
+	if url == "" {
 		return "", nil
 	}
-	target, err := webhook.ParseTarget(text)
+	target, err := webhook.ParseTarget(url)
 	if err == nil {
 		err = s.client.Foresee(target)
 	}
 	if err != nil {
 		return "", invalid("%s: %v", field, err)
 	}
-	return text, nil
+	return delivery.EndpointOf(target).Lane(), nil
 }
 
-func (s *Server) setHandler(w http.ResponseWriter, r *http.Request) error {
-	fields, err := readJSON[struct{ Handler string }](w, r)
-	if err != nil {
-		return err
-	}
-	url, err := s.checkTarget("handler", fields.Handler)
-	if err != nil {
-		return err
-	}
-	if url == "" {
-		return invalid("handler is missing")
-	}
-	return s.changeHandler(w, r, url)
-}
-
-func (s *Server) removeHandler(w http.ResponseWriter, r *http.Request) error {
-	return s.changeHandler(w, r, "")
-}
-
-// changeHandler also frees the tasks that wait for a handler, or for the old one.
-func (s *Server) changeHandler(w http.ResponseWriter, r *http.Request, url string) error {
+// setHandler also wakes the tasks that wait for a handler, or for the old one.
+func (s *Server) setHandler(w http.ResponseWriter, r *http.Request, body []byte) error {
 	name, err := category(r)
 	if err != nil {
 		return err
 	}
-	// Once it has begun, a client that leaves must not strand tasks.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), clientTimeout)
-	defer cancel()
-	soon := s.deadline.Context()
-	old, err := s.catalog.handler(soon, name)
+	fields, err := decodeJSON[struct{ Handler string }](body)
 	if err != nil {
 		return err
 	}
-	if err := s.catalog.setHandler(soon, name, url); err != nil {
+	url := strings.TrimSpace(fields.Handler)
+	if url == "" {
+		return invalid("handler is missing")
+	}
+	if _, err := s.checkTarget("handler", url); err != nil {
 		return err
 	}
-	var groups []string
-	if url != "" {
-		groups = append(groups, noHandlerGroup(name))
+	ctx := s.deadline.Context()
+	if err := s.catalog.setHandler(ctx, name, url); err != nil {
+		return err
 	}
-	if target, err := webhook.ParseTarget(old); err == nil && old != url {
-		path, host := laneNames(target)
-		groups = append(groups, path, host)
+	if err := s.deliveries.WakeLane(ctx, delivery.CategoryLane(name)); err != nil {
+		return err
 	}
-	for _, group := range groups {
-		if _, err := s.deliveries.Unpark(ctx, group, 0); err != nil {
-			return err
-		}
+	return reply(w, []byte(okReply))
+}
+
+func (s *Server) removeHandler(w http.ResponseWriter, r *http.Request) error {
+	name, err := category(r)
+	if err != nil {
+		return err
+	}
+	if err := s.catalog.setHandler(s.deadline.Context(), name, ""); err != nil {
+		return err
 	}
 	return reply(w, []byte(okReply))
 }
@@ -97,38 +83,46 @@ type taskRequest struct {
 	Handler               string
 }
 
-// check returns when the task is due, and its params.
-func (t taskRequest) check() (due when, params []byte, err error) {
-	if err := checkKey(t.Key); err != nil {
-		return due, nil, err
+// check returns the task's key, when it is due, and its params.
+func (t taskRequest) check() (key string, due when, params []byte, err error) {
+	key, err = parseKey(t.Key)
+	if err != nil {
+		return "", due, nil, err
 	}
-	if due, err = parseWhen("timestamp", t.Timestamp, t.Delay); err != nil {
-		return due, nil, err
+	due, err = parseWhen("timestamp", t.Timestamp, t.Delay)
+	if err != nil {
+		return "", due, nil, err
 	}
-	if due.at.IsZero() && !due.delayed {
-		return due, nil, invalid(`timestamp is missing; give Unix seconds, or a delay such as "90s"`)
+	if !due.isSet() {
+		return "", due, nil, invalid(`timestamp is missing; give Unix seconds, or a delay such as "90s"`)
 	}
 	params, err = checkPayload("params", t.Params)
-	return due, params, err
+	return key, due, params, err
 }
 
-func (s *Server) putTask(w http.ResponseWriter, r *http.Request) error {
+func (s *Server) putTask(w http.ResponseWriter, r *http.Request, body []byte) error {
 	name, err := category(r)
 	if err != nil {
 		return err
 	}
-	task, err := readJSON[taskRequest](w, r)
+	task, err := decodeJSON[taskRequest](body)
 	if err != nil {
 		return err
 	}
-	due, params, err := task.check()
+	key, due, params, err := task.check()
 	if err != nil {
 		return err
 	}
-	url, err := s.checkTarget("handler", task.Handler)
+	trace, carried := s.requestTrace(r)
+	e := delivery.Envelope{UID: newUID(), URL: strings.TrimSpace(task.Handler), TextKey: task.Key.quoted, Trace: trace}
+	lane, err := s.checkTarget("handler", e.URL)
 	if err != nil {
 		return err
 	}
+	if lane == "" {
+		lane = delivery.CategoryLane(name)
+	}
+	spec := queue.Spec{ID: delivery.CallbackID(name, key), Payload: e.Seal(params), Lane: lane, At: due.at, After: due.delay, Trace: carried}
 
 	ctx := s.deadline.Context()
 	past, err := s.past(ctx, due)
@@ -141,8 +135,7 @@ func (s *Server) putTask(w http.ResponseWriter, r *http.Request) error {
 	if err := s.catalog.use(ctx, "category", name, maxCategories); err != nil {
 		return err
 	}
-	payload := delivery.Envelope{UID: newUID(), URL: url, TextKey: task.Key.quoted}.Seal(params)
-	if err := put(ctx, s.deliveries, queue.Spec{ID: delivery.CallbackID(name, task.Key.text), Payload: payload, At: due.at, After: due.delay}); err != nil {
+	if err := put(ctx, s.deliveries, spec); err != nil {
 		return err
 	}
 	return reply(w, []byte(okReply))
@@ -157,16 +150,17 @@ func (s *Server) past(ctx context.Context, due when) (time.Duration, error) {
 	return now.Sub(due.at), err
 }
 
-func (s *Server) deleteTask(w http.ResponseWriter, r *http.Request) error {
+func (s *Server) deleteTask(w http.ResponseWriter, r *http.Request, body []byte) error {
 	name, err := category(r)
 	if err != nil {
 		return err
 	}
-	fields, err := readJSON[struct{ Key, Exec scalar }](w, r)
+	fields, err := decodeJSON[struct{ Key, Exec scalar }](body)
 	if err != nil {
 		return err
 	}
-	if err := checkKey(fields.Key); err != nil {
+	key, err := parseKey(fields.Key)
+	if err != nil {
 		return err
 	}
 	exec, err := fields.Exec.boolean("exec")
@@ -178,7 +172,7 @@ func (s *Server) deleteTask(w http.ResponseWriter, r *http.Request) error {
 		act = s.deliveries.Expedite
 	}
 	ctx := s.deadline.Context()
-	if _, err := act(ctx, delivery.CallbackID(name, fields.Key.text)); err != nil && !errors.Is(err, queue.ErrNotFound) {
+	if _, err := act(ctx, delivery.CallbackID(name, key)); ignoreNotFound(err) != nil {
 		return err
 	}
 	return reply(w, []byte(okReply))
@@ -205,5 +199,5 @@ func (s *Server) getTask(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return reply(w, append(v.appendResult([]byte(`{"code":200,"msg":"OK","result":{`)), "}}"...))
+	return s.replyWithData(w, append(v.appendResult([]byte(`{"code":200,"msg":"OK","result":{`)), "}}"...))
 }

@@ -228,7 +228,7 @@ func TestBadCallbackInputNamesItsCauseAndChangesNothing(t *testing.T) {
 		s.ok("POST /task/c", `{"key":1,"timestamp":4000000000}`)
 		before := s.ok("GET /tasks", "")
 		for body, cause := range map[string]string{
-			``:                        "key is missing",
+			``:                        "body is empty",
 			`{"key":1}`:               "timestamp is missing",
 			`{"key":1,"timestamp":0}`: "timestamp is missing",
 			fmt.Sprintf(`{"key":1,"timestamp":%d}`, time.Now().Unix()-62): "past",
@@ -255,7 +255,7 @@ func TestBadCallbackInputNamesItsCauseAndChangesNothing(t *testing.T) {
 			`{"key":1,"delay":"1s","handler":"http://h:0"}`:               "port",
 			`{"key":1,"delay":"1s","handler":7}`:                          "handler must be a string",
 			`{"key":1,"delay":"1s"} {}`:                                   "not valid JSON",
-			`key=1&delay=1s`:                                              "JSON object",
+			`key=1&delay=1s`:                                              "a form",
 			"{\"key\":\"\xe9\"}":                                          "UTF-8",
 		} {
 			s.refused(400, cause, "POST /task/c", body)

@@ -78,7 +78,8 @@ func newCatalog(s *store.Store) *catalog {
 			places := make(map[question]int)
 			for _, call := range calls {
 				var repeated bool
-				if call.place, repeated = places[call.question]; repeated {
+				call.place, repeated = places[call.question]
+				if repeated {
 					continue
 				}
 				call.place = len(places)
@@ -164,16 +165,10 @@ func (c *catalog) use(ctx context.Context, kind, name string, limit int) error {
 	return nil
 }
 
-// ping reads from Redis.
-func (c *catalog) ping(ctx context.Context) error {
-	_, err := c.do(ctx, c.reads, question{verb: "ping"})
-	return err
-}
-
 // now returns a time that Redis's clock has reached, seldom with a round trip.
 func (c *catalog) now(ctx context.Context) (time.Time, error) {
 	if stamp := c.clock.Load(); stamp == nil || time.Since(stamp.Received) > clockGoodFor {
-		if err := c.ping(ctx); err != nil {
+		if _, err := c.do(ctx, c.reads, question{verb: "clock"}); err != nil {
 			return time.Time{}, err
 		}
 	}

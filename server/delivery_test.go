@@ -51,19 +51,19 @@ func TestOnly2xxIsDeliveredAndRetriesKeepTheirID(t *testing.T) {
 	})
 }
 
-func TestRetryAfterIsHonoured(t *testing.T) {
+func TestRetryAfterLengthensABackOff(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		s, e := w.serve(server.Config{}), listen(t, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Date", "Mon, 02 Jan 2006 15:00:00 GMT")
 			w.Header().Set("Retry-After", map[string]string{
 				"/seconds": "600", "/date": "Mon, 02 Jan 2006 15:10:00 GMT", "/endless": "99999999999999999999",
 			}[r.URL.Path])
-			w.WriteHeader(http.StatusTooManyRequests)
+			w.WriteHeader(http.StatusBadGateway)
 		})
 		for name, wait := range map[string]int64{"seconds": 600, "date": 600, "endless": 86400} {
 			before := time.Now().Unix()
 			s.putNow(name, e.URL+"/"+name, 1)
-			s.await("/task/"+name+"/1", 200, "answered 429")
+			s.await("/task/"+name+"/1", 200, "answered 502")
 			due := parse[struct{ Result struct{ TimeToRun int64 } }](t, s.ok("GET /task/"+name+"/1", "")).Result.TimeToRun
 			assert.True(t, before+wait <= due && due <= time.Now().Unix()+wait+1, name)
 		}
@@ -93,19 +93,23 @@ func TestADeliveryThatSpendsItsAttemptsIsKeptAndPrintsNoPassword(t *testing.T) {
 	})
 }
 
-func TestSignaturesPassTheStandardWebhooksVerifier(t *testing.T) {
+func TestEachSecretsSignaturePassesTheStandardWebhooksVerifier(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		const secret = "whsec_dGltZXJkIHRlc3Qgc2VjcmV0LCAzMiBieXRlcyEhISE="
-		verifier, err := standardwebhooks.NewWebhook(secret)
-		require.NoError(t, err)
-		s, e := w.serve(server.Config{Secret: secret}), listen(t, nil)
+		const another = "whsec_YW5vdGhlciB0ZXN0IHNlY3JldCwgMzIgYnl0ZXMhISE="
+		wrapped := another[:20] + "\n" + another[20:] + "\n"
+		s, e := w.serve(server.Config{Secret: secret + ", " + wrapped}), listen(t, nil)
 		s.putNow("c", e.URL, 1)
 		s.enqueue("", `{"data":`+exact+`,"webhook":"`+e.URL+`"}`)
 		s.enqueue("", `{"data":1,"webhook":"`+e.URL+`","webhook_method":"GET"}`)
 		for range 3 {
 			d := e.next()
-			assert.NoError(t, verifier.Verify([]byte(d.body), d.Header))
-			assert.Error(t, verifier.Verify([]byte(d.body+" "), d.Header))
+			for _, secret := range []string{secret, another} {
+				verifier, err := standardwebhooks.NewWebhook(secret)
+				require.NoError(t, err)
+				assert.NoError(t, verifier.Verify([]byte(d.body), d.Header))
+				assert.Error(t, verifier.Verify([]byte(d.body+" "), d.Header))
+			}
 		}
 	})
 }
@@ -197,101 +201,6 @@ func TestABrokenAnswerIsAFailure(t *testing.T) {
 			s.await(fmt.Sprintf("/task/%d/1", i), 200, `"dead":true`)
 			assert.Len(t, e.got, 1)
 		}
-	})
-}
-
-func TestAHangingEndpointDelaysNoOtherAndSpendsNoAttempts(t *testing.T) {
-	each(t, func(t *testing.T, w world) {
-		release := make(chan struct{})
-		s, healthy := w.serve(server.Config{MaxAttempts: 1, PerHost: 8, Concurrency: 16}), listen(t, nil)
-		slow := listen(t, func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.Path == "/hangs" {
-				hang(t, release)(w, r)
-			}
-		})
-		s.putNow("slow", slow.URL+"/hangs", 100)
-		for range 4 {
-			slow.next()
-		}
-		s.putNow("healthy", healthy.URL, 1)
-		healthy.next()
-		s.putNow("neighbour", slow.URL+"/healthy", 1)
-		assert.Equal(t, "/healthy", slow.next().URL.Path)
-		slow.nothing()
-
-		close(release)
-		seen := map[string]bool{}
-		for range 96 {
-			seen[slow.next().body] = true
-		}
-		assert.Len(t, seen, 96)
-		slow.nothing()
-	})
-}
-
-func TestManyHangingHostsLeaveRoomForAHealthyOne(t *testing.T) {
-	each(t, func(t *testing.T, w world) {
-		s, healthy := w.serve(server.Config{PerHost: 8, Concurrency: 20, Timeout: time.Hour}), listen(t, nil)
-		for i := range 6 {
-			slow := listen(t, hang(t, nil))
-			s.putNow(fmt.Sprint("slow", i), slow.URL, 6)
-			slow.next()
-		}
-		s.putNow("healthy", healthy.URL, 20)
-		for range 20 {
-			healthy.next()
-		}
-	})
-}
-
-func TestAHostHasACapOverAllItsPaths(t *testing.T) {
-	each(t, func(t *testing.T, w world) {
-		release := make(chan struct{})
-		s, e := w.serve(server.Config{PerHost: 4}), listen(t, hang(t, release))
-		for i := range 30 {
-			s.enqueue("", fmt.Sprintf(`{"webhook":"%s/%d"}`, e.URL, i%10))
-		}
-		for range 4 {
-			e.next()
-		}
-		e.nothing()
-		close(release)
-		for range 26 {
-			e.next()
-		}
-	})
-}
-
-func TestABacklogFollowsItsCategoryToANewHandler(t *testing.T) {
-	each(t, func(t *testing.T, w world) {
-		s, old, replacement := w.serve(server.Config{PerHost: 2, Timeout: time.Hour}), listen(t, hang(t, nil)), listen(t, nil)
-		s.ok("POST /handler/c", `{"handler":"`+old.URL+`"}`)
-		s.putNow("c", "", 20)
-		old.next()
-		old.nothing()
-		s.ok("POST /handler/c", `{"handler":"`+replacement.URL+`"}`)
-		for range 19 {
-			replacement.next()
-		}
-	})
-}
-
-func TestAnotherServerTakesOverABacklog(t *testing.T) {
-	each(t, func(t *testing.T, w world) {
-		release, config := make(chan struct{}), server.Config{PerHost: 2, MaxAttempts: 1}
-		first, e := w.serve(config), listen(t, hang(t, release))
-		first.putNow("c", e.URL, 20)
-		e.next()
-		e.nothing()
-		first.stop()
-		close(release)
-
-		w.serve(config)
-		seen := map[string]bool{}
-		for range 20 {
-			seen[e.next().body] = true
-		}
-		assert.Len(t, seen, 20, "the interrupted delivery too")
 	})
 }
 

@@ -31,6 +31,7 @@ func FuzzRequest(f *testing.F) {
 		``, `{}`, `[`, `{"key":7,"timestamp":4000000000.5,"params":{"n":18446744073709551617}}`,
 		"\ufeff{\"KEY\":\"a/\\u0000\",\"delay\":\"1 day 2h\",\"params\":{\n\"data\":1},\"handler\":\"http://u:p@h/\"}",
 		`{"exec_time":"2030-01-31 09:00:00+02:00","data":"\u0000","event":"\n\"data\":","webhook":"https://[::1]:1","webhook_method":"get"}`,
+		`{"cron":"0 9 * * MON","zone":"Europe/Berlin","until":4000000000,"paused":"true"}`, `{"opts":{"runAt":1},"key":1e3}`,
 	} {
 		f.Add([]byte(body))
 	}
@@ -47,20 +48,27 @@ func FuzzRequest(f *testing.F) {
 			return opened
 		}
 		if task, err := decodeJSON[taskRequest](body); !refused(t, err) {
-			if due, params, err := task.check(); !refused(t, err) {
-				id := delivery.CallbackID("c", task.Key.text)
+			if key, due, params, err := task.check(); !refused(t, err) {
+				id := delivery.CallbackID("c", key)
 				require.NoError(t, backend.CheckName("id", id))
-				sent := message(queue.Task{ID: id}, store(delivery.Envelope{UID: "u", URL: task.Handler, TextKey: task.Key.quoted}, params, due))
-				require.True(t, json.Valid(sent.Body))
-				got, err := decodeJSON[taskRequest](sent.Body)
+				sent := message(t.Context(), queue.Task{ID: id}, store(delivery.Envelope{UID: "u", URL: task.Handler, TextKey: task.Key.quoted}, params, due))
+				require.True(t, json.Valid([]byte(sent.Body)))
+				got, err := decodeJSON[taskRequest]([]byte(sent.Body))
 				require.NoError(t, err)
-				require.Equal(t, task.Key, got.Key)
+				require.Equal(t, scalar{text: key, present: true, quoted: task.Key.quoted}, got.Key)
 				require.Equal(t, params, []byte(got.Params))
 			}
 		}
 		if job, err := decodeJSON[jobRequest](body); !refused(t, err) {
-			if due, data, get, err := job.check(); !refused(t, err) {
-				store(delivery.Envelope{URL: job.Webhook, Get: get, Event: job.Event}, data, due)
+			due, badTime := parseWhen("exec_time", job.ExecTime, job.Delay)
+			if e, data, err := job.check(); !refused(t, err) && !refused(t, badTime) {
+				store(e, data, due)
+			}
+			refused(t, checkMeansNow(job.Unknown, url.Values{string(body): nil}, nil))
+		}
+		if schedule, err := decodeJSON[scheduleRequest](body); !refused(t, err) {
+			if spec, _, err := schedule.check(nil); !refused(t, err) {
+				require.NoError(t, spec.Repeat.Check())
 			}
 		}
 		text := []string{string(body)}

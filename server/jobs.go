@@ -28,49 +28,64 @@ func queueName(r *http.Request) (string, url.Values, error) {
 	return name, values, checkName("the queue", name)
 }
 
-type jobRequest struct {
-	ExecTime       scalar `json:"exec_time"`
-	Delay          scalar
+// jobFields are what a job and a schedule share.
+type jobFields struct {
 	Data           jsontext.Value
 	Event, Webhook string
 	Method         string `json:"webhook_method"`
 }
 
-// check returns when the job is due, its data, and whether it is sent by GET.
-func (j jobRequest) check() (due when, data []byte, get bool, err error) {
-	switch method := strings.ToUpper(strings.TrimSpace(j.Method)); {
+// check returns the job's envelope, with its URL unchecked, and its data.
+func (j jobFields) check() (e delivery.Envelope, data []byte, err error) {
+	method, url := strings.ToUpper(strings.TrimSpace(j.Method)), strings.TrimSpace(j.Webhook)
+	switch {
 	case method != "" && method != http.MethodPost && method != http.MethodGet:
-		return due, nil, false, invalid("webhook_method must be POST or GET, not %.40q", j.Method)
-	case method == http.MethodGet && strings.TrimSpace(j.Webhook) == "":
-		return due, nil, false, invalid("webhook_method needs a webhook")
+		return e, nil, invalid("webhook_method must be POST or GET, not %.40q", j.Method)
+	case method == http.MethodGet && url == "":
+		return e, nil, invalid("webhook_method needs a webhook")
 	case len(j.Event) > maxEvent:
-		return due, nil, false, invalid("event has %d bytes; the limit is %d", len(j.Event), maxEvent)
-	default:
-		get = method == http.MethodGet
-	}
-	if due, err = parseWhen("exec_time", j.ExecTime, j.Delay); err != nil {
-		return due, nil, false, err
+		return e, nil, invalid("event has %d bytes; the limit is %d", len(j.Event), maxEvent)
 	}
 	data, err = checkPayload("data", j.Data)
-	return due, data, get, err
+	return delivery.Envelope{URL: url, Get: method == http.MethodGet, Event: j.Event}, data, err
 }
 
-func (s *Server) enqueue(w http.ResponseWriter, r *http.Request) error {
-	name, _, err := queueName(r)
+type jobRequest struct {
+	jobFields
+	ExecTime scalar `json:"exec_time"`
+	Delay    scalar
+	Unknown  unknownFields `json:",embed"`
+}
+
+func (s *Server) enqueue(w http.ResponseWriter, r *http.Request, body []byte) error {
+	name, values, err := queueName(r)
 	if err != nil {
 		return err
 	}
-	job, err := readJSON[jobRequest](w, r)
+	job, err := decodeJSON[jobRequest](body)
 	if err != nil {
 		return err
 	}
-	due, data, get, err := job.check()
+	e, data, err := job.check()
 	if err != nil {
 		return err
 	}
-	target, err := s.checkTarget("webhook", job.Webhook)
+	due, err := parseWhen("exec_time", job.ExecTime, job.Delay)
+	if err == nil && !due.isSet() {
+		err = checkMeansNow(job.Unknown, values, r.Header)
+	}
 	if err != nil {
 		return err
+	}
+	lane, err := s.checkTarget("webhook", e.URL)
+	if err != nil {
+		return err
+	}
+	trace, carried := s.requestTrace(r)
+	e.Trace = trace
+	spec := queue.Spec{ID: newUID(), Payload: e.Seal(data), Lane: lane, At: due.at, After: due.delay}
+	if e.URL != "" { // a polled job has no span here
+		spec.Trace = carried
 	}
 
 	ctx := s.deadline.Context()
@@ -79,28 +94,32 @@ func (s *Server) enqueue(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if past > 0 {
-		due.at = time.Time{} // now, so that it overtakes no other job
+		spec.At = time.Time{} // now, so that it overtakes no other job
 	}
-	into := s.deliveries
-	if target == "" {
-		if err := s.catalog.use(ctx, "queue", name, maxQueues); err != nil {
-			return err
-		}
-		into = s.polls.queue(name).Queue()
-	}
-	uid, payload := newUID(), delivery.Envelope{URL: target, Get: get, Event: job.Event}.Seal(data)
-	if err := put(ctx, into, queue.Spec{ID: uid, Payload: payload, At: due.at, After: due.delay}); err != nil {
+	into, err := s.queueFor(ctx, name, e)
+	if err != nil {
 		return err
 	}
-	return reply(w, []byte(`{"job_uid":"`+uid+`"}`))
+	if err := put(ctx, into, spec); err != nil {
+		return err
+	}
+	return reply(w, []byte(`{"job_uid":"`+spec.ID+`"}`))
 }
 
-func (s *Server) ack(w http.ResponseWriter, r *http.Request) error {
+// queueFor returns the queue to put a job in, and counts its name as in use if it is polled.
+func (s *Server) queueFor(ctx context.Context, name string, e delivery.Envelope) (*queue.Queue, error) {
+	if e.URL != "" {
+		return s.deliveries, nil
+	}
+	return s.polls.queue(name).Queue(), s.catalog.use(ctx, "queue", name, maxQueues)
+}
+
+func (s *Server) ack(w http.ResponseWriter, r *http.Request, body []byte) error {
 	name, _, err := queueName(r)
 	if err != nil {
 		return err
 	}
-	fields, err := readJSON[struct{ Receipts []string }](w, r)
+	fields, err := decodeJSON[struct{ Receipts []string }](body)
 	if err != nil {
 		return err
 	}

@@ -20,8 +20,9 @@ import (
 )
 
 type job struct {
-	UID, Event, Receipt string
-	Data                json.RawMessage
+	UID, Event, Receipt         string
+	Schedule, Slot, Traceparent string
+	Data                        json.RawMessage
 }
 
 func (s *site) enqueue(query, body string) string {
@@ -44,9 +45,9 @@ func (s *site) noJob(query string) {
 func TestJobsThatWereDueBeforeAPollAreTakenOnceInOrder(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		s := w.serve(server.Config{})
-		a := s.enqueue("", ``)
-		b := s.enqueue("", `{"exec_time":1,"data":`+exact+`,"event":"signup","webhook":""}`)
-		c := s.enqueue("", `{"exec_time":null,"Data":"x"}`)
+		a := s.enqueue("", "{}")
+		b := s.enqueue("", `{"exec_time":978307200,"data":`+exact+`,"event":"signup","webhook":""}`)
+		c := s.enqueue("", `{"exec_time":0,"Data":"x"}`)
 		s.enqueue("", `{"exec_time":4000000000}`)
 		assert.Equal(t, `[{"uid":"`+a+`","data":null},{"uid":"`+b+`","event":"signup","data":`+exact+`},{"uid":"`+c+`","data":"x"}]`,
 			s.ok("GET /api/dequeue", "", "X-Delay-Timeout", "0"))
@@ -75,7 +76,7 @@ func TestLimitsAndQueues(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		s := w.serve(server.Config{})
 		for range 225 {
-			s.enqueue("?queue=big", "")
+			s.enqueue("?queue=big", "{}")
 		}
 		s.noJob("")
 		s.noJob("?queue=other")
@@ -87,7 +88,7 @@ func TestLimitsAndQueues(t *testing.T) {
 
 func TestALeasedJobComesBackUnlessAcknowledged(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
-		s, other := w.serve(server.Config{MaxAttempts: 1}), w.serve(server.Config{})
+		s, other := w.serve(server.Config{MaxAttempts: 2}), w.serve(server.Config{})
 		ack := func(query string, j job) string {
 			return other.ok("POST /api/ack"+query, `{"receipts":["`+j.Receipt+`"]}`)
 		}
@@ -131,7 +132,7 @@ func (s *site) direct(ctx context.Context, w http.ResponseWriter, route string, 
 func TestAJobThatCannotBeWrittenGoesBack(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		s := w.serve(server.Config{MaxAttempts: 1})
-		uid := s.enqueue("", "")
+		uid := s.enqueue("", "{}")
 		s.direct(t.Context(), brokenWriter{httptest.NewRecorder(), false}, "GET /api/dequeue")
 		s.direct(t.Context(), brokenWriter{httptest.NewRecorder(), true}, "GET /api/dequeue")
 		s.direct(t.Context(), brokenWriter{httptest.NewRecorder(), true}, "GET /api/dequeue", "X-Delay-Lease", "600")
@@ -147,7 +148,7 @@ func TestAClientThatHasGoneTakesNothing(t *testing.T) {
 		_, err := impatient.Do(s.request("GET /api/dequeue", "")) //nolint:bodyclose // there is none
 		require.Error(t, err)
 		time.Sleep(lull)
-		uid := s.enqueue("", "")
+		uid := s.enqueue("", "{}")
 		assert.Equal(t, uid, s.poll("")[0].UID)
 	})
 }
@@ -221,8 +222,8 @@ func TestBadJobInputNamesItsCause(t *testing.T) {
 		} {
 			s.refused(400, cause, "POST /api/enqueue", body)
 		}
-		s.refused(400, "query", "POST /api/enqueue?queue=%zz", "")
-		s.refused(400, "queue", "POST /api/enqueue?queue=a%00", "")
+		s.refused(400, "query", "POST /api/enqueue?queue=%zz", "{}")
+		s.refused(400, "queue", "POST /api/enqueue?queue=a%00", "{}")
 		s.refused(400, "limit", "GET /api/dequeue?limit=0", "")
 		s.refused(400, "X-Delay-Timeout", "GET /api/dequeue", "", "X-Delay-Timeout", "-1")
 		s.refused(400, "X-Delay-Lease", "GET /api/dequeue", "", "X-Delay-Lease", "0")

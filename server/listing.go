@@ -2,14 +2,12 @@ package server
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/display"
 	"github.com/timer/timer/internal/queue"
@@ -29,7 +27,8 @@ func (s *Server) view(ctx context.Context, task queue.Task, handlers map[string]
 	if err == nil && e.URL == "" {
 		name, _, _ := delivery.SplitCallbackID(task.ID)
 		var known bool
-		if e.URL, known = handlers[name]; !known {
+		e.URL, known = handlers[name]
+		if !known {
 			e.URL, err = s.catalog.handler(ctx, name)
 			handlers[name] = e.URL
 		}
@@ -94,9 +93,7 @@ func (s *Server) views(ctx context.Context, only string) iter.Seq2[view, error] 
 				if err == nil {
 					v, err = s.view(ctx, task, handlers)
 				}
-				if task.ID != "" && errors.Is(err, backend.ErrDamaged) {
-					s.backend.Log().Error("timer: a task cannot be listed", "id", task.ID, "error", err)
-				} else if !yield(v, err) || err != nil {
+				if !s.skipDamaged(task, err) && (!yield(v, err) || err != nil) {
 					return
 				}
 			}
@@ -109,43 +106,11 @@ func (s *Server) listTasks(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	var (
-		asJSON      = strings.Contains(strings.ToLower(strings.Join(r.Header.Values("Accept"), ",")), "application/json")
-		b           []byte
-		some, begun bool
-	)
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if w.Header().Set("Content-Type", "text/plain; charset=utf-8"); asJSON {
-		w.Header().Set("Content-Type", "application/json")
-		b = append(b, '[')
+	views := s.views(r.Context(), values.Get("cate"))
+	if !strings.Contains(strings.ToLower(strings.Join(r.Header.Values("Accept"), ",")), "application/json") {
+		return stream(w, &s.memory.replies, lines, views, view.appendLine)
 	}
-	send := func() bool {
-		hurry(w, clientTimeout)
-		_, err := w.Write(b)
-		b, begun = b[:0], true
-		return err == nil
-	}
-	for v, err := range s.views(r.Context(), values.Get("cate")) {
-		switch {
-		case err != nil && begun:
-			panic(http.ErrAbortHandler) // so that a part does not pass for the whole
-		case err != nil:
-			return err
-		case !asJSON:
-			b = v.appendLine(b)
-		default:
-			if some {
-				b = append(b, ',')
-			}
-			b = append(v.appendResult(append(appendName(b, v.ID, v.Envelope, "\n"+`{"cate":`, `,"key":`), ',')), '}')
-		}
-		if some = true; len(b) >= 32<<10 && !send() {
-			return nil
-		}
-	}
-	if asJSON {
-		b = append(b, "]\n"...)
-	}
-	send()
-	return nil
+	return stream(w, &s.memory.replies, jsonArray, views, func(v view, b []byte) []byte {
+		return append(v.appendResult(append(appendName(b, v.ID, v.Envelope, `{"cate":`, `,"key":`), ',')), '}')
+	})
 }

@@ -5,6 +5,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -13,10 +15,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/server"
 )
 
@@ -43,54 +46,6 @@ func TestAPollWithABodyNoticesThatItsClientHasGone(t *testing.T) {
 		leave()
 		client.Wait()
 		require.Eventually(t, open(0), patience, 10*time.Millisecond, "it would take the next job, and lose it")
-	})
-}
-
-// slowParks is a Redis hook that, once it is armed, holds up each call that parks a task.
-type slowParks struct {
-	armed         atomic.Bool
-	held, release chan struct{}
-}
-
-func (*slowParks) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (*slowParks) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
-}
-
-func (h *slowParks) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		if cmd.Name() == "evalsha" && strings.Contains(cmd.String(), " park ") && h.armed.CompareAndSwap(true, false) {
-			close(h.held)
-			<-h.release
-		}
-		return next(ctx, cmd)
-	}
-}
-
-func TestADeliveryThatIsSlowToBeParkedIsNotForgotten(t *testing.T) {
-	each(t, func(t *testing.T, w world) {
-		client, parks := w.client(), &slowParks{held: make(chan struct{}), release: make(chan struct{})}
-		client.AddHook(parks)
-		answer := make(chan struct{})
-		s, e := serve(t, client, server.Config{PerHost: 2}), listen(t, hang(t, answer))
-		release := sync.OnceFunc(func() { close(parks.release) })
-		defer release()
-		backlog := func(want bool) func() bool {
-			return func() bool { return len(client.Keys(t.Context(), "*backlogs*").Val()) > 0 == want }
-		}
-		s.putNow("first", e.URL, 2)
-		e.next()
-		require.Eventually(t, backlog(true), patience, 10*time.Millisecond)
-		time.Sleep(lull)
-
-		parks.armed.Store(true)
-		s.putNow("slow", e.URL, 1)
-		<-parks.held
-		close(answer)
-		require.Eventually(t, backlog(false), patience, 10*time.Millisecond)
-		release()
-		assert.Contains(t, e.next().body+e.next().body, `"slow"`)
 	})
 }
 
@@ -123,6 +78,92 @@ func TestAnAttemptIsResentOnceAtMostAndOnlyIfItGotNoAnswer(t *testing.T) {
 			e.nothing()
 		}
 	})
+}
+
+func TestAGETIsResentOnceAtMost(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		const kept = 6
+		release := make(chan struct{})
+		s, e := w.serve(server.Config{MaxAttempts: 1}), listen(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodGet {
+				panic(http.ErrAbortHandler)
+			}
+			hang(t, release)(w, r)
+		})
+		s.putNow("c", e.URL, kept)
+		e.distinct(kept)
+		close(release)
+		s.awaitQueue(isEmpty)
+		s.enqueue("", `{"webhook":"`+e.URL+`","webhook_method":"GET"}`)
+		s.awaitQueue(func(s queue.Stats) bool { return s.Dead == 1 })
+		assert.Len(t, e.got, 2)
+	})
+}
+
+// A deafListener's connections can be made to drop what they are sent.
+type deafListener struct {
+	net.Listener
+	era atomic.Int64 // a connection from an earlier one is deaf
+}
+
+type deafConn struct {
+	net.Conn
+	era  int64
+	from *deafListener
+}
+
+func (l *deafListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return deafConn{conn, l.era.Load(), l}, err
+}
+
+func (c deafConn) Read(p []byte) (int, error) {
+	for {
+		if n, err := c.Conn.Read(p); err != nil || c.era == c.from.era.Load() {
+			return n, err
+		}
+	}
+}
+
+func TestASilentHTTP2ConnectionIsGivenUp(t *testing.T) {
+	t.Parallel()
+	e := newEndpoint(t, nil)
+	network := &deafListener{Listener: e.Listener}
+	e.Listener, e.EnableHTTP2 = network, true
+	e.StartTLS()
+	s := worldAt(t, redistest.Start(t).Addr()).serve(server.Config{TLS: e.trust(), Timeout: 2 * time.Second})
+	s.putNow("c", e.URL, 1)
+	assert.Equal(t, 2, e.next().ProtoMajor)
+	s.awaitQueue(isEmpty)
+	network.era.Add(1)
+	s.putNow("c", e.URL, 27)
+	s.awaitQueue(isEmpty)
+	assert.GreaterOrEqual(t, len(e.got), 27)
+}
+
+func TestLargeBodiesThatAnHTTP2EndpointDoesNotReadHoldUpNoOther(t *testing.T) {
+	t.Parallel()
+	var unread, healthy atomic.Int32
+	e := newEndpoint(t, nil)
+	e.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/hangs" {
+			unread.Add(1)
+			hang(t, nil)(w, r)
+		} else if _, err := io.ReadAll(r.Body); err == nil {
+			healthy.Add(1)
+		}
+	})
+	e.EnableHTTP2 = true
+	e.StartTLS()
+	s := worldAt(t, redistest.Start(t).Addr()).serve(server.Config{TLS: e.trust(), Timeout: time.Hour})
+	for i := range int32(3) {
+		s.enqueue("", `{"webhook":"`+e.URL+`/hangs","data":`+textOfSize(1<<20)+`}`)
+		require.Eventually(t, func() bool { return unread.Load() > i }, patience, time.Millisecond)
+	}
+	time.Sleep(lull) // for the bodies to fill their connection's window
+	s.enqueue("", `{"webhook":"`+e.URL+`/ok","data":`+textOfSize(1000)+`}`)
+	require.Eventually(t, func() bool { return healthy.Load() == 1 }, patience, time.Millisecond)
+	s.stop()
 }
 
 func TestAnEndpointMaySpeakHTTP2(t *testing.T) {
@@ -165,7 +206,7 @@ func TestAddressesAsPeopleTypeThem(t *testing.T) {
 			{"GET /tasks/", "", 200},
 			{"DELETE /task/c/", `{"key":1}`, 200},
 			{"GET /task/c/1", "", 404},
-			{"POST /api/enqueue/?Queue=mine", "", 200},
+			{"POST /api/enqueue/?Queue=mine", "{}", 200},
 			{"GET /api/dequeue", "", 408},
 			{"GET /api/dequeue?LIMIT=none", "", 400},
 			{"GET /api/dequeue/?queue=mine", "", 200},
@@ -178,7 +219,7 @@ func TestAddressesAsPeopleTypeThem(t *testing.T) {
 func TestAJobThatCannotBeReadIsDeadAndEndsNoPoll(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		s, client := w.serve(server.Config{}), w.client()
-		damaged := s.enqueue("", "")
+		damaged := s.enqueue("", "{}")
 		keys := client.Keys(t.Context(), "*http.payloads*").Val()
 		require.NoError(t, client.HSet(t.Context(), keys[0], damaged, "nonsense").Err())
 		sound := s.enqueue("", fmt.Sprintf(`{"delay":"%v"}`, lull))

@@ -7,14 +7,10 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
-	"github.com/timer/timer/internal/store"
-	"github.com/timer/timer/internal/worker"
 )
 
 const (
@@ -24,39 +20,6 @@ const (
 	maxLease     = 24 * time.Hour
 	minWriteTime = 2 * time.Second
 )
-
-// polls is a server's open polls, and its handles on their queues.
-type polls struct {
-	store *store.Store
-	open  atomic.Int64
-
-	accepting context.Context
-	close     context.CancelFunc
-
-	mu     sync.Mutex
-	queues map[string]*worker.Poller
-}
-
-func newPolls(s *store.Store) *polls {
-	p := &polls{store: s, queues: map[string]*worker.Poller{}}
-	p.accepting, p.close = context.WithCancel(context.Background())
-	return p
-}
-
-func (p *polls) queue(name string) *worker.Poller {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	q := p.queues[name]
-	if q == nil {
-		// Anyone can poll any name. A handle that is dropped goes on working.
-		if len(p.queues) > 2*maxQueues {
-			clear(p.queues)
-		}
-		q = worker.NewPoller(queue.Open(p.store, delivery.PollQueue(name)), queue.Rules{})
-		p.queues[name] = q
-	}
-	return q
-}
 
 // A pollRequest is what a client asks of a poll.
 type pollRequest struct {
@@ -70,10 +33,12 @@ func parsePoll(h http.Header, values url.Values) (p pollRequest, err error) {
 	if err != nil {
 		return p, err
 	}
-	if p.wait = min(wait, maxWait); !given {
+	p.wait = min(wait, maxWait)
+	if !given {
 		p.wait = defaultWait
 	}
-	if p.lease, p.leased, err = headerSeconds(h, "X-Delay-Lease"); err != nil {
+	p.lease, p.leased, err = headerSeconds(h, "X-Delay-Lease")
+	if err != nil {
 		return p, err
 	}
 	if p.leased && (p.lease <= 0 || p.lease > maxLease) {
@@ -82,7 +47,8 @@ func parsePoll(h http.Header, values url.Values) (p pollRequest, err error) {
 	p.limit = defaultLimit
 	if text := strings.TrimSpace(values.Get("limit")); text != "" {
 		// Out of range, Atoi returns the nearest int.
-		if p.limit, _ = strconv.Atoi(text); p.limit < 1 {
+		p.limit, _ = strconv.Atoi(text)
+		if p.limit < 1 {
 			return p, invalid("limit must be a whole number from 1, not %.40q", text)
 		}
 	}
@@ -100,7 +66,7 @@ func (s *Server) dequeue(w http.ResponseWriter, r *http.Request) error {
 	}
 	// Only once the body is read does net/http notice that a client has gone.
 	if r.ContentLength != 0 {
-		if _, err := readBody(w, r); err != nil {
+		if err := discardBody(r); err != nil {
 			return err
 		}
 	}
@@ -113,29 +79,27 @@ func (s *Server) dequeue(w http.ResponseWriter, r *http.Request) error {
 	hurry(w, poll.wait+clientTimeout)
 	w.Header().Set("Cache-Control", "no-store")
 
+	if s.polls.accepting.Err() != nil {
+		return refuse(http.StatusServiceUnavailable, "this server is shutting down")
+	}
 	q := s.polls.queue(name)
-	var (
-		body  []byte
-		sound []queue.Claim
-	)
-	for end := time.Now().Add(poll.wait); len(sound) == 0; poll.wait = max(time.Until(end), 0) {
-		claims, err := s.await(r.Context(), q, poll)
-		if err != nil {
-			return err
-		}
-		if len(claims) == 0 {
-			w.WriteHeader(http.StatusRequestTimeout)
-			return nil
-		}
-		body, sound = s.encodeJobs(q, claims, poll.leased)
+	jobs, err := s.awaitJobs(r.Context(), q, poll)
+	if err != nil {
+		return err
+	}
+	if jobs.body == nil {
+		w.WriteHeader(http.StatusRequestTimeout)
+		return nil
 	}
 
 	hurry(w, writeTime)
+	written := r.Context().Err() == nil && writeAll(w, jobs.body)
+	s.memory.replies.giveBack(jobs.held)
 	switch {
-	case r.Context().Err() != nil || !writeAll(w, body):
-		_, err = q.End(context.Background(), queue.End(queue.HandedBack, sound...))
+	case !written:
+		_, err = q.End(context.Background(), queue.End(queue.HandedBack, jobs.claims...))
 	case !poll.leased:
-		_, err = q.End(context.Background(), queue.End(queue.Succeeded, sound...))
+		_, err = q.End(context.Background(), queue.End(queue.Succeeded, jobs.claims...))
 	}
 	if err != nil {
 		s.backend.LogOutage(err) // the jobs come back when their leases lapse
@@ -143,36 +107,53 @@ func (s *Server) dequeue(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// await returns no claims and no error if the wait ends first.
-func (s *Server) await(ctx context.Context, q *worker.Poller, poll pollRequest) ([]queue.Claim, error) {
-	if s.polls.accepting.Err() != nil {
-		return nil, refuse(http.StatusServiceUnavailable, "this server is shutting down")
-	}
+// polledJobs is the reply to a poll.
+type polledJobs struct {
+	body   []byte
+	claims []queue.Claim // without their payloads
+	held   int64         // of the budget
+}
+
+// awaitJobs returns no body and no error if the wait ends first.
+func (s *Server) awaitJobs(ctx context.Context, q *poller, poll pollRequest) (polledJobs, error) {
 	defer s.polls.open.Add(-1)
 	if s.polls.open.Add(1) > int64(s.config.MaxPolls) {
-		return nil, refuse(http.StatusTooManyRequests, "the limit of %d open polls is reached", s.config.MaxPolls)
+		return polledJobs{}, refuse(http.StatusTooManyRequests, "the limit of %d open polls is reached", s.config.MaxPolls)
 	}
-	if poll.wait == 0 {
-		return q.Take(ctx, poll.limit, poll.lease)
+	for end := time.Now().Add(poll.wait); ; {
+		claims, held, err := s.polls.claim(ctx, q, poll, end)
+		if len(claims) == 0 {
+			return polledJobs{}, err
+		}
+		body, sound := s.encodeJobs(q, claims, poll.leased)
+		err = spendLastAttempts(q, sound)
+		if err == nil && len(sound) > 0 {
+			return polledJobs{body, sound, held}, nil
+		}
+		s.memory.replies.giveBack(held)
+		if err != nil {
+			return polledJobs{}, err
+		}
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(s.polls.accepting, cancel)()
-	claims, err := q.Next(ctx, poll.wait, poll.limit, poll.lease)
-	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
-		err = nil
+}
+
+// spendLastAttempts counts the attempts that the queue counts only once they begin.
+func spendLastAttempts(q *poller, claims []queue.Claim) error {
+	var endings []queue.Ending
+	for _, c := range claims {
+		if c.Alone {
+			endings = append(endings, queue.End(queue.Begun, c)...)
+		}
 	}
-	return claims, err
+	_, err := q.End(context.Background(), endings)
+	return err
 }
 
 // encodeJobs returns the reply and the claims in it. A damaged job is logged,
 // and kept as dead.
-func (s *Server) encodeJobs(q *worker.Poller, claims []queue.Claim, receipts bool) (body []byte, sound []queue.Claim) {
-	size := 2
-	for _, c := range claims {
-		size += len(c.Payload) + 160
-	}
-	body, sound = append(make([]byte, 0, size), '['), claims[:0]
+func (s *Server) encodeJobs(q *poller, claims []queue.Claim, receipts bool) (body []byte, sound []queue.Claim) {
+	body = append(make([]byte, 0, replySize(claims)), '[')
+	sound = make([]queue.Claim, 0, len(claims))
 	for _, c := range claims {
 		e, err := delivery.Open(c.Payload)
 		if err != nil {
@@ -180,17 +161,26 @@ func (s *Server) encodeJobs(q *worker.Poller, claims []queue.Claim, receipts boo
 			s.backend.Log().Error("timer: a job cannot be read", "id", c.ID, "error", errors.Join(err, unburied))
 			continue
 		}
-		if sound = append(sound, c); len(sound) > 1 {
+		if len(sound) > 0 {
 			body = append(body, ',')
 		}
-		body = appendString(append(body, `{"uid":`...), c.ID)
-		if e.Event != "" {
-			body = appendString(append(body, `,"event":`...), e.Event)
+		body = append(body, `{"uid":`...)
+		if name, isSchedule := delivery.ScheduleName(c.ID); isSchedule {
+			body = appendString(body, delivery.SlotUID(c.ID, c.Planned))
+			body = appendField(body, "schedule", name)
+			body = appendField(body, "slot", spellTime(c.Planned.UTC()))
+		} else {
+			body = appendString(body, c.ID)
 		}
+		body = appendField(body, "event", e.Event)
+		body = appendField(body, "traceparent", e.Parent)
+		body = appendField(body, "tracestate", e.State)
 		if receipts {
-			body = appendString(append(body, `,"receipt":`...), receiptOf(c))
+			body = appendField(body, "receipt", receiptOf(c))
 		}
 		body = append(append(append(body, `,"data":`...), e.Data...), '}')
+		c.Payload = ""
+		sound = append(sound, c)
 	}
 	return append(body, ']'), sound
 }

@@ -61,11 +61,19 @@ func writeJSON(w http.ResponseWriter, status int, body []byte) error {
 
 // reply writes a 200. A client that has gone is no error of the route's.
 func reply(w http.ResponseWriter, body []byte) error {
-	if len(body) > 1024 { // a short one fits in the connection's buffer
-		hurry(w, clientTimeout)
-	}
 	_ = writeJSON(w, http.StatusOK, body)
 	return nil
+}
+
+// replyWithData is reply for a body that may be too long for the connection's buffer.
+func (s *Server) replyWithData(w http.ResponseWriter, body []byte) error {
+	size := int64(len(body))
+	if !s.memory.replies.tryTake(size, size) {
+		return noMemory()
+	}
+	defer s.memory.replies.giveBack(size)
+	hurry(w, clientTimeout)
+	return reply(w, body)
 }
 
 // hurry gives the client d from now to take what is written next.
@@ -78,4 +86,12 @@ func hurry(w http.ResponseWriter, d time.Duration) {
 func appendString(b []byte, s string) []byte {
 	b, _ = jsontext.AppendQuote(b, s) // it mends invalid UTF-8
 	return b
+}
+
+// appendField appends a comma and a field whose name needs no escape, unless its value is empty.
+func appendField(b []byte, name, value string) []byte {
+	if value == "" {
+		return b
+	}
+	return appendString(append(append(append(b, `,"`...), name...), `":`...), value)
 }

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
+	"math"
+	"math/big"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 	"unicode"
@@ -16,54 +16,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// readJSON decodes the request's body, whatever its content type, into fields.
-func readJSON[T any](w http.ResponseWriter, r *http.Request) (fields T, err error) {
-	body, err := readBody(w, r)
-	if err != nil {
-		return fields, err
-	}
-	return decodeJSON[T](body)
-}
-
-func readBody(w http.ResponseWriter, r *http.Request) (body []byte, err error) {
-	if r.ContentLength > maxBody {
-		return nil, bodyTooLarge()
-	}
-	// Memory follows the bytes that arrive, not those that are announced.
-	if r.ContentLength > 0 && r.ContentLength <= 64<<10 {
-		body = make([]byte, r.ContentLength)
-		_, err = io.ReadFull(r.Body, body)
-	} else {
-		body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
-	}
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, bodyTooLarge()
-	}
-	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, refuse(http.StatusRequestTimeout, "the body did not arrive in time")
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, invalid("the body is shorter than its Content-Length")
-	case err != nil:
-		return nil, invalid("the body cannot be read: %v", err)
-	}
-	return body, nil
-}
-
-func bodyTooLarge() error {
-	return refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of 2 MiB")
-}
-
-// decodeJSON takes an empty body for an empty object.
+// decodeJSON decodes a request's body, whatever its content type, into fields.
 func decodeJSON[T any](body []byte) (fields T, err error) {
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
-	switch {
-	case len(body) == 0:
-		return fields, nil
-	case !utf8.Valid(body):
-		return fields, invalid("the body is not UTF-8")
-	case body[0] != '{':
-		return fields, invalid("the body must be a JSON object, but it starts with %.1q", body)
+	if !bytes.HasPrefix(body, []byte("{")) || bytes.HasPrefix(body, []byte("{\x00")) || !utf8.Valid(body) {
+		return fields, notJSON(body)
 	}
 	// Version 2 of encoding/json reads a payload once, where version 1 does twice.
 	err = json.Unmarshal(body, &fields, leniently)
@@ -84,17 +41,18 @@ var leniently = json.JoinOptions(json.MatchCaseInsensitiveNames(true), jsontext.
 type scalar struct {
 	text            string
 	present, quoted bool
+	null            bool // and so not present
 }
 
-// UnmarshalJSONFrom takes null for absent.
+// UnmarshalJSONFrom implements [json.UnmarshalerFrom].
 func (s *scalar) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	if d.PeekKind() == '"' {
 		token, err := d.ReadToken()
-		*s = scalar{token.String(), true, true}
+		*s = scalar{text: token.String(), present: true, quoted: true}
 		return err
 	}
 	value, err := d.ReadValue()
-	*s = scalar{text: string(value), present: value.Kind() != 'n'}
+	*s = scalar{text: string(value), present: value.Kind() != 'n', null: value.Kind() == 'n'}
 	return err
 }
 
@@ -110,20 +68,49 @@ func (s scalar) boolean(field string) (bool, error) {
 	return value, nil
 }
 
-// checkKey refuses what is neither a uint64 nor a short string, and 0.
-func checkKey(key scalar) error {
+// parseKey returns the text of a key, which is a uint64 other than 0 or a short string.
+func parseKey(key scalar) (string, error) {
+	text := key.text
+	if !key.quoted {
+		text = wholeNumber(text)
+	}
 	switch {
 	case !key.present:
-		return invalid("key is missing")
-	case key.text == "0":
-		return invalid("key must not be 0")
+		return "", invalid("key is missing")
+	case text == "0":
+		return "", invalid("key must not be 0")
 	case key.quoted:
-		return checkText("key", key.text, maxKey)
+		return text, checkText("key", text, maxKey)
+	case text != "":
+		return text, nil
 	}
-	if _, err := strconv.ParseUint(key.text, 10, 64); err != nil {
-		return invalid("key must be a string or a whole number from 1 to 18446744073709551615, not %.40q", key.text)
+	if n, _ := parseNumber(key.text); n >= maxExactFloat && n <= math.MaxUint64 && strings.ContainsAny(key.text, ".eE") {
+		return "", invalid("key %.40s may have lost digits as a floating-point number; send all its digits, or a string", key.text)
 	}
-	return nil
+	return "", invalid("key must be a string or a whole number from 1 to 18446744073709551615, not %.40q", key.text)
+}
+
+// maxExactFloat is where a client's floating-point numbers begin to skip whole ones.
+const maxExactFloat = 1 << 53
+
+// wholeNumber returns the digits of a uint64, also of one written as 1.0 or 1e3, or else "".
+func wholeNumber(text string) string {
+	if _, err := strconv.ParseUint(text, 10, 64); err == nil {
+		return text
+	}
+	n, ok := parseNumber(text)
+	switch {
+	case !ok || len(text) > 64 || n >= maxExactFloat:
+		return ""
+	case n == 0:
+		return "0"
+	case n < 1:
+		return ""
+	}
+	if exact, ok := new(big.Rat).SetString(text); ok && exact.IsInt() {
+		return exact.Num().String()
+	}
+	return ""
 }
 
 // checkName refuses what cannot name a category or a queue.
@@ -153,7 +140,8 @@ func checkPayload(field string, payload jsontext.Value) (jsontext.Value, error) 
 	case payload == nil:
 		return jsontext.Value("null"), nil
 	case len(payload) > maxPayload:
-		if payload = compact(payload); len(payload) > maxPayload {
+		payload = compact(payload)
+		if len(payload) > maxPayload {
 			return nil, refuse(http.StatusRequestEntityTooLarge, "%s has %d bytes; the limit is 1 MiB", field, len(payload))
 		}
 	}

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/timer/timer/internal/access"
+	"github.com/timer/timer/internal/backend"
 )
 
 const (
@@ -29,14 +31,16 @@ type route func(http.ResponseWriter, *http.Request) error
 func (s *Server) routes() *http.ServeMux {
 	mux := http.NewServeMux()
 	for pattern, methods := range map[string]map[string]route{
-		"/handler/{cate}":       {"POST": s.setHandler, "DELETE": s.removeHandler},
-		"/task/{cate}":          {"POST": s.putTask, "DELETE": s.deleteTask},
+		"/handler/{cate}":       {"POST": s.withBody(s.setHandler), "DELETE": s.removeHandler},
+		"/task/{cate}":          {"POST": s.withBody(s.putTask), "DELETE": s.withBody(s.deleteTask)},
 		"/task/{cate}/{key...}": {"GET": s.getTask},
 		"/tasks":                {"GET": s.listTasks},
 		"/health":               {"GET": s.health, "HEAD": s.health},
-		"/api/enqueue":          {"POST": s.enqueue},
+		"/api/enqueue":          {"POST": s.withBody(s.enqueue)},
 		"/api/dequeue":          {"GET": s.dequeue}, // HEAD would take jobs and show none
-		"/api/ack":              {"POST": s.ack},
+		"/api/ack":              {"POST": s.withBody(s.ack)},
+		"/api/schedules":        {"GET": s.listSchedules},
+		"/api/schedules/{id}":   {"PUT": s.withBody(s.putSchedule), "GET": s.getSchedule, "DELETE": s.deleteSchedule},
 		"/openapi.yaml":         {"GET": describe},
 	} {
 		allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
@@ -98,17 +102,34 @@ func query(r *http.Request) (url.Values, error) {
 	return values, nil
 }
 
+// health says whether Redis would take a job now.
 func (s *Server) health(w http.ResponseWriter, r *http.Request) error {
 	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
 	defer cancel()
-	if err := s.catalog.ping(ctx); err != nil {
-		s.backend.LogOutage(err)
-		// Anyone may ask, so it names no address.
-		return refuse(http.StatusServiceUnavailable, "Redis is not available")
+	if err := s.store.Ping(ctx); err != nil {
+		if r.Context().Err() == nil {
+			s.backend.LogOutage(err)
+		}
+		return refuse(http.StatusServiceUnavailable, "%s", ailment(err))
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	_, _ = io.WriteString(w, "OK")
 	return nil
+}
+
+// ailment says why Redis takes no write. Anyone may ask, so it quotes nothing of the error.
+func ailment(err error) string {
+	if errors.Is(err, backend.ErrFull) {
+		return "Redis has reached maxmemory"
+	}
+	for code, cause := range map[string]string{
+		"READONLY": "it is a replica", "MISCONF": "it cannot save to its disk", "NOREPLICAS": "it has too few replicas",
+	} {
+		if strings.Contains(err.Error(), code) {
+			return "Redis takes no writes: " + cause + " (" + code + ")"
+		}
+	}
+	return "Redis is not available"
 }
 
 func describe(w http.ResponseWriter, _ *http.Request) error {

@@ -3,8 +3,10 @@ package server_test
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http/httptest"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -22,22 +24,27 @@ import (
 )
 
 // routes returns every described route, with a body that each takes.
-func routes() (all []string, body string) {
+func routes() map[string]string {
+	all := map[string]string{}
 	doc, _ := description()
 	for path, item := range doc.Paths.Map() {
 		for method := range item.Operations() {
-			all = append(all, method+" "+strings.NewReplacer("{cate}", "c", "{key}", "1").Replace(path))
+			route := method + " " + strings.NewReplacer("{cate}", "c", "{key}", "1", "{id}", "s").Replace(path)
+			all[route] = `{"key":1,"delay":"1h","handler":"http://hooks.test/","receipts":["1.aWQ"]}`
 		}
 	}
-	return all, `{"key":1,"delay":"1h","handler":"http://hooks.test/","receipts":["1.aWQ"]}`
+	all["PUT /api/schedules/s"] = `{"every":"1h"}`
+	delete(all, "GET /metrics") // the command's
+	return all
 }
 
 func TestEveryRouteButHealthNeedsTheToken(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		s := w.serve(server.Config{Token: "s3cret"})
 		assert.Equal(t, "OK", s.ok("GET /health", "", "Host", "timerd.test"))
-		all, body := routes()
-		for _, route := range append(all, "GET /nowhere") {
+		all := routes()
+		all["GET /nowhere"] = ""
+		for route, body := range all {
 			if route != "GET /health" {
 				s := w.serve(server.Config{Token: "s3cret"}) // one would throttle so many wrong tokens
 				s.refused(401, "token", route, body)
@@ -52,8 +59,7 @@ func TestEveryRouteButHealthNeedsTheToken(t *testing.T) {
 func TestWithoutATokenNoWebPageOrOtherMachineGetsIn(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		s := w.serve(server.Config{})
-		all, body := routes()
-		for _, route := range all {
+		for route, body := range routes() {
 			s.refused(403, "cross-origin", route, body, "Origin", "http://evil.test")
 			s.refused(403, "cross-origin", route, body, "Sec-Fetch-Site", "cross-site")
 			s.refused(403, "Host", route, body, "Host", "evil.test")
@@ -101,7 +107,7 @@ func TestNoNodeOfTheServersOwnRedisIsATarget(t *testing.T) {
 		s.ok("POST /handler/c", `{"handler":"`+e.URL+`"}`)
 		s.putNow("c", "", 1)
 		e.next()
-		s.enqueue("", "")
+		s.enqueue("", "{}")
 		assert.Len(t, s.poll(""), 1)
 	}
 	t.Run("single", func(t *testing.T) {
@@ -132,16 +138,15 @@ func TestNoNodeOfTheServersOwnRedisIsATarget(t *testing.T) {
 func TestSizeLimits(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		s, e := w.serve(server.Config{}), listen(t, nil)
-		text := func(size int) string { return `"` + strings.Repeat("x", size-2) + `"` }
 		longURL := e.URL + "/" + strings.Repeat("p", 4095-len(e.URL))
-		s.ok("POST /task/c", `{"key":1,"delay":"0s","handler":"`+longURL+`","params":`+text(1<<20)+`}`)
-		assert.Contains(t, e.next().body, text(1<<20))
+		s.ok("POST /task/c", `{"key":1,"delay":"0s","handler":"`+longURL+`","params":`+textOfSize(1<<20)+`}`)
+		assert.Contains(t, e.next().body, textOfSize(1<<20))
 
-		s.refused(413, "1 MiB", "POST /task/c", `{"key":1,"delay":"0s","params":`+text(1<<20+1)+`}`)
-		s.refused(413, "1 MiB", "POST /api/enqueue", `{"data":`+text(1<<20+1)+`}`)
+		s.refused(413, "1 MiB", "POST /task/c", `{"key":1,"delay":"0s","params":`+textOfSize(1<<20+1)+`}`)
+		s.refused(413, "1 MiB", "POST /api/enqueue", `{"data":`+textOfSize(1<<20+1)+`}`)
 		s.refused(400, "limit is 4096", "POST /handler/c", `{"handler":"`+longURL+`p"}`)
 
-		huge := `{"ignored":` + text(2<<20) + `}`
+		huge := `{"ignored":` + textOfSize(2<<20) + `}`
 		for _, length := range []int64{int64(len(huge)), -1} {
 			r, recorder := s.request("POST /api/enqueue", huge), httptest.NewRecorder()
 			r.RemoteAddr, r.ContentLength = "127.0.0.1:1", length
@@ -179,7 +184,7 @@ func TestTheNumbersOfNamesAreLimitedAcrossServers(t *testing.T) {
 		other.ok(route+"0", body)
 	}
 	const handler = `{"handler":"http://hooks.test/"}`
-	fill("POST /api/enqueue?queue=q", "", 1000)
+	fill("POST /api/enqueue?queue=q", "{}", 1000)
 	fill("POST /task/c", `{"key":1,"delay":"1h"}`, 10_000)
 	fill("POST /handler/c", handler, 10_000)
 	s.ok("DELETE /handler/c0", "")
@@ -194,7 +199,7 @@ func TestOpenPollsAreLimited(t *testing.T) {
 		}
 		assert.Equal(t, 429, <-statuses)
 		for range 2 {
-			s.enqueue("", "")
+			s.enqueue("", "{}")
 			assert.Equal(t, 200, <-statuses)
 		}
 	})
@@ -208,9 +213,8 @@ func TestWhileRedisIsAwayTheAnswerIs503(t *testing.T) {
 		s.ok("POST /task/kept", `{"key":1,"delay":"1s"}`)
 
 		network.Cut()
-		all, body := routes()
 		var wg sync.WaitGroup
-		for _, route := range all {
+		for route, body := range routes() {
 			if route != "GET /openapi.yaml" {
 				wg.Go(func() { s.refused(503, "Redis", route, body) })
 			}
@@ -262,9 +266,10 @@ func TestAFullRedisRefusesNewWorkAndDrains(t *testing.T) {
 	t.Parallel()
 	w := worldAt(t, redistest.Start(t).Addr())
 	s := w.serve(server.Config{})
-	uid := s.enqueue("", "")
+	uid := s.enqueue("", "{}")
 	require.NoError(t, w.client().ConfigSet(t.Context(), "maxmemory", "1").Err())
-	s.refused(503, "memory", "POST /api/enqueue", "")
+	s.refused(503, "maxmemory", "GET /health", "")
+	s.refused(503, "memory", "POST /api/enqueue", "{}")
 	s.refused(503, "memory", "POST /handler/c", `{"handler":"http://hooks.test/"}`)
 	assert.Equal(t, uid, s.poll("")[0].UID)
 }
@@ -277,6 +282,9 @@ func TestBadConfigurationNamesItself(t *testing.T) {
 		"allowed host": {AllowHosts: []string{"a b"}},
 		"MaxAttempts":  {MaxAttempts: -1},
 		"Timeout":      {Timeout: -1},
+		"KeepDead":     {KeepDead: -1},
+		"64 MiB":       {Memory: 256},
+		"secret 2":     {Secret: "whsec_dGltZXJkIHRlc3Qgc2VjcmV0LCAzMiBieXRlcyEhISE=,hunter2"},
 		"Token":        {Token: "hunter2\nx"},
 	} {
 		_, err := server.New(store, config)
@@ -285,4 +293,52 @@ func TestBadConfigurationNamesItself(t *testing.T) {
 	}
 	_, err = server.New(nil, server.Config{})
 	assert.ErrorContains(t, err, "Store")
+}
+
+func TestHealthFailsWheneverAJobWouldBeRefused(t *testing.T) {
+	t.Parallel()
+	for cause, spoil := range map[string]func(*testing.T, *redis.Client){
+		"READONLY": func(t *testing.T, c *redis.Client) {
+			master := redistest.Start(t)
+			host, port, _ := net.SplitHostPort(master.Addr())
+			require.NoError(t, c.Do(t.Context(), "replicaof", host, port).Err())
+		},
+		"NOREPLICAS": func(t *testing.T, c *redis.Client) {
+			require.NoError(t, c.ConfigSet(t.Context(), "min-replicas-to-write", "1").Err())
+		},
+		"MISCONF": func(t *testing.T, c *redis.Client) {
+			// Its snapshot cannot take the place of a folder.
+			require.NoError(t, os.Mkdir(filepath.Join(c.ConfigGet(t.Context(), "dir").Val()["dir"], "dump.rdb"), 0o700))
+			require.NoError(t, c.ConfigSet(t.Context(), "save", "3600 1").Err())
+			require.NoError(t, c.BgSave(t.Context()).Err())
+		},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			t.Parallel()
+			w := worldAt(t, redistest.Start(t).Addr())
+			s := w.serve(server.Config{})
+			s.ok("GET /health", "")
+			spoil(t, w.client())
+			require.Eventually(t, func() bool { return w.client().Set(t.Context(), "k", 1, 0).Err() != nil }, patience, 10*time.Millisecond)
+			// Some versions of Redis let a script write without replicas.
+			if s.do("POST /api/enqueue", "{}").status == 200 {
+				assert.Equal(t, "NOREPLICAS", cause)
+				s.ok("GET /health", "")
+			} else {
+				s.await("/health", 503, cause)
+			}
+		})
+	}
+}
+
+func TestWrongTokensAreThrottled(t *testing.T) {
+	inBubbleWith(t, server.Config{Token: "s3cret"}, func(t *testing.T, b *bubble) {
+		for range 10 {
+			assert.Equal(t, 401, b.status("GET /tasks", "", "Authorization", "Bearer wrong"))
+		}
+		assert.Equal(t, 429, b.status("GET /tasks", "", "Authorization", "Bearer wrong"))
+		assert.Equal(t, 200, b.status("GET /health", ""))
+		time.Sleep(time.Second)
+		assert.Equal(t, 200, b.status("GET /tasks", "", "Authorization", "Bearer s3cret"))
+	})
 }

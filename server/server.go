@@ -37,6 +37,7 @@ const (
 	maxEnvelope   = 64 << 10 // what may be wrapped around a payload
 	maxName       = 200
 	maxKey        = 256
+	maxCron       = 1024
 	maxEvent      = 1024
 	maxCategories = 10_000
 	maxQueues     = 1000
@@ -50,7 +51,8 @@ type Config struct {
 	Token string
 
 	// Secret, "whsec_" and then base64, signs deliveries as Standard Webhooks
-	// describes.
+	// describes. Several, with commas or spaces between them, each sign, so that
+	// receivers can change from one to the next.
 	Secret string
 
 	// AllowHosts, if not empty, lists the only places that deliveries may go:
@@ -66,18 +68,29 @@ type Config struct {
 	// TLS is for deliveries, to trust a private authority or show a certificate.
 	TLS *tls.Config
 
-	// MaxAttempts is how often a delivery is tried before it is kept as dead.
-	// The default is 25, over about half a day.
+	// MaxAttempts is how often a delivery is tried, or a polled job is offered
+	// under a lease, before it is kept as dead. The default is 25, which for a
+	// delivery takes about half a day.
 	MaxAttempts int
+
+	// KeepDead is how long those are kept. By default it is until an operator
+	// retries or cancels them.
+	KeepDead time.Duration
 
 	// Timeout is how long an attempt may take. The default is 30 seconds.
 	Timeout time.Duration
 
 	// Concurrency is how many deliveries this server makes at once, 1,024 by
 	// default. PerHost of them, 64 by default, may go to one host and port, and
-	// half of those to one path. The rest wait in Redis. Once three quarters of
-	// Concurrency are in use, only a host that has none gets another.
+	// half of those to one endpoint. The rest wait in Redis. Servers that share
+	// a store should have the same PerHost, since it sets a limit of their queue.
 	Concurrency, PerHost int
+
+	// Memory is how many bytes of bodies, deliveries and replies this server holds
+	// at once: at least 64 MiB, and by default 256 MiB. Past it, deliveries and
+	// polled jobs wait in Redis, and a request gets 503. Garbage comes on top,
+	// unless the program sets a limit with [runtime/debug.SetMemoryLimit].
+	Memory int64
 
 	// MaxPolls is how many polls may be open at once. The default is 10,000.
 	MaxPolls int
@@ -91,13 +104,18 @@ type Config struct {
 func (c Config) complete() (Config, error) {
 	for name, negative := range map[string]bool{
 		"MaxAttempts": c.MaxAttempts < 0, "Timeout": c.Timeout < 0, "Concurrency": c.Concurrency < 0,
-		"PerHost": c.PerHost < 0, "MaxPolls": c.MaxPolls < 0, "Grace": c.Grace < 0,
+		"PerHost": c.PerHost < 0, "MaxPolls": c.MaxPolls < 0, "Grace": c.Grace < 0, "KeepDead": c.KeepDead < 0,
 	} {
 		if negative {
 			return c, fmt.Errorf("%s must not be negative", name)
 		}
 	}
-	if c.Token = strings.TrimSpace(c.Token); strings.ContainsFunc(c.Token, unicode.IsControl) {
+	c.Memory = cmp.Or(c.Memory, defaultMemory)
+	if c.Memory < MinMemory {
+		return c, fmt.Errorf("the Memory is %d bytes; it must be at least 64 MiB", c.Memory)
+	}
+	c.Token = strings.TrimSpace(c.Token)
+	if strings.ContainsFunc(c.Token, unicode.IsControl) {
 		return c, errors.New("the Token has a control character, which no header can carry")
 	}
 	defaults := worker.Defaults()
@@ -115,16 +133,19 @@ func (c Config) complete() (Config, error) {
 // give its [http.Server] a ReadHeaderTimeout to bound the rest.
 type Server struct {
 	config  Config
+	store   *store.Store
 	backend *backend.Backend
 	gate    access.Gate
 	mux     *http.ServeMux
 	catalog *catalog
 	polls   *polls
+	memory  *memory
 
 	deadline backend.SharedDeadline // of requests' calls to Redis
 
 	deliveries *queue.Queue // callbacks and webhook jobs
-	lanes      *lanes
+	places     *places
+	noHandlers backend.Throttle // of warnings
 	nodes      *webhook.Nodes
 	client     *webhook.Client
 }
@@ -139,13 +160,17 @@ func New(on *timer.Store, config Config) (*Server, error) {
 		return nil, backend.Invalidf("server: %w", err)
 	}
 	inside := (*store.Store)(on)
+	memory := newMemory(config.Memory)
 	s := &Server{
+		store:      inside,
+		memory:     memory,
 		config:     config,
 		backend:    inside.Backend(),
 		gate:       access.New(config.Token),
 		deadline:   backend.SharedDeadline{Timeout: redisTimeout, SharedFor: time.Second},
 		catalog:    newCatalog(inside),
-		polls:      newPolls(inside),
+		polls:      newPolls(inside, queue.Rules{MaxAttempts: config.MaxAttempts, KeepDead: config.KeepDead}, &memory.replies),
+		places:     &places{perHost: config.PerHost, overall: config.Concurrency, memory: &memory.deliveries, hosts: map[string]*hostPlaces{}},
 		deliveries: queue.Open(inside, delivery.Queue()),
 		nodes:      webhook.NewNodes(inside.Backend(), config.RedisAddrs),
 	}
@@ -160,7 +185,6 @@ func New(on *timer.Store, config Config) (*Server, error) {
 	if err != nil {
 		return nil, backend.Invalidf("server: %w", err)
 	}
-	s.lanes = newLanes(s.backend, s.deliveries, config)
 	s.mux = s.routes()
 	return s, nil
 }
@@ -176,13 +200,15 @@ func (s *Server) Run(ctx context.Context) error {
 	defer cancel()
 	defer s.client.Close()
 	wg.Go(func() { s.nodes.Watch(ctx) })
-	wg.Go(func() { s.lanes.feed(ctx) })
 	wg.Go(func() {
 		<-ctx.Done()
 		s.polls.close()
 	})
+	s.persist(ctx, func() error { return s.limitLanes(ctx, true) })
+	wg.Go(func() { s.tendLanes(ctx) })
+
 	settings := worker.Defaults()
 	settings.Concurrency, settings.MaxAttempts, settings.Grace = s.config.Concurrency, s.config.MaxAttempts, s.config.Grace
-	settings.OnParked = s.parked
+	settings.KeepDead, settings.Harmless = s.config.KeepDead, true
 	return worker.Work(ctx, s.deliveries, settings, s.deliver)
 }

@@ -22,8 +22,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/memredis"
+	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/store"
 	"github.com/timer/timer/server"
 )
 
@@ -82,18 +85,21 @@ type site struct {
 	web *httptest.Server
 	log *logBuffer
 
+	deliveries *queue.Queue
+
 	stop func() // ends Run, and waits for it
 }
 
-func serve(t *testing.T, client redis.UniversalClient, config server.Config) *site {
+func serve(t *testing.T, client redis.UniversalClient, config server.Config, opts ...timer.StoreOption) *site {
 	t.Helper()
 	s := &site{t: t, log: &logBuffer{}}
-	store, err := timer.NewStore(client, timer.Logger(slog.New(slog.NewTextHandler(s.log, nil))))
+	on, err := timer.NewStore(client, append(opts, timer.Logger(slog.New(slog.NewTextHandler(s.log, nil))))...)
 	require.NoError(t, err)
 	if config.Grace == 0 {
 		config.Grace = 10 * time.Millisecond
 	}
-	s.api, err = server.New(store, config)
+	s.deliveries = queue.Open((*store.Store)(on), delivery.Queue())
+	s.api, err = server.New(on, config)
 	require.NoError(t, err)
 	s.web = httptest.NewServer(s.api)
 	t.Cleanup(s.web.Close)
@@ -150,7 +156,8 @@ func (s *site) request(route, body string, header ...string) *http.Request {
 	r, err := http.NewRequestWithContext(s.t.Context(), method, s.web.URL+path, strings.NewReader(body))
 	require.NoError(s.t, err)
 	for i := 0; i < len(header); i += 2 {
-		if r.Header.Set(header[i], header[i+1]); header[i] == "Host" {
+		r.Header.Set(header[i], header[i+1])
+		if header[i] == "Host" {
 			r.Host = header[i+1]
 		}
 	}
@@ -209,6 +216,17 @@ func (s *site) await(path string, status int, text string) {
 	}, patience, 10*time.Millisecond, "%s never gave %d %s", path, status, text)
 }
 
+// awaitQueue waits until the queue of deliveries is as wanted.
+func (s *site) awaitQueue(wanted func(queue.Stats) bool) {
+	s.t.Helper()
+	require.EventuallyWithT(s.t, func(c *assert.CollectT) {
+		stats, err := s.deliveries.Stats(s.t.Context())
+		assert.True(c, err == nil && wanted(stats), "%+v %v", stats, err)
+	}, patience, 10*time.Millisecond)
+}
+
+func isEmpty(s queue.Stats) bool { return s.Waiting+s.Running+s.Dead == 0 }
+
 // sameBytes is stricter than JSONEq, which would let a rounded number pass.
 func sameBytes(t *testing.T, want, got string) {
 	t.Helper()
@@ -225,10 +243,10 @@ func parse[T any](t *testing.T, text string) (value T) {
 type endpoint struct {
 	*httptest.Server
 	t   *testing.T
-	got chan delivery
+	got chan arrival
 }
 
-type delivery struct {
+type arrival struct {
 	*http.Request
 	body string
 	at   time.Time
@@ -242,10 +260,10 @@ func listen(t *testing.T, respond http.HandlerFunc) *endpoint {
 }
 
 func newEndpoint(t *testing.T, respond http.HandlerFunc) *endpoint {
-	e := &endpoint{t: t, got: make(chan delivery, 10_000)}
+	e := &endpoint{t: t, got: make(chan arrival, 10_000)}
 	e.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		e.got <- delivery{r, string(body), time.Now()}
+		e.got <- arrival{r, string(body), time.Now()}
 		if respond != nil {
 			respond(w, r)
 		}
@@ -266,15 +284,25 @@ func hang(t *testing.T, release <-chan struct{}) http.HandlerFunc {
 	}
 }
 
-func (e *endpoint) next() delivery {
+func (e *endpoint) next() arrival {
 	e.t.Helper()
 	select {
 	case d := <-e.got:
 		return d
 	case <-time.After(patience):
 		require.FailNow(e.t, "nothing was delivered")
-		return delivery{}
+		return arrival{}
 	}
+}
+
+// distinct waits for so many deliveries, and checks that no two have one id.
+func (e *endpoint) distinct(n int) {
+	e.t.Helper()
+	seen := map[string]bool{}
+	for range n {
+		seen[e.next().Header.Get("Webhook-Id")] = true
+	}
+	assert.Len(e.t, seen, n)
 }
 
 func (e *endpoint) nothing() {

@@ -12,7 +12,11 @@ import (
 const (
 	// maxSeconds is in the year 5138. As milliseconds it is in 1973.
 	maxSeconds = 1e11
-	maxDelay   = 100 * 365 * 24 * time.Hour
+
+	// minSeconds is the start of 2001. A smaller number is a delay, a date or a count of days.
+	minSeconds = 978307200
+
+	maxDelay = 100 * 365 * 24 * time.Hour
 )
 
 // A when is a time or a delay, or neither, as a client sent it.
@@ -22,24 +26,37 @@ type when struct {
 	delayed bool
 }
 
-// parseWhen reads a request's time, which it calls field, and its delay. A time
-// of 0 is none, since that is what typed clients send for an unset field.
+// isSet reports whether the client gave a time or a delay.
+func (w when) isSet() bool { return w.delayed || !w.at.IsZero() }
+
+// parseWhen reads a request's time, which it calls field, and its delay. A time of 0 is
+// none, since that is what typed clients send for an unset field. A null is what some make
+// of a calculation that failed, so it needs the other field beside it.
 func parseWhen(field string, at, delay scalar) (w when, err error) {
-	if at.present {
-		if w.at, err = parseTime(field, strings.TrimSpace(at.text)); err != nil {
-			return w, err
-		}
+	if at.present && (!delay.present || at.text != unsetTime) {
+		w.at, err = parseTime(field, strings.TrimSpace(at.text))
 	}
-	if w.delayed = delay.present; !w.delayed {
-		return w, nil
-	}
-	if !w.at.IsZero() {
+	switch {
+	case err != nil:
+		return w, err
+	case delay.present && !w.at.IsZero():
 		return w, invalid("give %s or delay, not both", field)
+	case delay.present:
+		w.delayed = true
+		w.delay, err = parseDelay("delay", strings.TrimSpace(delay.text))
+		return w, err
+	case w.at.IsZero() && at.null:
+		return w, invalid("%s is null; give a time, or a delay of \"0s\" for now", field)
+	case w.at.IsZero() && delay.null:
+		return w, invalid(`delay is null; give a duration such as "90s", or "0s" for now`)
 	}
-	w.delay, err = parseDelay(strings.TrimSpace(delay.text))
-	return w, err
+	return w, nil
 }
 
+// unsetTime is how Go's clients write a time that they have not set.
+const unsetTime = "0001-01-01T00:00:00Z"
+
+// parseTime returns the zero time for 0.
 func parseTime(field, text string) (time.Time, error) {
 	if seconds, ok := parseNumber(text); ok {
 		switch {
@@ -47,16 +64,21 @@ func parseTime(field, text string) (time.Time, error) {
 			return time.Time{}, invalid("%s %.40s looks like milliseconds or a finer unit; send Unix seconds", field, text)
 		case seconds == 0:
 			return time.Time{}, nil
+		case seconds < minSeconds:
+			return time.Time{}, invalid("%s %.40s, as Unix seconds, is long in the past; send seconds since 1970, or an RFC 3339 time such as 2030-01-31T09:00:00Z", field, text)
 		}
-		return time.UnixMicro(int64(math.Round(max(seconds, 0) * 1e6))), nil
+		return time.UnixMicro(int64(math.Round(seconds * 1e6))), nil
 	}
 	// RFC 3339 allows lower case, and a space for the T.
 	standard := strings.Replace(strings.ToUpper(text), " ", "T", 1)
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00"} {
-		if at, err := time.Parse(layout, standard); err == nil {
-			if at.Unix() >= maxSeconds {
-				return time.Time{}, invalid("%s %.40q is too far in the future", field, text)
-			}
+		switch at, err := time.Parse(layout, standard); {
+		case err != nil:
+		case at.Unix() >= maxSeconds:
+			return time.Time{}, invalid("%s %.40q is too far in the future", field, text)
+		case at.Unix() < minSeconds:
+			return time.Time{}, invalid("%s %.40q is long in the past; a time must be in 2001 or later", field, text)
+		default:
 			return at, nil
 		}
 	}
@@ -72,7 +94,8 @@ func parseNumber(text string) (float64, bool) {
 	return n, err == nil && strings.Trim(text, "0123456789.eE+-") == ""
 }
 
-func parseDelay(text string) (time.Duration, error) {
+// parseDelay reads the duration in a field.
+func parseDelay(field, text string) (time.Duration, error) {
 	d, err := time.ParseDuration(text)
 	ok := err == nil
 	if !ok && len(text) <= 100 {
@@ -80,19 +103,27 @@ func parseDelay(text string) (time.Duration, error) {
 	}
 	switch _, bare := parseNumber(text); {
 	case !ok && bare:
-		return 0, invalid(`delay %.40s has no unit; write it like "90s" or "500ms"`, text)
+		return 0, invalid(`%s %.40s has no unit; write it like "90s" or "500ms"`, field, text)
 	case !ok:
-		return 0, invalid(`delay %.40q is not a duration such as "90s", "1h30m" or "2d"`, text)
+		return 0, invalid(`%s %.40q is not a duration such as "90s", "1h30m" or "2d"`, field, text)
+	case err != nil && capitalM.MatchString(text) && !afterHours.MatchString(text):
+		return 0, invalid(`%s %.40q: is M minutes or months? Write "m" for minutes, or give days`, field, text)
 	case d < 0:
-		return 0, invalid("delay %.40q is negative", text)
+		return 0, invalid("%s %.40q is negative", field, text)
 	case d > maxDelay:
-		return 0, invalid("delay %.40q is over 100 years", text)
+		return 0, invalid("%s %.40q is over 100 years", field, text)
 	}
 	return d, nil
 }
 
-// delayTerm is compiled once and never changes.
-var delayTerm = regexp.MustCompile(`^(\d+(?:\.\d+)?) *([a-z]+)[ ,]*`)
+// These are compiled once and never change.
+var (
+	delayTerm = regexp.MustCompile(`^(\d+(?:\.\d+)?) *([a-z]+)[ ,]*`)
+
+	// An M may mean months, unless it is the only one and follows hours.
+	capitalM   = regexp.MustCompile(`\d *M(?:[^a-zA-Z]|$)`)
+	afterHours = regexp.MustCompile(`^[^M]*\d *(?i:h[a-z]*)[ ,]*[\d.]+ *M[^M]*$`)
+)
 
 // parseSpelledDelay reads the likes of "2d" and "1 hour 30 min".
 func parseSpelledDelay(text string) (time.Duration, bool) {
@@ -108,7 +139,8 @@ func parseSpelledDelay(text string) (time.Duration, bool) {
 		}
 		n, _ := parseNumber(term[1])
 		total += n * float64(unit)
-		if text = text[len(term[0]):]; text == "" {
+		text = text[len(term[0]):]
+		if text == "" {
 			return time.Duration(min(total, float64(2*maxDelay))), true
 		}
 	}
@@ -141,7 +173,8 @@ func headerSeconds(h http.Header, name string) (d time.Duration, present bool, e
 	if seconds, ok := parseNumber(text); ok && seconds >= 0 {
 		return time.Duration(min(seconds, maxDelay.Seconds()) * float64(time.Second)), true, nil
 	}
-	if d, err = parseDelay(text); err != nil {
+	d, err = parseDelay(name, text)
+	if err != nil {
 		return 0, true, invalid("%s must be a number of seconds, not %.40q", name, text)
 	}
 	return d, true, nil

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
@@ -31,15 +33,17 @@ type serveCommand struct {
 
 // serverFlags is what serve and demo share.
 type serverFlags struct {
-	Listen string `env:"TIMERD_LISTEN" placeholder:"HOST:PORT" help:"Where to listen (default 127.0.0.1:7080). Any address but loopback needs --token."`
-	Token  string `env:"TIMERD_TOKEN" help:"The bearer token that every route but /health needs."`
+	Listen string   `env:"TIMERD_LISTEN" placeholder:"HOST:PORT" help:"Where to listen (default 127.0.0.1:7080). Any address but loopback needs --token."`
+	Token  string   `env:"TIMERD_TOKEN" help:"The bearer token that every route but /health needs."`
+	Memory byteSize `env:"TIMERD_MEMORY" default:"256MiB" help:"The budget for bodies, deliveries and replies. The process stays within about twice that."`
 	logFlags
 
-	WebhookSecret  string        `group:"Delivery" env:"TIMERD_WEBHOOK_SECRET" placeholder:"whsec_..." help:"Sign deliveries as Standard Webhooks describes."`
+	WebhookSecret  []string      `group:"Delivery" env:"TIMERD_WEBHOOK_SECRET" placeholder:"whsec_..." help:"Sign deliveries as Standard Webhooks describes. Give it more than once to sign with each."`
 	AllowHost      []string      `group:"Delivery" env:"TIMERD_ALLOW_HOST" placeholder:"HOST" help:"Deliver only to these: host, host:port, *.domain, an address or a CIDR range."`
-	MaxAttempts    *int          `group:"Delivery" env:"TIMERD_MAX_ATTEMPTS" placeholder:"25" help:"Attempts in all, before a delivery is dead."`
+	MaxAttempts    *int          `group:"Delivery" env:"TIMERD_MAX_ATTEMPTS" placeholder:"25" help:"Attempts in all, before a delivery or a polled job is dead."`
+	KeepDead       *longDuration `group:"Delivery" env:"TIMERD_KEEP_DEAD" placeholder:"7d" help:"Delete the dead after this long. By default they stay."`
 	WebhookTimeout time.Duration `group:"Delivery" env:"TIMERD_WEBHOOK_TIMEOUT" default:"30s" help:"How long an attempt may take."`
-	PerHost        int           `group:"Delivery" env:"TIMERD_PER_HOST" default:"64" help:"Deliveries at once to one host; one path gets half."`
+	PerHost        int           `group:"Delivery" env:"TIMERD_PER_HOST" default:"64" help:"Deliveries at once to one host; one endpoint gets half."`
 	Concurrency    int           `group:"Delivery" env:"TIMERD_CONCURRENCY" default:"1024" help:"Deliveries at once."`
 	Grace          time.Duration `group:"Delivery" env:"TIMERD_GRACE" default:"10s" help:"How long requests and deliveries may go on after SIGTERM."`
 }
@@ -53,6 +57,10 @@ func (c *serveCommand) Run(ctx context.Context, con *console, conn *redisFlags) 
 	log := c.logger(con)
 	if err := c.applyConfFile(log); err != nil {
 		return err
+	}
+	// Without a limit, Go lets the heap grow to twice what is in use. The limit is soft.
+	if os.Getenv("GOMEMLIMIT") == "" && c.Memory >= server.MinMemory {
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(int64(c.Memory) / 2 * 3))
 	}
 	return c.serve(ctx, site{
 		log:        log,
@@ -179,7 +187,8 @@ func listen(ctx context.Context, address string, handler http.Handler, log *slog
 func (f *serverFlags) config() (server.Config, error) {
 	config := server.Config{
 		Token:       strings.TrimSpace(f.Token),
-		Secret:      f.WebhookSecret,
+		Secret:      strings.Join(f.WebhookSecret, ","),
+		Memory:      int64(f.Memory),
 		AllowHosts:  f.AllowHost,
 		Timeout:     f.WebhookTimeout,
 		PerHost:     f.PerHost,
@@ -189,9 +198,16 @@ func (f *serverFlags) config() (server.Config, error) {
 	if f.MaxAttempts != nil {
 		config.MaxAttempts = *f.MaxAttempts
 	}
+	if f.KeepDead != nil {
+		config.KeepDead = time.Duration(*f.KeepDead)
+	}
+	if f.Memory < server.MinMemory {
+		return config, usageErrorf("--memory must be at least %dMiB", server.MinMemory>>20)
+	}
 	// To the server 0 is the default, which nobody who types it means.
 	for flag, positive := range map[string]bool{
 		"--max-attempts":    f.MaxAttempts == nil || *f.MaxAttempts > 0,
+		"--keep-dead":       f.KeepDead == nil || *f.KeepDead > 0,
 		"--webhook-timeout": f.WebhookTimeout > 0,
 		"--per-host":        f.PerHost > 0,
 		"--concurrency":     f.Concurrency > 0,

@@ -24,6 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/server"
 )
 
 const servePatience = 20 * time.Second
@@ -109,6 +110,17 @@ func TestServeRefusesToStartAndSaysWhy(t *testing.T) {
 		some + "--conf-file " + scratchFile(t, `{"listen-host":"","listen-port":7080}`): "needs a token",
 		some + "--conf-file " + scratchFile(t, `listen-port: 1`):                        "CONF_FILE",
 		some + "--conf-file " + scratchFile(t, `{"cb-retry-times":-1}`):                 "cb-retry-times",
+		some + "--conf-file " + scratchFile(t, "\xff\xfe{\x00}\x00"):                    "UTF-16",
+		some + "--conf-file " + scratchFile(t, "\x00{\x00}"):                            "UTF-16",
+		some + "--conf-file " + scratchFile(t, `{"listen_host":"::1"}`):                 `write "listen-host"`,
+		some + "--conf-file " + scratchFile(t, `{"cbRetryTimes":3}`):                    `write "cb-retry-times"`,
+		some + "--conf-file " + scratchFile(t, "{\n\"listen-port\": 1,\n}\n"):           "line 3",
+		some + "--conf-file " + scratchFile(t, `{"listen-port":"http"}`):                `listen-port cannot be "http"`,
+		some + "--conf-file " + scratchFile(t, `[]`):                                    "JSON object",
+		some + "--keep-dead 0":                                       "--keep-dead must be more than 0",
+		some + "--keep-dead 7":                                       "12h or 7d",
+		some + "--memory 256":                                        "with a unit",
+		some + "--memory 1MB":                                        "at least 64MiB",
 		some + "--max-attempts 0":                                    "--max-attempts",
 		some + "--webhook-secret hunter2":                            "whsec_",
 		some + "--allow-host https://host.test/":                     "allowed host",
@@ -262,4 +274,20 @@ func TestSlowHeadersTimeOut(t *testing.T) {
 	require.NoError(t, err)
 	_, err = io.ReadAll(conn)
 	assert.NoError(t, err, "the server closes the connection")
+}
+
+func TestTheServersFlagsAsPeopleTypeThem(t *testing.T) {
+	t.Parallel()
+	for line, want := range map[string]server.Config{
+		"":                             {Memory: 256 << 20},
+		"--memory 1.5g --keep-dead 7d": {Memory: 1536 << 20, KeepDead: 7 * 24 * time.Hour},
+		"--memory 512Mi --keep-dead 90m --webhook-secret a --webhook-secret b,c": {Memory: 512 << 20, KeepDead: 90 * time.Minute, Secret: "a,b,c"},
+	} {
+		var flags serverFlags
+		_, err := kong.Must(&flags).Parse(strings.Fields(line))
+		require.NoError(t, err)
+		got, err := flags.config()
+		require.NoError(t, err)
+		assert.Equal(t, want, server.Config{Memory: got.Memory, KeepDead: got.KeepDead, Secret: got.Secret})
+	}
 }

@@ -27,7 +27,6 @@ type queueObject struct {
 	Health           timer.Health `json:"health"`
 	Waiting          int          `json:"waiting"`
 	Due              int          `json:"due"`
-	Parked           int          `json:"parked"`
 	Running          int          `json:"running"`
 	Dead             int          `json:"dead"`
 	Done             int          `json:"done"`
@@ -43,7 +42,7 @@ type queueObject struct {
 
 func newQueueObject(q display.Queue) queueObject {
 	return queueObject{
-		text(q.Name), text(q.Space), q.Health(), q.Waiting, q.Due, q.Parked, q.Running, q.Dead, q.Done, q.Repeating, q.Failing, q.Stuck, q.Lapsed,
+		text(q.Name), text(q.Space), q.Health(), q.Waiting, q.Due, q.Running, q.Dead, q.Done, q.Repeating, q.Failing, q.Stuck, q.Lapsed,
 		q.OldestDue.Seconds(), q.Paused, instant(q.SnoozedUntil), text(q.Problem),
 	}
 }
@@ -56,9 +55,6 @@ func queueListing() listing[display.Queue, queueObject] {
 			dead, remark := number(q.Dead), note(cmp.Or(q.Problem, q.Remark()))
 			if q.Dead > 0 {
 				dead.colour = red
-			}
-			if q.Parked > 0 && q.Remark() == "" {
-				remark = tinted(yellow, display.Count(q.Parked)+" held back for a missing handler or a busy host")
 			}
 			return []cell{
 				word(q.Name), word(string(q.Space)), healthCell(q.Health()),

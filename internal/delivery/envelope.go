@@ -69,7 +69,7 @@ func Open(payload string) (Envelope, error) {
 	}
 	e.Data = data
 	if private != "" {
-		e.URL = private
+		e.URL = strings.Clone(private) // what keeps the URL must not keep the payload
 	}
 	return e, nil
 }

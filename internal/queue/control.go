@@ -1,13 +1,11 @@
 package queue
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"strconv"
 	"strings"
 
-	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
 	"github.com/timer/timer/internal/script"
 )
@@ -28,12 +26,12 @@ func (q *Queue) Resume(ctx context.Context) error {
 // how many. It stops at the number that were dead when it began, so tasks that
 // die again do not keep it going.
 func (q *Queue) RetryDead(ctx context.Context) (revived int, err error) {
-	return q.workThrough(ctx, q.controls, math.MaxInt32, "reviveDead")
+	return q.workThrough(ctx, q.controls, "reviveDead")
 }
 
 // CancelDead is like [Queue.RetryDead], but deletes them.
 func (q *Queue) CancelDead(ctx context.Context) (deleted int, err error) {
-	return q.workThrough(ctx, q.controls, math.MaxInt32, "cancelDead")
+	return q.workThrough(ctx, q.controls, "cancelDead")
 }
 
 // DeleteDamaged deletes a task whose record cannot be read, and leaves any other alone.
@@ -45,22 +43,10 @@ func (q *Queue) DeleteDamaged(ctx context.Context, id string) (deleted bool, err
 	return err == nil && c.numbers[0] == 1, err
 }
 
-// Unpark makes the n oldest tasks that [Parked] put in a group due again, and
-// returns how many there were.
-//
-// An n of 0 frees them all. Call it so after removing the reason for parking: a
-// run that saw that reason, and has yet to park its task, is then handed back.
-func (q *Queue) Unpark(ctx context.Context, group string, n int) (freed int, err error) {
-	if n < 0 {
-		return 0, q.Invalidf("", "cannot unpark %d tasks", n)
-	}
-	return q.workThrough(ctx, q.chores, int64(cmp.Or(n, math.MaxInt32)), "unpark", groupNumber(group), strconv.FormatBool(n == 0))
-}
-
 // workThrough repeats a verb of control.lua that works through tasks, until it has
-// looked at most of them, or at as many as there were. It returns how many it changed.
-func (q *Queue) workThrough(ctx context.Context, batcher *batch.Batcher[*control], most int64, verb string, args ...string) (changed int, err error) {
-	var skipped int64
+// looked at as many as there were. It returns how many it changed.
+func (q *Queue) workThrough(ctx context.Context, batcher *batch.Batcher[*control], verb string, args ...string) (changed int, err error) {
+	most, skipped := int64(math.MaxInt32), int64(0)
 	for most > 0 {
 		progress := []string{verb, strconv.FormatInt(most, 10), strconv.FormatInt(skipped, 10)}
 		c, err := q.control(ctx, batcher, 3, append(progress, args...)...)
@@ -74,10 +60,6 @@ func (q *Queue) workThrough(ctx context.Context, batcher *batch.Batcher[*control
 	}
 	return changed, nil
 }
-
-// groupNumber stands for a group in Redis: it is never 0, and has at most 15
-// digits. Two groups with one number would only wake each other in vain.
-func groupNumber(group string) string { return strconv.FormatUint(backend.Hash(group)>>15|1, 10) }
 
 // A control is a call of control.lua or survey.lua.
 type control struct {

@@ -58,11 +58,6 @@ func Died(why error) Result { return result("dead", 0, reason(why)) }
 // Snoozed makes the task due again in d, at no cost in attempts.
 func Snoozed(d time.Duration) Result { return result("snooze", d, "") }
 
-// Parked makes the task wait until [Queue.Unpark] is called for the group, and for
-// d at most, at no cost in attempts. It keeps its due time. For a task with a lane
-// it is [Snoozed].
-func Parked(group string, d time.Duration) Result { return result("park", d, groupNumber(group)) }
-
 // SnoozedLane is [HandedBack], and keeps the task's lane from starting anything for d.
 func SnoozedLane(d time.Duration) Result { return result("snoozeLane", d, "") }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -143,7 +142,7 @@ func (q *Queue) CancelLane(ctx context.Context, lane string) (cancelled int, err
 	// Tasks pass between waiting and running meanwhile, so it looks again.
 	const rounds = 4
 	for range rounds {
-		waiting, err := q.workThrough(ctx, q.controls, math.MaxInt32, "cancelWaiting", escape(lane))
+		waiting, err := q.workThrough(ctx, q.controls, "cancelWaiting", escape(lane))
 		cancelled += waiting
 		if err != nil {
 			return cancelled, err

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"math"
 	"strconv"
 	"time"
 )
@@ -26,5 +25,5 @@ func (q *Queue) WakeLane(ctx context.Context, lane string) error {
 // FreeParked makes the tasks that format 1 parked wait for their due times again, and
 // returns how many there were.
 func (q *Queue) FreeParked(ctx context.Context) (freed int, err error) {
-	return q.workThrough(ctx, q.chores, math.MaxInt32, "freeParked")
+	return q.workThrough(ctx, q.chores, "freeParked")
 }

@@ -134,38 +134,6 @@ func lapse(t *testing.T, q *Queue, id string) {
 	require.NoError(t, q.backend.Client.ZAddXX(t.Context(), q.keys[4], redis.Z{Member: id}).Err())
 }
 
-func TestParkedTasksComeBackOldestFirst(t *testing.T) {
-	each(t, func(t *testing.T, _ *redistest.Redis, q *Queue) {
-		ctx := t.Context()
-		park := func(group string) Result { return Parked(group, time.Hour) }
-		fill(t, q, 302, "")
-		conclude(t, q, park("other"), take(t, q, 1)...)
-		conclude(t, q, park("g"), append(take(t, q, 150), take(t, q, 150)...)...)
-		late := take(t, q, 10)
-		assert.Equal(t, 301, stats(t, q).Parked)
-		task, err := q.Get(ctx, "9")
-		require.NoError(t, err)
-		assert.Equal(t, Task{ID: "9", Due: time.Unix(1009, 0), State: Waiting}, task)
-
-		freed, err := q.Unpark(ctx, "g", 2)
-		require.NoError(t, err)
-		assert.Equal(t, 2, freed)
-		claims := take(t, q, 10)
-		assert.Equal(t, []string{"1", "2"}, ids(claims))
-		assert.Equal(t, 1, claims[0].Attempt)
-
-		_, err = q.Cancel(ctx, "3")
-		require.NoError(t, err)
-		require.NoError(t, q.Put(ctx, Spec{ID: "4", After: time.Hour}))
-		freed, err = q.Unpark(ctx, "g", 0)
-		require.NoError(t, err)
-		assert.Equal(t, 296, freed)
-		conclude(t, q, park("g"), late...)
-		s := stats(t, q)
-		assert.Equal(t, []int{1, 297}, []int{s.Parked, s.Due}, "a run from before Unpark cannot park")
-	})
-}
-
 func TestRetryingTheDeadKeepsWhetherTheyWereExpedited(t *testing.T) {
 	each(t, func(t *testing.T, _ *redistest.Redis, q *Queue) {
 		fill(t, q, 2, "")

@@ -66,7 +66,7 @@ type record struct {
 // longer counts.
 const (
 	phaseWaiting   = 'w'
-	phaseParked    = 'p' // waiting, and scheduled later than it is due
+	phaseParked    = 'p' // waiting, and scheduled later than it is due; only format 1 wrote it
 	phaseRunning   = 'r'
 	phaseDead      = 'd'
 	phaseDone      = 'k'

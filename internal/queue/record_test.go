@@ -49,7 +49,7 @@ func TestFormat1IsReadAndRun(t *testing.T) {
 		_, err := q.Get(ctx, "cancelled")
 		require.ErrorIs(t, err, ErrNotFound)
 
-		_, err = q.Unpark(ctx, "g", 0)
+		_, err = q.FreeParked(ctx)
 		require.NoError(t, err)
 		_, err = q.RetryDead(ctx)
 		require.NoError(t, err)

@@ -21,7 +21,6 @@ type Counts struct {
 // Stats is a queue at one moment.
 type Stats struct {
 	Counts
-	Parked       int           // a part of Waiting
 	Behind       time.Duration // OldestDue, also while the whole queue is paused
 	SnoozedUntil time.Time     // zero unless it is snoozed
 	Now          time.Time     // by Redis's clock
@@ -31,7 +30,7 @@ type Stats struct {
 
 // Stats counts the tasks, in time that does not grow with their number.
 func (q *Queue) Stats(ctx context.Context) (Stats, error) {
-	c, err := q.control(ctx, q.surveys, 17, "stats")
+	c, err := q.control(ctx, q.surveys, 16, "stats")
 	if err != nil {
 		return Stats{}, err
 	}
@@ -39,16 +38,16 @@ func (q *Queue) Stats(ctx context.Context) (Stats, error) {
 	s := Stats{
 		Counts: Counts{
 			Waiting: int(n[0]), Due: int(n[1]), Running: int(n[2]), Dead: int(n[3]), Done: int(n[4]),
-			Stuck: int(n[5]), Lapsed: int(n[6]), Paused: n[9] == 1, Damaged: n[13] == 1,
-			Repeating: int(n[14]), Failing: int(n[15]), WaitsForClock: n[16] == 1,
+			Stuck: int(n[5]), Lapsed: int(n[6]), Paused: n[8] == 1, Damaged: n[12] == 1,
+			Repeating: int(n[13]), Failing: int(n[14]), WaitsForClock: n[15] == 1,
 		},
-		Parked: int(n[7]), Behind: duration(n[8]), idle: n[11] == 1, Now: time.UnixMicro(n[12]),
+		Behind: duration(n[7]), idle: n[10] == 1, Now: time.UnixMicro(n[11]),
 	}
 	if !s.Paused {
 		s.OldestDue = s.Behind
 	}
-	if n[10] > n[12] {
-		s.SnoozedUntil = time.UnixMicro(n[10])
+	if n[9] > n[11] {
+		s.SnoozedUntil = time.UnixMicro(n[9])
 	}
 	return s, nil
 }

@@ -51,7 +51,8 @@ func parseRule(entry string) (r rule, ok bool) {
 		return rule{prefix: prefix}, true
 	}
 	if host, port, err := net.SplitHostPort(entry); err == nil {
-		if r.port, ok = parsePort(port); !ok {
+		r.port, ok = parsePort(port)
+		if !ok {
 			return r, false
 		}
 		entry = host

@@ -42,7 +42,8 @@ func ParseTarget(text string) (Target, error) {
 	}
 	if port := u.Port(); port != "" {
 		var ok bool
-		if t.port, ok = parsePort(port); !ok {
+		t.port, ok = parsePort(port)
+		if !ok {
 			return Target{}, errors.New("the URL's port is not between 1 and 65535")
 		}
 	}
@@ -75,4 +76,14 @@ func Redact(text string) string {
 		return text
 	}
 	return t.url.Redacted()
+}
+
+// IsRedacted reports whether a URL has the mask of [Redact] for its password.
+func IsRedacted(text string) bool {
+	t, err := ParseTarget(text)
+	if err != nil {
+		return false
+	}
+	password, _ := t.url.User.Password()
+	return password == "xxxxx"
 }

@@ -4,7 +4,6 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -13,11 +12,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/timer/timer/internal/backend"
 )
 
 const (
@@ -27,12 +30,18 @@ const (
 
 	maxRetryAfter = 24 * time.Hour
 	minSecret     = 16
+	maxSecrets    = 10
+
+	// On HTTP/2, a body that its endpoint does not read holds up all others on the
+	// connection. So the endpoints' large bodies are spread over pools of their own.
+	largeBody  = 16 << 10
+	largePools = 16
 )
 
 // Config is a Client's settings.
 type Config struct {
 	Guard            *Guard
-	Secret           string // empty is none
+	Secret           string // any number, with commas or spaces between them
 	TLS              *tls.Config
 	Timeout          time.Duration
 	PerHost, Overall int // how many idle connections to keep
@@ -41,23 +50,38 @@ type Config struct {
 // A Client sends webhooks. It uses no proxy, since the guard would then see the
 // proxy's address and not the target's, and it follows no redirect.
 type Client struct {
-	guard     *Guard
-	transport *http.Transport
-	key       []byte
-	timeout   time.Duration
+	guard   *Guard
+	pools   [1 + largePools]*http.Transport // the first is for small bodies
+	keys    [][]byte
+	timeout time.Duration
 }
 
 // NewClient returns a Client.
 func NewClient(config Config) (*Client, error) {
-	key, err := parseSecret(config.Secret)
+	keys, err := parseSecrets(config.Secret)
 	if err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{
+	c := &Client{guard: config.Guard, keys: keys, timeout: config.Timeout}
+	for i := range c.pools {
+		c.pools[i] = newTransport(config)
+	}
+	return c, nil
+}
+
+func newTransport(config Config) *http.Transport {
+	return &http.Transport{
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			return config.Guard.dial(ctx, net.Dialer{Timeout: config.Timeout}, network, address)
 		},
-		ForceAttemptHTTP2:      true,
+		Proxy:             countSend,
+		ForceAttemptHTTP2: true,
+		// A request that times out leaves its connection open, so a silent one has to be found out.
+		HTTP2: &http.HTTP2Config{
+			SendPingTimeout:  min(config.Timeout/2, 5*time.Second),
+			PingTimeout:      min(config.Timeout/2, 10*time.Second),
+			WriteByteTimeout: config.Timeout,
+		},
 		TLSClientConfig:        config.TLS.Clone(),
 		TLSHandshakeTimeout:    config.Timeout,
 		MaxIdleConns:           config.Overall,
@@ -66,23 +90,49 @@ func NewClient(config Config) (*Client, error) {
 		MaxResponseHeaderBytes: maxReplyBytes,
 		DisableCompression:     true,
 	}
-	return &Client{config.Guard, transport, key, config.Timeout}, nil
 }
 
-func parseSecret(secret string) ([]byte, error) {
-	if secret == "" {
-		return nil, nil
+// sendsKey is the key of a context's *int, which counts the sends of its request.
+type sendsKey struct{}
+
+// countSend chooses no proxy, and refuses a third send. It is the one hook that a transport
+// calls before each, and a request that makes its endpoint hang up would otherwise go to
+// every kept connection.
+func countSend(r *http.Request) (noProxy *url.URL, err error) {
+	sends, _ := r.Context().Value(sendsKey{}).(*int)
+	*sends++
+	if *sends > 2 {
+		err = errors.New("the connection was closed without an answer")
 	}
-	encoded := strings.TrimRight(strings.TrimPrefix(strings.TrimSpace(secret), "whsec_"), "=")
-	key, err := base64.RawStdEncoding.DecodeString(encoded)
-	if err != nil || len(key) < minSecret {
-		return nil, fmt.Errorf(`the signing secret must be "whsec_" and %d or more bytes in base64; make one with: echo "whsec_$(openssl rand -base64 32)"`, minSecret)
+	return nil, err
+}
+
+func parseSecrets(text string) (keys [][]byte, err error) {
+	// A long secret may come in lines, as openssl prints it.
+	unwrapped := strings.NewReplacer("whsec_", " whsec_", ",", " ", "\r", "", "\n", "").Replace(text)
+	secrets := strings.Fields(unwrapped)
+	if len(secrets) > maxSecrets {
+		return nil, fmt.Errorf("there are %d signing secrets; the limit is %d", len(secrets), maxSecrets)
 	}
-	return key, nil
+	if text != "" && len(secrets) == 0 {
+		secrets = []string{text}
+	}
+	for i, secret := range secrets {
+		key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimPrefix(secret, "whsec_"), "="))
+		if err != nil || len(key) < minSecret {
+			return nil, fmt.Errorf(`signing secret %d must be "whsec_" and %d or more bytes in base64; make one with: echo "whsec_$(openssl rand -base64 32)"`, i+1, minSecret)
+		}
+		keys = append(keys, key)
+	}
+	return keys, nil
 }
 
 // Close closes the idle connections.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *Client) Close() {
+	for _, pool := range c.pools {
+		pool.CloseIdleConnections()
+	}
+}
 
 // Foresee refuses a target that is plain to be refused, without a look-up.
 func (c *Client) Foresee(t Target) error { return c.guard.Foresee(t.url.Hostname(), t.port) }
@@ -91,14 +141,27 @@ func (c *Client) Foresee(t Target) error { return c.guard.Foresee(t.url.Hostname
 type Message struct {
 	ID     string // the same in every attempt
 	Method string
-	Body   []byte // JSON; nil for GET
+	Body   string // JSON; empty for GET
 	Trace  Trace
+
+	Schedule string    // if it is a run of one
+	Slot     time.Time // of that run
+
+	Endpoint string // the same for messages that may hold each other up
 }
 
 // A StatusError is a reply that is not 2xx.
 type StatusError struct {
 	Status     int
-	RetryAfter time.Duration // 0 if the reply names no wait
+	RetryAfter time.Duration // from a second to a day, or 0 if the reply names no wait
+}
+
+// Pause returns how long the endpoint wants no request at all, or 0.
+func (e *StatusError) Pause() time.Duration {
+	if e.Status == http.StatusTooManyRequests || e.Status == http.StatusServiceUnavailable {
+		return e.RetryAfter
+	}
+	return 0
 }
 
 func (e *StatusError) Error() string {
@@ -120,7 +183,11 @@ func (c *Client) Send(ctx context.Context, to Target, m Message) error {
 func (c *Client) exchange(ctx context.Context, to Target, m Message) error {
 	limited, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	reply, err := c.transport.RoundTrip(c.request(limited, to, m))
+	pool := c.pools[0]
+	if len(m.Body) > largeBody {
+		pool = c.pools[1+backend.Hash(m.Endpoint)%largePools]
+	}
+	reply, err := pool.RoundTrip(c.request(limited, to, m))
 	if err != nil {
 		if ctx.Err() == nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
 			return fmt.Errorf("no answer within %v", c.timeout)
@@ -146,32 +213,37 @@ func (c *Client) request(ctx context.Context, to Target, m Message) *http.Reques
 		"Webhook-Id":        values[1:2:2],
 		"Webhook-Timestamp": values[2:3:3],
 		"Idempotency-Key":   nil, // not sent: it lets the transport resend if a kept connection has closed
-	}}).WithContext(ctx)
+	}}).WithContext(context.WithValue(ctx, sendsKey{}, new(int)))
 	m.Trace.addTo(r.Header)
-	if c.key != nil {
-		mac := hmac.New(sha256.New, c.key)
-		mac.Write([]byte(m.ID + "." + now + "."))
-		mac.Write(m.Body)
-		r.Header["Webhook-Signature"] = []string{"v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))}
+	if m.Schedule != "" {
+		r.Header["Timer-Schedule"] = []string{url.PathEscape(m.Schedule)}
+		r.Header["Timer-Slot"] = []string{m.Slot.UTC().Format(time.RFC3339Nano)}
+	}
+	if c.keys != nil {
+		r.Header["Webhook-Signature"] = []string{c.sign([]byte(m.ID + "." + now + "." + m.Body))}
 	}
 	if user := to.url.User; user != nil {
 		password, _ := user.Password()
 		r.SetBasicAuth(user.Username(), password)
 	}
-	if m.Body != nil {
+	if m.Body != "" {
 		r.Header["Content-Type"] = values[3:]
 		r.ContentLength = int64(len(m.Body))
-		sends := 0
-		r.GetBody = func() (io.ReadCloser, error) {
-			// A body that makes its endpoint hang up would go to every kept connection.
-			if sends++; sends > 2 {
-				return nil, errors.New("the connection was closed without an answer")
-			}
-			return io.NopCloser(bytes.NewReader(m.Body)), nil
-		}
+		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(m.Body)), nil }
 		r.Body, _ = r.GetBody()
 	}
 	return r
+}
+
+// sign returns a signature by each key.
+func (c *Client) sign(content []byte) string {
+	signatures := make([]string, len(c.keys))
+	for i, key := range c.keys {
+		mac := hmac.New(sha256.New, key)
+		mac.Write(content)
+		signatures[i] = "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
+	}
+	return strings.Join(signatures, " ")
 }
 
 // retryAfter reads the header of that name. A date counts from the reply's own
@@ -185,8 +257,8 @@ func retryAfter(h http.Header, now time.Time) time.Duration {
 		}
 		seconds, err = at.Sub(now).Seconds(), nil
 	}
-	if err == nil && seconds > 0 {
-		return time.Duration(min(seconds, maxRetryAfter.Seconds()) * float64(time.Second))
+	if err != nil || math.IsNaN(seconds) {
+		return 0
 	}
-	return 0
+	return time.Duration(min(max(seconds, 1), maxRetryAfter.Seconds()) * float64(time.Second))
 }

@@ -199,9 +199,6 @@ func (a *attempt) finish(outcome run.Outcome, err error) (next *attempt) {
 	})
 
 	w.reporter.tellLater(notices)
-	if v.parkedIn != "" && w.settings.OnParked != nil {
-		w.settings.OnParked(v.parkedIn)
-	}
 	switch {
 	case answer == queue.SlotGivenUp && v.failure == nil:
 		w.reporter.tell(a.report(queue.ErrSnoozedTooLong, "gave up the slot of "+c.Planned.Format(time.RFC3339Nano)))
@@ -229,10 +226,9 @@ func (a *attempt) report(err error, happened string) error {
 
 // A verdict is what becomes of a task after an attempt.
 type verdict struct {
-	result   queue.Result
-	failure  error // to report, or nil
-	dies     bool
-	parkedIn string
+	result  queue.Result
+	failure error // to report, or nil
+	dies    bool
 }
 
 func (a *attempt) judge(outcome run.Outcome, err error) verdict {
@@ -240,7 +236,7 @@ func (a *attempt) judge(outcome run.Outcome, err error) verdict {
 		return verdict{result: queue.Succeeded}
 	}
 	if d, ok := errors.AsType[*deferral](err); ok {
-		return verdict{result: d.result, parkedIn: d.group}
+		return verdict{result: d.result}
 	}
 	if signal, ok := errors.AsType[run.Signal](err); ok && signal.Outcome() == run.Succeeded {
 		return verdict{result: queue.Stopped}

@@ -18,7 +18,6 @@ type deferral struct {
 	result queue.Result
 	what   string // is put off, with a space after it; or empty for the task
 	wait   time.Duration
-	group  string // if it parks
 }
 
 func (d *deferral) Error() string      { return fmt.Sprintf("tasks: %ssnoozed for %v", d.what, d.wait) }
@@ -37,11 +36,6 @@ func SnoozeLane(d time.Duration) error {
 func SnoozeQueue(d time.Duration) error {
 	d = min(max(d, minSnooze), maxSnooze)
 	return &deferral{result: queue.SnoozedQueue(d), what: "queue ", wait: d}
-}
-
-// Park returns the handler's result for [queue.Parked]. The group is not empty.
-func Park(group string, d time.Duration) error {
-	return &deferral{result: queue.Parked(group, d), wait: d, group: group}
 }
 
 type retryAfterError struct {

@@ -17,9 +17,6 @@ type Settings struct {
 
 	// Harmless says that no task can kill the process, so none has to run alone.
 	Harmless bool
-
-	// OnParked, if set, is called after each try to record a [Park].
-	OnParked func(group string)
 }
 
 // Defaults returns the default settings.

@@ -135,30 +135,6 @@ func TestIdleWaitersCostOneLookPerBackstop(t *testing.T) {
 	})
 }
 
-func TestAParkedTaskIsTriedAgainByItself(t *testing.T) {
-	each(t, func(t *testing.T, _ *redistest.Redis, q *queue.Queue) {
-		require.NoError(t, q.Put(t.Context(), queue.Spec{ID: "0", At: time.Unix(1000, 0)}))
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
-		defer cancel()
-		var seen []queue.Task
-		s, parked := Defaults(), make(chan string, 1)
-		s.Concurrency, s.OnParked = 1, func(group string) { parked <- group }
-		require.NoError(t, Work(ctx, q, s, func(_ context.Context, task queue.Task) error {
-			if seen = append(seen, task); len(seen) == 1 {
-				return Park("g", tick)
-			}
-			cancel()
-			return nil
-		}))
-		want := queue.Task{ID: "0", Due: time.Unix(1000, 0), State: queue.Running, Attempt: 1}
-		assert.Equal(t, []queue.Task{want, want}, seen)
-		assert.Equal(t, "g", <-parked)
-		stats, err := q.Stats(t.Context())
-		require.NoError(t, err)
-		assert.Zero(t, stats.Parked)
-	})
-}
-
 func TestDefaultBackoffStaysBetweenASecondAndAnHour(t *testing.T) {
 	for _, attempt := range []int{-1, 0, 1, 2, 12, 13, 34, 35, 64, 1000} {
 		waits := map[time.Duration]bool{}

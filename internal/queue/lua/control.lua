@@ -158,27 +158,6 @@ function acts.freeParked(most)
   return {parked, #ids, #ids}
 end
 
--- Gives a group's oldest parked tasks their due times back. If all are to be freed,
--- no run that has already begun can park.
-function acts.unpark(most, _, group, all)
-  local low, high = format('[%015d', tonumber(group)), format('(%015d', tonumber(group) + 1)
-  local parked, ids = read('ZLEXCOUNT', PARKED, low, high), {}
-  for i, member in ipairs(read('ZRANGEBYLEX', PARKED, low, high, 'LIMIT', '0', int(min(tonumber(most), STEP)))) do
-    ids[i] = string.sub(member, 34)
-    remove(PARKED, member)
-  end
-  for i, text in ipairs(valuesOf(RECORDS, ids)) do
-    local r = text and decode(text)
-    if r and r.phase == 'p' then
-      requeue(ids[i], r, r.due)
-    end
-  end
-  if version and all == 'true' then
-    add(META, 'unparked', int(lastToken))
-  end
-  return {parked, #ids, #ids}
-end
-
 -- Deletes a task whose record cannot be read. Returns 1 if there was one.
 function acts.deleteDamaged(id)
   local text = read('HGET', RECORDS, id)

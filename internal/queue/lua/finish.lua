@@ -19,21 +19,12 @@ end
 -- finishEach returns an answer for each run.
 local function finishEach(ids, records, places)
   -- putOff makes a task wait again at no cost in attempts.
-  local function putOff(id, r, verb, delay, group)
+  local function putOff(id, r, verb, delay, why)
     refund(r)
-    if verb == 'snoozeLane' and group ~= '' then
-      r.reason = group
+    if verb == 'snoozeLane' and why ~= '' then
+      r.reason = why
     end
-    if verb == 'snooze' or verb == 'park' and (r.fields ~= '' or r.schedule) then
-      requeue(id, r, now + delay)
-    elseif verb == 'park' and r.token > unparked then
-      r.phase, r.token = 'p', tonumber(group)
-      store(id, r)
-      schedule(id, now + delay)
-      add(PARKED, '0', parkedMember(id, r))
-    else -- back to its place; also if parked for a reason that may have gone by
-      requeue(id, r, r.due)
-    end
+    requeue(id, r, verb == 'snooze' and now + delay or r.due)
   end
 
   local function finishOne(id, r, ending)

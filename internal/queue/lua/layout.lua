@@ -6,7 +6,7 @@
 --       waiting   sorted set: the waiting tasks that have no lane, by due time
 --       running   sorted set: ids, by the end of the lease
 --       dead      sorted set: ids, by time of death
---       parked    sorted set: the waiting tasks that are parked; see parkedMember
+--       parked    sorted set: waiting tasks that format 1 set aside; see parkedMember
 --     A busy caller leaves out the rest while the queue has format 1:
 --       stuck     hash: id to the token and attempt of a run that is stuck, or once was
 --       done      sorted set: the finished tasks that are kept, by until when
@@ -20,7 +20,6 @@
 --       listed    it has been entered in the index
 --       largest   payload so far
 --       paused
---       unparked  a token; no run up to it may park
 --       clock     when it was last written, to a second; a put need not set it
 --       unplaced  see mend
 --       damaged   the id of the last task that was set aside as unreadable
@@ -34,14 +33,14 @@ local META, PAYLOADS, RECORDS, WAITING, RUNNING, DEAD, PARKED,
   STUCK, DONE, LANED, ORDER, LANES, READY, RESTING, OLDEST, PLACES, IDLE, REPEATING = unpack(KEYS, FIRST_KEY)
 local CHANNEL, ARG = ARGV[FIRST_ARG], FIRST_ARG + 1
 
-local meta = call('HMGET', META, 'format', 'token', 'listed', 'largest', 'paused', 'unparked', 'clock', 'recheck')
-local version, listed, paused, recheckCursor = meta[1], meta[3], meta[5], meta[8]
+local meta = call('HMGET', META, 'format', 'token', 'listed', 'largest', 'paused', 'clock', 'recheck')
+local version, listed, paused, recheckCursor = meta[1], meta[3], meta[5], meta[7]
 local lastToken, largest = tonumber(meta[2] or 0), tonumber(meta[4] or 0)
-local unparked, clock = tonumber(meta[6] or 0), tonumber(meta[7] or meta[2] or 0)
+local clock = tonumber(meta[6] or meta[2] or 0)
 if version and version ~= '1' and version ~= '2' then
   return redis.error_reply('UNREADABLE it is stored in format ' .. (string.match(version, '^%d+$') or '?') ..
     ', and this version reads formats 1 and 2')
-elseif not (lastToken and largest and unparked and clock) then
+elseif not (lastToken and largest and clock) then
   return redis.error_reply('UNREADABLE its meta hash is damaged')
 end
 

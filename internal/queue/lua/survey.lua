@@ -31,7 +31,7 @@ function counts.stats()
   return {
     dueBy('+inf'), dueBy(int(now)), running, read('ZCARD', DEAD),
     lanes and read('ZCOUNT', DONE, '(' .. int(now), '+inf') or 0,
-    running > 0 and countStuck() or 0, lapsed, read('ZCARD', PARKED),
+    running > 0 and countStuck() or 0, lapsed,
     max(now - oldest, 0), paused and 1 or 0, lanes and lanes.whole.snoozedUntil or 0,
     max(clock, lastToken) <= now - DAY and 1 or 0, now,
     itsRecord and decode(itsRecord).phase == '!' and 1 or 0,

@@ -1,0 +1,60 @@
+package server
+
+import (
+	"iter"
+	"net/http"
+)
+
+const (
+	chunkSize = 32 << 10
+
+	// streamMemory is what a listing of more than a chunk may hold: a page of tasks from
+	// Redis, and the text of one.
+	streamMemory = 3 * maxPayload
+)
+
+// A listFormat says how the items of a listing are put together.
+type listFormat struct{ contentType, start, beforeEach, between, end string }
+
+var (
+	lines     = listFormat{contentType: "text/plain; charset=utf-8"}
+	jsonArray = listFormat{contentType: "application/json", start: "[", beforeEach: "\n", between: ",", end: "]\n"}
+)
+
+// stream writes a listing a chunk at a time. After the first, an error breaks the
+// connection, so that a part does not pass for the whole.
+func stream[T any](w http.ResponseWriter, memory *share, format listFormat, items iter.Seq2[T, error], appendItem func(T, []byte) []byte) error {
+	b, separator, isBegun := []byte(format.start), "", false
+	defer func() {
+		if isBegun {
+			memory.giveBack(streamMemory)
+		}
+	}()
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Content-Type", format.contentType)
+	for item, err := range items {
+		if err != nil && isBegun {
+			panic(http.ErrAbortHandler)
+		}
+		if err != nil {
+			return err
+		}
+		b = appendItem(item, append(append(b, separator...), format.beforeEach...))
+		separator = format.between
+		if len(b) < chunkSize {
+			continue
+		}
+		if !isBegun && !memory.tryTake(streamMemory, streamMemory) {
+			return noMemory()
+		}
+		isBegun = true
+		hurry(w, clientTimeout)
+		if _, err := w.Write(b); err != nil {
+			return nil
+		}
+		b = b[:0]
+	}
+	hurry(w, clientTimeout)
+	_, _ = w.Write(append(b, format.end...))
+	return nil
+}
