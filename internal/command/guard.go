@@ -19,7 +19,7 @@ const guardPatience = time.Second
 type deadlines struct{ term, kill time.Time }
 
 // Guard is the guard process. Each line of orders is a session and its deadlines,
-// in Unix microseconds, which replace those before. When the orders end, so has the
+// by machineClock, which replace those before. When the orders end, so has the
 // process that gave them, and Guard kills every session that still has a deadline.
 func Guard(orders io.Reader) error {
 	signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP) // it must be the last to go
@@ -53,9 +53,9 @@ func Guard(orders io.Reader) error {
 	return lines.Err()
 }
 
-// signalAt sends a signal at a time in Unix microseconds, unless that is 0.
+// signalAt sends a signal at a reading of machineClock, unless that is 0.
 func (s session) signalAt(signal syscall.Signal, at int64) *time.Timer {
-	return time.AfterFunc(time.Until(time.UnixMicro(at)), func() {
+	return time.AfterFunc(time.Duration(at)-machineClock(), func() {
 		if at != 0 {
 			s.signal(signal)
 		}
@@ -121,17 +121,16 @@ func (l *guardLink) tell(s session, d deadlines) error {
 
 func (l *guardLink) write(s session, d deadlines) error {
 	_ = l.orders.SetWriteDeadline(time.Now().Add(guardPatience))
-	_, err := fmt.Fprintln(l.orders, int(s), wallMicros(d.term), wallMicros(d.kill))
+	_, err := fmt.Fprintln(l.orders, int(s), byMachineClock(d.term), byMachineClock(d.kill))
 	return err
 }
 
-// wallMicros gives t by the wall clock as that stands now, whatever steps it has made.
-func wallMicros(t time.Time) int64 {
+// byMachineClock gives t as a reading of machineClock, or 0 for the zero time.
+func byMachineClock(t time.Time) int64 {
 	if t.IsZero() {
 		return 0
 	}
-	now := time.Now()
-	return now.Add(t.Sub(now)).UnixMicro()
+	return int64(machineClock() + time.Until(t))
 }
 
 func (l *guardLink) close() {

@@ -2,10 +2,15 @@
 
 package command
 
-import "syscall"
+import (
+	"syscall"
+	"time"
+)
 
 // Without sessions NewRunner fails, so nothing else here is called.
 const supported = false
+
+func machineClock() time.Duration { return 0 }
 
 type session int
 

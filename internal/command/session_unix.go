@@ -5,9 +5,19 @@ package command
 import (
 	"errors"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const supported = true
+
+// machineClock reads a clock that all processes share, and that never steps.
+func machineClock() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // it fails only for an unknown clock
+	return time.Duration(now.Nano())
+}
 
 // A session is all the processes of one command, by the id of its shell. That is also
 // the id of its first process group. Programs such as timeout start further ones.
