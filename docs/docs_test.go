@@ -59,3 +59,22 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryArrowOfTheArchitectureIsAnImport(t *testing.T) {
+	imports := make(map[string]string) // a package's files, by its name
+	for name, code := range files(t, ".go") {
+		folder := path.Base(path.Join("timer", path.Dir(name)))
+		if !strings.HasSuffix(name, "_test.go") && !strings.HasPrefix(name, "e2e/") && !strings.HasPrefix(name, "examples/") {
+			imports[folder] += code
+		}
+	}
+	arrows := regexp.MustCompile(`(?m)^ +(.+) --> (.+)$`).FindAllStringSubmatch(files(t, ".md")["docs/architecture.md"], -1)
+	require.NotEmpty(t, arrows)
+	for _, arrow := range arrows {
+		for from := range strings.SplitSeq(arrow[1], " & ") {
+			for to := range strings.SplitSeq(arrow[2], " & ") {
+				assert.True(t, strings.Contains(imports[from], "/"+to+"\"\n"), "%s does not import %s", from, to)
+			}
+		}
+	}
+}
