@@ -18,9 +18,6 @@ import (
 )
 
 const (
-	everySecond = "* * * * * *"
-	replicas    = 3
-
 	// gocron frees its lock after each run, so a process that comes a little
 	// late runs the slot again. It runs a slot once only if the lock is kept.
 	gocronFreed = "gocron + redsync"
@@ -30,7 +27,7 @@ const (
 func nodeWideCron() scenario {
 	return scenario{
 		name:  "nodewide",
-		about: "every-second cron jobs that three processes share",
+		about: "cron jobs that 3 processes share every second, and 20 every five seconds",
 		run:   compareNodeWide,
 		children: map[string]childFunc{
 			us:          replica(startNodeWide),
@@ -40,40 +37,62 @@ func nodeWideCron() scenario {
 	}
 }
 
+// A sharedLoad is cron jobs that every one of some processes has.
+type sharedLoad struct {
+	processes, jobs int
+	period          time.Duration // whole seconds that divide a minute
+	periods         int           // that are measured
+}
+
+func (l sharedLoad) spec() string { return fmt.Sprintf("*/%d * * * * *", l.period/time.Second) }
+
+func (l sharedLoad) length() time.Duration { return time.Duration(l.periods) * l.period }
+
 func compareNodeWide(b *bench) error {
-	jobs := size(b, 1000, 200)
+	few := sharedLoad{processes: 3, jobs: size(b, 1000, 200), period: time.Second, periods: size(b, 5, 2)}
+	if err := few.compare(b, us, gocronFreed, gocronKept); err != nil || b.settings.quick {
+		return err
+	}
+	// On one machine, so many processes of gocron need more than a second for a slot.
+	many := sharedLoad{processes: 20, jobs: 1000, period: 5 * time.Second, periods: 2}
+	return many.compare(b, us, gocronKept)
+}
+
+func (l sharedLoad) compare(b *bench, contestants ...string) error {
 	var sides []side
-	for _, who := range []string{us, gocronFreed, gocronKept} {
-		sides = append(sides, side{who, func() (figures, error) { return shareJobs(b, who, jobs) }})
+	for _, who := range contestants {
+		sides = append(sides, side{who, func() (figures, error) { return l.share(b, who) }})
 	}
 	got, err := b.alternate(sides...)
 	if err != nil {
 		return err
 	}
 	beside := func(peer, figure string, u unit, t target) row {
-		work := fmt.Sprintf("%d jobs: %s", jobs, figure)
+		work := fmt.Sprintf("%d jobs, %d processes: %s", l.jobs, l.processes, figure)
 		return row{work: work, unit: u, ours: got[us][figure], peer: peer, theirs: got[peer][figure], target: t}
 	}
+	if got[gocronFreed] != nil {
+		b.report(beside(gocronFreed, "runs per slot", count, exactly(1)))
+	}
 	b.report(
-		beside(gocronFreed, "runs per slot", count, exactly(1)),
 		beside(gocronKept, "slots lost or repeated", count, exactly(0)),
-		beside(gocronKept, "Redis CPU per run", nanoseconds, times(2)),
+		beside(gocronKept, "Redis CPU per run", nanoseconds, times(3)),
 		beside(gocronKept, "process CPU per run", nanoseconds, nil),
 		beside(gocronKept, "p99 lateness", nanoseconds, nil),
 	)
 	return nil
 }
 
-// shareJobs runs the jobs in each replica, and measures some seconds of that.
-func shareJobs(b *bench, who string, jobs int) (figures, error) {
+// share runs the jobs in each process, and measures some periods of that.
+func (l sharedLoad) share(b *bench, who string) (figures, error) {
 	if err := b.flush(); err != nil {
 		return nil, err
 	}
-	seconds := size(b, 5, 2)
-	from := time.Now().Add(2500 * time.Millisecond).Truncate(time.Second)
+	// Starting takes each process a while, and is not measured.
+	from := time.Now().Add(time.Second + time.Duration(l.processes)*200*time.Millisecond + l.period).Truncate(l.period)
 	var children []*child
-	for range replicas {
-		c, err := b.spawn(who, b.server.Addr(), fmt.Sprint(jobs, from.Unix(), seconds))
+	for range l.processes {
+		c, err := b.spawn(who, b.server.Addr(), fmt.Sprint(l.jobs, int64(l.period), l.periods, from.Unix()))
 		if err != nil {
 			return nil, err
 		}
@@ -82,7 +101,7 @@ func shareJobs(b *bench, who string, jobs int) (figures, error) {
 	if err := sleep(b.ctx, time.Until(from)-justBefore); err != nil {
 		return nil, err
 	}
-	cost, err := b.redisCost(func() error { return sleep(b.ctx, time.Duration(seconds)*time.Second) })
+	cost, err := b.redisCost(func() error { return sleep(b.ctx, l.length()) })
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +127,7 @@ func shareJobs(b *bench, who string, jobs int) (figures, error) {
 	if len(late) == 0 {
 		return nil, errors.New("no job ran")
 	}
-	slots, total := jobs*seconds, float64(len(late))
+	slots, total := l.jobs*l.periods, float64(len(late))
 	wrong := slots
 	for _, n := range runs {
 		if n == 1 {
@@ -125,25 +144,29 @@ func shareJobs(b *bench, who string, jobs int) (figures, error) {
 const justBefore = 100 * time.Millisecond
 
 // A starter starts a job for each name. They call ran with their slot.
-type starter func(ctx context.Context, client *redis.Client, names []string, ran func(name string, slot time.Time)) error
+type starter func(ctx context.Context, client *redis.Client, l sharedLoad, names []string, ran func(name string, slot time.Time)) error
 
 // replica is one of the processes. Its figures are its CPU time, and the
 // lateness of each run, under the key "name slot#serial".
 func replica(start starter) childFunc {
 	return func(ctx context.Context, args []string) (figures, error) {
-		var jobs, from, seconds int64
-		if _, err := fmt.Sscan(args[1], &jobs, &from, &seconds); err != nil {
+		var (
+			l    sharedLoad
+			from int64
+		)
+		if _, err := fmt.Sscan(args[1], &l.jobs, &l.period, &l.periods, &from); err != nil {
 			return nil, err
 		}
-		names := make([]string, jobs)
+		until := time.Unix(from, 0).Add(l.length())
+		names := make([]string, l.jobs)
 		for i := range names {
 			names[i] = "job-" + strconv.Itoa(i)
 		}
 		var mu sync.Mutex
 		got := figures{}
 		client := redis.NewClient(&redis.Options{Addr: args[0]})
-		err := start(ctx, client, names, func(name string, slot time.Time) {
-			if second := slot.Unix(); from <= second && second < from+seconds {
+		err := start(ctx, client, l, names, func(name string, slot time.Time) {
+			if second := slot.Unix(); from <= second && slot.Before(until) {
 				late := time.Since(slot)
 				mu.Lock()
 				defer mu.Unlock()
@@ -158,19 +181,19 @@ func replica(start starter) childFunc {
 			return nil, err
 		}
 		before := processCPU()
-		err = sleep(ctx, time.Duration(seconds)*time.Second)
+		err = sleep(ctx, l.length())
 		mu.Lock() // for good: the process ends here, and a late run must not touch got
 		got["cpu"] = float64(processCPU() - before)
 		return got, err
 	}
 }
 
-func startNodeWide(ctx context.Context, client *redis.Client, names []string, ran func(string, time.Time)) error {
+func startNodeWide(ctx context.Context, client *redis.Client, l sharedLoad, names []string, ran func(string, time.Time)) error {
 	store, err := timer.NewStore(client)
 	if err != nil {
 		return err
 	}
-	schedule, err := timer.Cron(everySecond, nil)
+	schedule, err := timer.Cron(l.spec(), nil)
 	if err != nil {
 		return err
 	}
@@ -187,14 +210,15 @@ func startNodeWide(ctx context.Context, client *redis.Client, names []string, ra
 }
 
 func startGocronWithLock(keep bool) starter {
-	return func(_ context.Context, client *redis.Client, names []string, ran func(string, time.Time)) error {
-		scheduler, err := gocron.NewScheduler(gocron.WithDistributedLocker(gocronLocker{redsync.New(goredis.NewPool(client)), keep}))
+	return func(_ context.Context, client *redis.Client, l sharedLoad, names []string, ran func(string, time.Time)) error {
+		locker := gocronLocker{locks: redsync.New(goredis.NewPool(client)), expiry: l.period * 6 / 10, keep: keep}
+		scheduler, err := gocron.NewScheduler(gocron.WithDistributedLocker(locker))
 		if err != nil {
 			return err
 		}
 		for _, name := range names {
-			job := gocron.NewTask(func() { ran(name, time.Now().Truncate(time.Second)) })
-			if _, err := scheduler.NewJob(gocron.CronJob(everySecond, true), job, gocron.WithName(name)); err != nil {
+			job := gocron.NewTask(func() { ran(name, time.Now().Truncate(l.period)) })
+			if _, err := scheduler.NewJob(gocron.CronJob(l.spec(), true), job, gocron.WithName(name)); err != nil {
 				return err
 			}
 		}
@@ -204,14 +228,15 @@ func startGocronWithLock(keep bool) starter {
 }
 
 type gocronLocker struct {
-	locks *redsync.Redsync
-	keep  bool
+	locks  *redsync.Redsync
+	expiry time.Duration
+	keep   bool
 }
 
 // Lock tries once. The lock outlasts the rush of a slot and lapses before the
 // next, and redsync may use all of that time to get it.
 func (l gocronLocker) Lock(ctx context.Context, name string) (gocron.Lock, error) {
-	mutex := l.locks.NewMutex(name, redsync.WithTries(1), redsync.WithExpiry(600*time.Millisecond), redsync.WithTimeoutFactor(1))
+	mutex := l.locks.NewMutex(name, redsync.WithTries(1), redsync.WithExpiry(l.expiry), redsync.WithTimeoutFactor(1))
 	return gocronLock{mutex, l.keep}, mutex.LockContext(ctx)
 }
 
