@@ -95,9 +95,9 @@ func (t *Timer) restOrClose() {
 		t.rest(t.now())
 		return
 	}
-	if t.onCancel != nil {
+	if onCancel := t.onCancel; onCancel != nil {
 		t.unlocked(func() {
-			if err := run.Shield(func() { t.onCancel(reason) }); err != nil {
+			if err := run.Shield(func() { onCancel(reason) }); err != nil {
 				t.report(err)
 			}
 		})

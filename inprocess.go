@@ -20,9 +20,9 @@ const wallCheck = time.Minute
 // what changes.
 type plan struct {
 	previous alarm.Instant // the slot of the last run, or alarm.Never
-	asked    alarm.Instant // when a pending RunNow was called, or alarm.Never
 
 	interval time.Duration
+	calendar *wallClock // nil for an interval
 	*extras
 	recurring, fixedDelay, catchUpAll, reusable bool
 
@@ -153,7 +153,7 @@ func (p *inProcess) claim(parent context.Context, clock *clock, now alarm.Instan
 		choice := slots.Choose(p.policy(), p, p.slot, due, at)
 		p.slot, p.immediate = choice.Next, false
 		if choice.Skipped {
-			p.news = append(p.news, slots.SkipReport(p.timeOf(clock, choice.Slot), choice.Late))
+			(*plan)(p).addNews(slots.SkipReport(p.timeOf(clock, choice.Slot), choice.Late))
 			return attempt{}
 		}
 		slot, late, extra = choice.Slot, choice.Late, false
@@ -235,19 +235,25 @@ func (p *inProcess) endRun(now alarm.Instant) {
 
 // followClock deals with a step of the wall clock: back, or forward again.
 func (p *inProcess) followClock(at alarm.Instant) {
-	w := p.calendar
-	if w.takeStepBack() {
-		former := formerPlace{p.slot, p.previous, w.lastRun, w.beforeStep}
+	step := p.calendar.stepBack
+	if step == nil {
+		return
+	}
+	if step.unhandled {
+		step.unhandled = false
+		former := formerPlace{slot: p.slot, previous: p.previous, lastRun: p.calendar.lastRun, reading: step.from}
 		p.rewind(at)
 		if p.slot < former.slot {
-			w.former = &former
+			step.former = &former
 		}
 	}
-	if former := w.former; former != nil && at >= former.reading {
+	if former := step.former; former != nil && at >= former.reading {
 		if slots.Leapt(p.due(), former.reading, at) && p.slot < former.slot {
-			p.slot, p.previous, w.lastRun = former.slot, former.previous, former.lastRun
+			p.slot = former.slot
+			p.previous = former.previous
+			p.calendar.lastRun = former.lastRun
 		}
-		w.former = nil
+		step.former = nil
 	}
 }
 
@@ -256,7 +262,7 @@ func (p *inProcess) followClock(at alarm.Instant) {
 func (p *inProcess) rewind(at alarm.Instant) {
 	ahead := p.calendar.lastRun.Sub(at)
 	if slots.ClockWasWrong(ahead) {
-		p.news = append(p.news, slots.CalendarReport(ahead))
+		(*plan)(p).addNews(slots.CalendarReport(ahead))
 	}
 	if !slots.WaitsOut(ahead) {
 		p.previous, p.calendar.lastRun = min(p.previous, at), at
@@ -287,7 +293,7 @@ func (p *inProcess) resume(now alarm.Instant) {
 
 func (p *inProcess) runNow(now alarm.Instant) {
 	if p.asked == alarm.Never {
-		p.asked = p.position(now)
+		(*plan)(p).ownExtras().asked = p.position(now)
 	}
 }
 

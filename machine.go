@@ -41,7 +41,7 @@ type tally struct {
 
 // newTimer returns a timer that is busy until start has returned.
 func newTimer(ctx context.Context, interval time.Duration, fn Func) *Timer {
-	return &Timer{ctx: ctx, fn: fn, plan: plan{interval: interval, extras: &noExtras, slot: alarm.Never, previous: alarm.Never, asked: alarm.Never}}
+	return &Timer{ctx: ctx, fn: fn, plan: plan{interval: interval, extras: &noExtras, slot: alarm.Never, previous: alarm.Never}}
 }
 
 // start is called without the lock.
@@ -117,11 +117,11 @@ func (t *Timer) ring(now alarm.Instant) {
 	}
 	a.info.Name = t.name
 	t.running = a.ctx
+	spec := run.Spec{Kind: run.Timer, Late: a.late, Timeout: t.timeout, Observer: t.observer, Watch: t.watch}
 	t.mu.Unlock()
 
 	var r result
 	defer t.finish(&a, &r, now) // also after runtime.Goexit
-	spec := run.Spec{Kind: run.Timer, Late: a.late, Timeout: t.timeout, Observer: t.observer, Watch: t.watch}
 	a.ctx.Call(spec, t.fn, func(outcome run.Outcome, err error) { r.outcome, r.err = outcome, err })
 	runtime.KeepAlive(owner)
 }

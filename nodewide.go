@@ -96,9 +96,12 @@ func (n *nodeWide) configure(timer host, p *plan, places *gate.Gate) {
 	n.longestSleep = cmp.Or(p.subInterval, defaultSubInterval)
 	if p.calendar != nil {
 		n.longestSleep = min(n.longestSleep, wallCheck)
-		shared.Schedule, shared.Broken = p.calendar.schedule, p.calendar.schedule.failure
+		shared.Schedule = p.calendar.schedule
+	}
+	if guarded, ok := shared.Schedule.(*guardedSchedule); ok {
+		shared.Broken = guarded.failure
 		// The schedule is asked during calls, which do not have the lock.
-		p.calendar.schedule.report = func(err error) { timer.update(func(alarm.Instant) { timer.addNews(err) }) }
+		guarded.report = func(err error) { timer.update(func(alarm.Instant) { timer.addNews(err) }) }
 	}
 	n.timer, n.places, n.fixedDelay, n.logsOutages = timer, places, p.fixedDelay, p.onError == nil
 	n.slots = n.store.Turns().Turn(run.Timer, n.name).Slots(shared)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/timer/timer/internal/alarm"
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/slots"
@@ -19,10 +20,18 @@ type option func(*Timer) error
 
 func (o option) configureTimer(t *Timer) error { return o(t) }
 
-// extras is what only some timers need, kept apart so that the rest stay small.
+// A setting is an option that cannot be wrong by itself.
+type setting func(*Timer)
+
+func (s setting) configureTimer(t *Timer) error {
+	s(t)
+	return nil
+}
+
+// extras is what only some timers need, kept apart so that the rest stay small. A
+// timer may get its own at any time, so its lock guards the pointer to them.
 type extras struct {
 	nodeWide *nodeWide
-	calendar *wallClock
 	owner    owner
 
 	onCancel func(Reason)
@@ -36,33 +45,34 @@ type extras struct {
 	atMostOnce                  bool
 
 	// These change, under the timer's lock.
+	asked      alarm.Instant // when a pending RunNow was called, or alarm.Never
 	retrying   *pendingRun
 	news       []error // to report
 	graceTimer *time.Timer
 }
 
 // noExtras stands in for the extras of a timer that has none. It is only read.
-var noExtras extras
+var noExtras = extras{asked: alarm.Never}
 
-// own returns extras that belong to this timer, for writing.
-func (t *Timer) own() *extras {
-	if t.extras == &noExtras {
-		t.extras = new(extras)
+// ownExtras returns extras that belong to this timer, for writing.
+func (p *plan) ownExtras() *extras {
+	if p.extras == &noExtras {
+		p.extras = new(noExtras)
 	}
-	return t.extras
+	return p.extras
 }
 
 // Recurring makes the timer run every interval, at a fixed rate and without
 // drift. After an overrun or a stall it runs once, for the latest slot that has
 // come, and stays on its grid.
 func Recurring() Option {
-	return option(func(t *Timer) error { t.recurring = true; return nil })
+	return setting(func(t *Timer) { t.recurring = true })
 }
 
 // Immediate makes the start of a recurring timer its first slot. For a
 // node-wide timer, that is the first start of its name in any process.
 func Immediate() Option {
-	return option(func(t *Timer) error { t.immediate = true; return nil })
+	return setting(func(t *Timer) { t.immediate = true })
 }
 
 // Jitter delays every run but an immediate one by the same amount, drawn once
@@ -75,20 +85,20 @@ func Jitter(max time.Duration) Option { //nolint:revive // max is the word for i
 // FixedDelay counts a recurring timer's interval from the end of each run, its
 // retries included. An extra run does not move the next slot.
 func FixedDelay() Option {
-	return option(func(t *Timer) error { t.fixedDelay = true; return nil })
+	return setting(func(t *Timer) { t.fixedDelay = true })
 }
 
 // Reusable makes a one-shot idle after its run, until [Timer.Reset] or
 // [Timer.Cancel]: a debounce.
 func Reusable() Option {
-	return option(func(t *Timer) error { t.reusable = true; return nil })
+	return setting(func(t *Timer) { t.reusable = true })
 }
 
 // OnCancel sets a function that is called exactly once if the timer is
 // cancelled: after any run has returned, and never on the goroutine that called
 // [Timer.Cancel]. A timer that ends by itself does not call it.
 func OnCancel(fn func(Reason)) Option {
-	return option(func(t *Timer) error { t.own().onCancel = fn; return nil })
+	return setting(func(t *Timer) { t.ownExtras().onCancel = fn })
 }
 
 // OnError sets where errors are reported, in place of [log/slog]. It gets the
@@ -97,14 +107,14 @@ func OnCancel(fn func(Reason)) Option {
 // trouble with Redis or its lease. It does not get the context error of a run that
 // was cancelled on purpose. The timer waits for fn to return.
 func OnError(fn func(error)) Option {
-	return option(func(t *Timer) error { t.own().onError = fn; return nil })
+	return setting(func(t *Timer) { t.ownExtras().onError = fn })
 }
 
 // Timeout ends the context of each attempt after d. The default, 0, is never.
 // A callback that ignores its context still holds up the timer's next run. It is
 // reported as stuck after 15 seconds, or a node-wide one after the [LeaseTTL].
 func Timeout(d time.Duration) Option {
-	return option(func(t *Timer) error { return setDuration(&t.own().timeout, "Timeout", d) })
+	return option(func(t *Timer) error { return setDuration(&t.ownExtras().timeout, "Timeout", d) })
 }
 
 // Retry gives a run that fails or panics up to attempts tries in all. The first
@@ -118,7 +128,7 @@ func Retry(attempts int, wait time.Duration) Option {
 		if attempts < 1 {
 			return fmt.Errorf("timer: Retry counts attempts in all, so it needs at least 1, not %d", attempts)
 		}
-		t.own().retry.Attempts = attempts
+		t.ownExtras().retry.Attempts = attempts
 		return setDuration(&t.retry.Wait, "Retry wait", wait)
 	})
 }
@@ -126,25 +136,25 @@ func Retry(attempts int, wait time.Duration) Option {
 // Grace lets a run go on for d after the timer's context has ended, before its
 // own context ends too. The default is 0. [Timer.Cancel] gives no grace.
 func Grace(d time.Duration) Option {
-	return option(func(t *Timer) error { return setDuration(&t.own().grace, "Grace", d) })
+	return option(func(t *Timer) error { return setDuration(&t.ownExtras().grace, "Grace", d) })
 }
 
 // CatchUpAll makes a recurring timer run every missed slot, in order, and not
 // only the latest. Slots that came during a pause are still skipped.
 func CatchUpAll() Option {
-	return option(func(t *Timer) error { t.catchUpAll = true; return nil })
+	return setting(func(t *Timer) { t.catchUpAll = true })
 }
 
 // MaxLateness skips a slot whose run would start more than d late, and reports
 // that. A node-wide timer is then late until a run succeeds. The default, 0, is no limit.
 func MaxLateness(d time.Duration) Option {
-	return option(func(t *Timer) error { return setDuration(&t.own().maxLateness, "MaxLateness", d) })
+	return option(func(t *Timer) error { return setDuration(&t.ownExtras().maxLateness, "MaxLateness", d) })
 }
 
 // Name names the timer in [Run], in the log and in [Group.Timers]. It need not
 // be unique.
 func Name(name string) Option {
-	return option(func(t *Timer) error { t.name = name; return nil })
+	return setting(func(t *Timer) { t.name = name })
 }
 
 // InGroup makes the timer one of g's.
@@ -178,7 +188,7 @@ func NodeWide(s *Store, name string) Option {
 		if err := backend.CheckName("NodeWide name", name); err != nil {
 			return fmt.Errorf("timer: %w", err)
 		}
-		t.own().nodeWide = &nodeWide{store: s.inside(), name: name}
+		t.ownExtras().nodeWide = &nodeWide{store: s.inside(), name: name}
 		return nil
 	})
 }
@@ -191,7 +201,7 @@ func SubInterval(d time.Duration) Option {
 		if d <= 0 {
 			return fmt.Errorf("timer: SubInterval must be positive, not %v", d)
 		}
-		t.own().subInterval = d
+		t.ownExtras().subInterval = d
 		return nil
 	})
 }
@@ -199,12 +209,12 @@ func SubInterval(d time.Duration) Option {
 // AtMostOnce keeps other processes from running a node-wide timer's slot again
 // after a crash, a lost lease or a shutdown. Such a slot may be left undone.
 func AtMostOnce() Option {
-	return option(func(t *Timer) error { t.own().atMostOnce = true; return nil })
+	return setting(func(t *Timer) { t.ownExtras().atMostOnce = true })
 }
 
 // observe adds an observer, inside those that came before.
 func observe(o run.Observer) Option {
-	return option(func(t *Timer) error { t.own().observer = run.Join(t.observer, o); return nil })
+	return setting(func(t *Timer) { t.ownExtras().observer = run.Join(t.observer, o) })
 }
 
 func setDuration(field *time.Duration, name string, d time.Duration) error {

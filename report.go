@@ -9,10 +9,13 @@ import (
 // report gives err to OnError, or else to the log. It is called on a busy
 // timer, without the lock.
 func (t *Timer) report(err error) {
-	if t.onError == nil {
-		t.log().Error("timer: run failed", "name", t.name, "error", err)
-	} else if failure := run.Shield(func() { t.onError(err) }); failure != nil {
-		t.log().Error("timer: OnError failed", "name", t.name, "error", err, "failure", failure)
+	t.mu.Lock()
+	onError, log := t.onError, t.log()
+	t.mu.Unlock()
+	if onError == nil {
+		log.Error("timer: run failed", "name", t.name, "error", err)
+	} else if failure := run.Shield(func() { onError(err) }); failure != nil {
+		log.Error("timer: OnError failed", "name", t.name, "error", err, "failure", failure)
 	}
 }
 
@@ -23,8 +26,11 @@ func (t *Timer) log() *slog.Logger {
 	return slog.Default()
 }
 
-// addNews has err reported before the timer next sleeps. The timer has extras of its own.
-func (t *Timer) addNews(err error) { t.news = append(t.news, err) }
+// addNews has err reported before the timer next sleeps.
+func (p *plan) addNews(err error) {
+	own := p.ownExtras()
+	own.news = append(own.news, err)
+}
 
 // reportNews has a goroutine of its own, and a timer that is busy for it.
 func (t *Timer) reportNews() {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/timer/timer/internal/alarm"
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/calendar"
 	"github.com/timer/timer/internal/run"
 )
 
@@ -105,7 +106,10 @@ func At(ctx context.Context, s Schedule, fn Func, opts ...Option) (*Timer, error
 	}
 	t := newTimer(ctx, 0, fn)
 	t.recurring = true
-	t.own().calendar = &wallClock{schedule: &guardedSchedule{schedule: s, report: t.addNews}, read: time.Now}
+	if !calendar.IsBuiltIn(s) {
+		s = &guardedSchedule{schedule: s, report: t.addNews}
+	}
+	t.calendar = &wallClock{schedule: s, read: time.Now}
 	return t.start(opts)
 }
 
@@ -130,7 +134,7 @@ func Attach[T any](ctx context.Context, owner *T, interval time.Duration, fn fun
 	}
 	ref := weakOwner[T]{weak.Make(owner)}
 	t := newTimer(ctx, interval, func(ctx context.Context) error { return fn(ref.Value(), ctx) })
-	t.own().owner = ref
+	t.ownExtras().owner = ref
 	return t.start(opts)
 }
 
@@ -171,16 +175,14 @@ func (t *Timer) Cancel() bool {
 // It does nothing and returns false if the timer has ended, is node-wide or is
 // on a calendar.
 func (t *Timer) Reset(d time.Duration) bool {
-	if t.calendar != nil || t.nodeWide != nil {
+	t.lock()
+	defer t.mu.Unlock()
+	if t.ended() || t.calendar != nil || t.nodeWide != nil {
 		return false
 	}
 	now := t.now()
-	t.lock()
-	defer t.mu.Unlock()
-	if t.ended() {
-		return false
-	}
-	t.slot, t.jitter = now.Add(max(d, 0)), 0
+	t.slot = now.Add(max(d, 0))
+	t.jitter = 0
 	// Putting a run off, as a debounce does all the time, leaves the alarm be.
 	// When that rings too soon, it is set again.
 	if t.slot < t.alarm.When() {

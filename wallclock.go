@@ -9,18 +9,24 @@ import (
 	"github.com/timer/timer/internal/run"
 )
 
-// A wallClock puts the slots of a Schedule on the line of Unix nanoseconds.
+// A wallClock puts the slots of a Schedule on the line of Unix nanoseconds. Each
+// calendar timer has one, so what is seldom needed lies behind a pointer.
 type wallClock struct {
-	schedule *guardedSchedule
+	schedule Schedule
 	read     func() time.Time
 	zone     *time.Location // of the schedule's slots
-	far      time.Time      // the slot that lies beyond the end of the line
+	farSlot  *time.Time     // the one that lies beyond the end of the line
 
-	lastRun    alarm.Instant // the reading when the last run for a slot began
-	beforeStep alarm.Instant // the reading before the last step back
-	former     *formerPlace  // before the last step back
-	seen       alarm.Instant // the last reading
-	back       bool          // it was before the one before it
+	lastReading alarm.Instant
+	lastRun     alarm.Instant // the reading when the last run for a slot began
+	stepBack    *stepBack     // nil until there has been one
+}
+
+// A stepBack is the last time that a reading was earlier than the one before it.
+type stepBack struct {
+	from      alarm.Instant // that one
+	unhandled bool          // the timer has yet to follow it
+	former    *formerPlace
 }
 
 // A formerPlace is where a timer was before its clock stepped back. It was the true
@@ -32,24 +38,27 @@ const endOfLine = alarm.Never - 1
 
 func (w *wallClock) now() alarm.Instant {
 	now := alarm.Instant(w.read().UnixNano())
-	if now < w.seen && !w.back {
-		w.back, w.beforeStep = true, w.seen
+	if now < w.lastReading {
+		w.noteStepBack()
 	}
-	w.seen = now
+	w.lastReading = now
 	return now
 }
 
-// takeStepBack reports whether the clock has gone back since the last call.
-func (w *wallClock) takeStepBack() bool {
-	back := w.back
-	w.back = false
-	return back
+func (w *wallClock) noteStepBack() {
+	if w.stepBack == nil {
+		w.stepBack = new(stepBack)
+	}
+	if !w.stepBack.unhandled {
+		w.stepBack.unhandled = true
+		w.stepBack.from = w.lastReading
+	}
 }
 
 func (w *wallClock) time(slot alarm.Instant) time.Time {
 	switch {
 	case slot == endOfLine:
-		return w.far
+		return *w.farSlot
 	case w.zone == nil:
 		return time.Unix(0, int64(slot))
 	}
@@ -62,7 +71,7 @@ func (w *wallClock) after(at alarm.Instant) alarm.Instant {
 		return alarm.Never
 	}
 	if slot.After(time.Unix(0, int64(endOfLine))) {
-		w.far = slot
+		w.farSlot = new(slot)
 		return endOfLine
 	}
 	w.zone = slot.Location()

@@ -54,7 +54,7 @@ func (c *crontab) first(reading int64) int64 {
 	return match.Unix()
 }
 
-func parseCron(spec string, loc *time.Location) (Schedule, error) {
+func parseCron(spec string, loc *time.Location) (*zoned, error) {
 	if len(spec) > maxLength {
 		return nil, fmt.Errorf("it is longer than %d bytes", maxLength)
 	}
@@ -63,6 +63,18 @@ func parseCron(spec string, loc *time.Location) (Schedule, error) {
 		return nil, err
 	}
 	text := tidy(words)
+	return cronSchedules.get(cronKey{text, loc}, func() (*zoned, error) { return parseTidyCron(text, loc) })
+}
+
+// cronSchedules lets the timers of one spec share its schedule, which is larger than a timer.
+var cronSchedules cache[cronKey, zoned]
+
+type cronKey struct {
+	text string
+	loc  *time.Location
+}
+
+func parseTidyCron(text string, loc *time.Location) (*zoned, error) {
 	if err := refuseForeignText(text); err != nil {
 		return nil, err
 	}
@@ -107,7 +119,8 @@ func cutZone(words []string, loc *time.Location) ([]string, *time.Location, erro
 	if !found || !strings.EqualFold(key, "CRON_TZ") && !strings.EqualFold(key, "TZ") {
 		return words, loc, nil
 	}
-	if name = strings.Trim(name, `"'`); name == "" {
+	name = strings.Trim(name, `"'`)
+	if name == "" {
 		return nil, nil, errors.New("the zone is empty: write it like CRON_TZ=Europe/Berlin, without spaces")
 	}
 	loc, err := LoadZone(name)

@@ -2,6 +2,7 @@ package calendar
 
 import (
 	"math"
+	"sync/atomic"
 	"time"
 )
 
@@ -30,6 +31,18 @@ type zoned struct {
 	pattern pattern
 	loc     *time.Location
 	rule    changeRule
+
+	// lastSearch serves the timers that share the schedule, which ask alike.
+	lastSearch atomic.Pointer[search]
+}
+
+// A search says that slot is the first that is not before from, both in Unix seconds.
+type search struct{ from, slot int64 }
+
+// IsBuiltIn reports whether s is from [Cron] or [Daily], and so cannot panic.
+func IsBuiltIn(s Schedule) bool {
+	_, ok := s.(*zoned)
+	return ok
 }
 
 // A changeRule says which slots a match has when the clocks change.
@@ -54,10 +67,23 @@ func inZone(p pattern, loc *time.Location, rule changeRule) *zoned {
 
 func (z *zoned) String() string { return z.pattern.String() + " (" + z.loc.String() + ")" }
 
-// Next walks the zone's periods of constant offset. It begins early enough to
-// see a change of the clocks that still affects the slots after after.
 func (z *zoned) Next(after time.Time) time.Time {
 	from := after.Unix() + 1
+	last := z.lastSearch.Load()
+	if last == nil || from < last.from || from > last.slot {
+		last = &search{from: from, slot: z.first(from)}
+		z.lastSearch.Store(last)
+	}
+	if last.slot == never {
+		return time.Time{}
+	}
+	return time.Unix(last.slot, 0).In(z.loc)
+}
+
+// first returns the first slot that is not before from, or never. It walks the zone's
+// periods of constant offset, and begins early enough to see a change of the clocks
+// that still affects that slot.
+func (z *zoned) first(from int64) int64 {
 	start := from - longestChange
 	offset, end := z.period(start)
 	before := offset
@@ -65,16 +91,17 @@ func (z *zoned) Next(after time.Time) time.Time {
 		if from < end {
 			slot := z.firstInPeriod(max(from, start), start, before, offset)
 			if slot > never-longestChange {
-				return time.Time{}
+				return never
 			}
 			if slot < end {
-				return time.Unix(slot, 0).In(z.loc)
+				return slot
 			}
 		}
-		start, before = end, offset
+		start = end
+		before = offset
 		offset, end = z.period(start)
 	}
-	return time.Time{}
+	return never
 }
 
 // firstInPeriod returns the first slot that is not before from, as if the
