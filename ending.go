@@ -22,8 +22,8 @@ func (t *Timer) end(reason Reason) {
 		return
 	}
 	t.reason = reason
-	if t.phase == waiting && len(t.news) == 0 {
-		t.dismiss()
+	if t.phase == waiting && len(t.reports) == 0 {
+		t.closeWhenStopped()
 	}
 }
 
@@ -74,25 +74,25 @@ func (t *Timer) contextEnded() {
 	}
 }
 
-// dismiss closes a cancelled timer that is waiting, once its source has wound up.
+// closeWhenStopped closes a cancelled timer that is waiting, once its source has wound up.
 // The cancel callback is left to one more ring, so that it does not run on the
 // caller's goroutine.
-func (t *Timer) dismiss() {
+func (t *Timer) closeWhenStopped() {
 	switch {
 	case !t.source().stop():
 		t.alarm.Stop()
 	case t.onCancel != nil:
-		t.alarm.Hurry()
+		t.alarm.RingNow()
 	default:
 		t.close()
 	}
 }
 
-// restOrClose ends a ring that has no attempt to make.
-func (t *Timer) restOrClose() {
+// endBusyOrClose ends a ring that has no attempt to make.
+func (t *Timer) endBusyOrClose() {
 	reason := t.reason
-	if reason == 0 || len(t.news) > 0 || !t.source().stop() {
-		t.rest(t.now())
+	if reason == 0 || len(t.reports) > 0 || !t.source().stop() {
+		t.endBusy(t.now())
 		return
 	}
 	if onCancel := t.onCancel; onCancel != nil {
@@ -106,7 +106,8 @@ func (t *Timer) restOrClose() {
 }
 
 func (t *Timer) close() {
-	t.phase, t.fn = closed, nil
+	t.phase = closed
+	t.fn = nil
 	t.alarm.Stop()
 	if t.graceTimer != nil {
 		t.graceTimer.Stop()

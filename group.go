@@ -29,11 +29,11 @@ type Group struct {
 	leases *gate.Gate // bounds those of its node-wide timers; nil without a limit
 	err    error      // from a bad option
 
-	mu      sync.Mutex
-	lasting scope // of the timers whose context cannot end
-	scopes  map[<-chan struct{}]*scope
-	size    int
-	drained chan struct{} // made by Shutdown, and closed when size is 0
+	mu            sync.Mutex
+	uncancellable scope // of the timers whose context cannot end
+	scopes        map[<-chan struct{}]*scope
+	size          int
+	drained       chan struct{} // made by Shutdown, and closed when size is 0
 
 	callers       map[*Timer]struct{} // those whose callbacks have called Shutdown
 	othersDrained chan struct{}       // made with callers, and closed when only they are left
@@ -70,7 +70,8 @@ func NewGroup(opts ...GroupOption) *Group {
 	if g.limit > 0 {
 		g.leases = gate.New(g.limit)
 	}
-	g.clock, g.lasting.group = alarm.Shared(g.limit, (*Timer).ring), g
+	g.clock = alarm.Shared(g.limit, (*Timer).ring)
+	g.uncancellable.group = g
 	return g
 }
 
@@ -128,7 +129,8 @@ func (g *Group) addCaller(t *Timer) chan struct{} {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.callers == nil {
-		g.callers, g.othersDrained = make(map[*Timer]struct{}), make(chan struct{})
+		g.callers = make(map[*Timer]struct{})
+		g.othersDrained = make(chan struct{})
 	}
 	g.callers[t] = struct{}{}
 	g.noteDrained()
@@ -190,7 +192,7 @@ func (g *Group) Timers() []Member {
 func (g *Group) members() []*Timer {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	members := g.lasting.appendTo(make([]*Timer, 0, g.size))
+	members := g.uncancellable.appendTo(make([]*Timer, 0, g.size))
 	for _, s := range g.scopes {
 		members = s.appendTo(members)
 	}

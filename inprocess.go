@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/timer/timer/internal/alarm"
+	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/slots"
 )
 
@@ -112,7 +113,7 @@ func (p *inProcess) start(now alarm.Instant) {
 
 func (p *inProcess) sleep(now alarm.Instant) (until alarm.Instant, more bool) {
 	switch {
-	case p.asked != alarm.Never:
+	case p.extraAskedAt != alarm.Never:
 		return now, true
 	case p.retrying != nil:
 		until = min(p.retrying.retryAt, p.retriesEnd(now))
@@ -140,36 +141,58 @@ func (p *inProcess) claim(parent context.Context, clock *clock, now alarm.Instan
 	if p.calendar != nil {
 		p.followClock(at)
 	}
-	if p.retrying != nil && (p.asked != alarm.Never || now >= p.retriesEnd(now)) {
+	if p.retrying != nil && (p.extraAskedAt != alarm.Never || now >= p.retriesEnd(now)) {
 		p.endRun(now)
 	}
 	if p.retrying != nil {
 		return p.claimRetry(parent, now)
 	}
 
-	slot, previous, late, extra := p.asked, p.previous, max(at.Sub(p.asked), 0), true
-	switch due := p.due(); {
-	case !p.paused && due <= at && (p.asked == alarm.Never || slots.BeforeExtra(due, p.asked)):
-		choice := slots.Choose(p.policy(), p, p.slot, due, at)
-		p.slot, p.immediate = choice.Next, false
-		if choice.Skipped {
-			(*plan)(p).addNews(slots.SkipReport(p.timeOf(clock, choice.Slot), choice.Late))
-			return attempt{}
-		}
-		slot, late, extra = choice.Slot, choice.Late, false
-		p.noteRun(slot, at)
-	case p.asked != alarm.Never:
-		p.asked = alarm.Never
-	default:
+	due := p.due()
+	extraAsked := p.extraAskedAt != alarm.Never
+	switch {
+	case !p.paused && due <= at && (!extraAsked || slots.BeforeExtra(due, p.extraAskedAt)):
+		return p.claimSlot(parent, clock, at)
+	case extraAsked:
+		return p.claimExtra(parent, clock, at)
+	}
+	return attempt{}
+}
+
+// claimSlot runs or skips one of the slots that are due at the given position.
+func (p *inProcess) claimSlot(parent context.Context, clock *clock, at alarm.Instant) attempt {
+	choice := slots.Choose(p.policy(), p, p.slot, p.due(), at)
+	p.slot = choice.Next
+	p.immediate = false
+	if choice.Skipped {
+		(*plan)(p).queueReport(slots.SkipReport(p.timeOf(clock, choice.Slot), choice.Late))
 		return attempt{}
 	}
+	a := newAttempt(parent, choice.Late)
+	p.beginRun(a.info, clock, choice.Slot, at)
+	p.noteRun(choice.Slot, at)
+	return a
+}
 
-	a := newAttempt(parent, late)
-	a.info.Planned, a.info.Previous, a.info.Attempt = p.timeOf(clock, slot), p.timeOf(clock, previous), 1
-	if p.retry.Attempts > 1 {
-		p.retrying = &pendingRun{planned: a.info.Planned, previous: a.info.Previous, began: at, extra: extra, retryAt: alarm.Never}
+// claimExtra runs what RunNow has asked for.
+func (p *inProcess) claimExtra(parent context.Context, clock *clock, at alarm.Instant) attempt {
+	a := newAttempt(parent, max(at.Sub(p.extraAskedAt), 0))
+	p.beginRun(a.info, clock, p.extraAskedAt, at)
+	p.extraAskedAt = alarm.Never
+	if p.retrying != nil {
+		p.retrying.extra = true
 	}
 	return a
+}
+
+// beginRun describes the first attempt at a slot, and keeps what a retry will need.
+func (p *inProcess) beginRun(info *run.Info, clock *clock, slot, at alarm.Instant) {
+	info.Planned = p.timeOf(clock, slot)
+	info.Previous = p.timeOf(clock, p.previous)
+	info.Attempt = 1
+	if p.retry.Attempts > 1 {
+		p.retrying = &pendingRun{planned: info.Planned, previous: info.Previous, began: at, retryAt: alarm.Never}
+	}
 }
 
 // noteRun notes that the run for a slot begins at the given position.
@@ -189,7 +212,9 @@ func (p *inProcess) claimRetry(parent context.Context, now alarm.Instant) attemp
 		return attempt{}
 	}
 	a := newAttempt(parent, now.Sub(r.retryAt))
-	a.info.Planned, a.info.Previous, a.info.Attempt = r.planned, r.previous, r.failures+1
+	a.info.Planned = r.planned
+	a.info.Previous = r.previous
+	a.info.Attempt = r.failures + 1
 	r.retryAt = alarm.Never
 	return a
 }
@@ -225,55 +250,11 @@ func (p *inProcess) finish(r result, now alarm.Instant) {
 
 // endRun follows the last attempt of a run.
 func (p *inProcess) endRun(now alarm.Instant) {
-	if p.retrying != nil {
+	if p.retrying != nil { // or else the extras may be the shared ones
 		p.retrying = nil
 	}
 	if p.fixedDelay && p.slot == alarm.Never { // or else Reset has planned the next run
 		p.slot = now.Add(p.interval)
-	}
-}
-
-// followClock deals with a step of the wall clock: back, or forward again.
-func (p *inProcess) followClock(at alarm.Instant) {
-	step := p.calendar.stepBack
-	if step == nil {
-		return
-	}
-	if step.unhandled {
-		step.unhandled = false
-		former := formerPlace{slot: p.slot, previous: p.previous, lastRun: p.calendar.lastRun, reading: step.from}
-		p.rewind(at)
-		if p.slot < former.slot {
-			step.former = &former
-		}
-	}
-	if former := step.former; former != nil && at >= former.reading {
-		if slots.Leapt(p.due(), former.reading, at) && p.slot < former.slot {
-			p.slot = former.slot
-			p.previous = former.previous
-			p.calendar.lastRun = former.lastRun
-		}
-		step.former = nil
-	}
-}
-
-// rewind brings back the slots that the wall clock has put in the future again. Those
-// that have run come back only if the step is too long to wait out.
-func (p *inProcess) rewind(at alarm.Instant) {
-	ahead := p.calendar.lastRun.Sub(at)
-	if slots.ClockWasWrong(ahead) {
-		(*plan)(p).addNews(slots.CalendarReport(ahead))
-	}
-	if !slots.WaitsOut(ahead) {
-		p.previous, p.calendar.lastRun = min(p.previous, at), at
-	}
-	switch {
-	case p.immediate:
-		p.slot = at
-	case p.previous == alarm.Never:
-		p.slot = min(p.slot, p.calendar.after(at))
-	default:
-		p.slot = min(p.slot, p.calendar.after(max(at, p.previous)))
 	}
 }
 
@@ -292,8 +273,8 @@ func (p *inProcess) resume(now alarm.Instant) {
 }
 
 func (p *inProcess) runNow(now alarm.Instant) {
-	if p.asked == alarm.Never {
-		(*plan)(p).ownExtras().asked = p.position(now)
+	if p.extraAskedAt == alarm.Never {
+		(*plan)(p).ownExtras().extraAskedAt = p.position(now)
 	}
 }
 

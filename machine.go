@@ -19,10 +19,10 @@ import (
 //	          ring                    arm, with nothing left to do
 //	waiting ───────▶ busy     waiting ────────────────────────────▶ closed
 //	        ◀───────
-//	          rest
+//	         endBusy
 //
 // A method changes the timer's fields and calls arm, which alone decides when
-// the alarm rings next. While the timer is busy, arm does nothing, because rest
+// the alarm rings next. While the timer is busy, arm does nothing, because endBusy
 // calls it afterwards. So no request is lost, and no two callbacks overlap.
 
 type phase uint8
@@ -33,8 +33,8 @@ const (
 	closed               // ended, and its callbacks have returned
 )
 
-// tally counts a timer's attempts, for [Group.Timers].
-type tally struct {
+// runStats counts a timer's attempts, for [Group.Timers].
+type runStats struct {
 	runs        int64
 	last, total time.Duration
 }
@@ -59,7 +59,7 @@ func (t *Timer) start(opts []Option) (*Timer, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.source().start(now)
-	t.rest(now)
+	t.endBusy(now)
 	return t, nil
 }
 
@@ -98,20 +98,14 @@ func (t *Timer) ring(now alarm.Instant) {
 	}
 	t.phase = busy
 	t.checkContext()
-	var owner any
-	if t.owner != nil {
-		owner = t.owner.pin()
-		if owner == nil {
-			t.end(ReasonCollected)
-		}
-	}
+	owner := t.pinOwner()
 
 	var a attempt
 	if !t.ended() {
 		a = t.source().claim(t.runParent(), t.alarm.Clock(), now)
 	}
 	if a.ctx == nil {
-		t.restOrClose()
+		t.endBusyOrClose()
 		t.mu.Unlock()
 		return
 	}
@@ -122,8 +116,20 @@ func (t *Timer) ring(now alarm.Instant) {
 
 	var r result
 	defer t.finish(&a, &r, now) // also after runtime.Goexit
-	a.ctx.Call(spec, t.fn, func(outcome run.Outcome, err error) { r.outcome, r.err = outcome, err })
+	a.ctx.Call(spec, t.fn, func(outcome run.Outcome, err error) { r = result{outcome: outcome, err: err} })
 	runtime.KeepAlive(owner)
+}
+
+// pinOwner returns the owner of an attached timer, or ends the timer if that is gone.
+func (t *Timer) pinOwner() any {
+	if t.owner == nil {
+		return nil
+	}
+	owner := t.owner.pin()
+	if owner == nil {
+		t.end(ReasonCollected)
+	}
+	return owner
 }
 
 // runParent returns the context that a run's derives from.
@@ -177,8 +183,8 @@ func (t *Timer) reportFailure(ctx context.Context, r *result) {
 	t.unlocked(func() { t.report(err) })
 }
 
-// rest ends a timer's being busy.
-func (t *Timer) rest(now alarm.Instant) {
+// endBusy lets a busy timer wait again.
+func (t *Timer) endBusy(now alarm.Instant) {
 	t.checkContext()
 	t.phase = waiting
 	t.arm(now)
@@ -189,12 +195,12 @@ func (t *Timer) arm(now alarm.Instant) {
 	switch {
 	case t.phase != waiting:
 		return
-	case len(t.news) > 0:
+	case len(t.reports) > 0:
 		t.phase = busy
-		go t.reportNews()
+		go t.deliverReports()
 		return
 	case t.reason != 0:
-		t.dismiss()
+		t.closeWhenStopped()
 		return
 	}
 	at, more := t.source().sleep(now)

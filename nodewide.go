@@ -18,12 +18,12 @@ const (
 	takeoverAttempts   = 3
 )
 
-// A host is the timer, as its node-wide source sees it.
-type host interface {
+// A hostTimer is the timer, as its node-wide source sees it.
+type hostTimer interface {
 	// update calls change with the timer's lock, and then has the timer sleep anew.
 	update(change func(now alarm.Instant))
-	// addNews needs the lock.
-	addNews(err error)
+	// queueReport needs the lock.
+	queueReport(err error)
 	// shutdown takes the lock.
 	shutdown(cause error)
 }
@@ -36,36 +36,36 @@ type nodeWide struct {
 	store *store.Store
 	name  string
 
-	timer        host
-	slots        *turn.Slots
-	places       *gate.Gate // of a Group with MaxConcurrent, or nil
-	longestSleep time.Duration
-	fixedDelay   bool
-	logsOutages  bool             // there is no OnError
-	outages      backend.Throttle // of what OnError hears
-	stopHearing  func()
-	leaveStore   func()
+	timer          hostTimer
+	slots          *turn.Slots
+	places         *gate.Gate // of a Group with MaxConcurrent, or nil
+	longestSleep   time.Duration
+	fixedDelay     bool
+	logsOutages    bool             // there is no OnError
+	outageThrottle backend.Throttle // of what OnError hears
+	stopListening  func()
+	leaveStore     func()
 
 	// The timer's lock guards the rest.
-	local    turn.Local
-	poked    bool               // the record may have changed since the last claim began
-	calling  bool               // a call is waiting or under way
-	queued   *gate.Ticket       // a claim's, among those of the store
-	stopCall context.CancelFunc // leaves the call under way only a little longer
-	place    *gate.Ticket       // from when a run is seen to be due until its attempt ends
-	lease    *heldLease
-	failures int           // of calls, in a row
-	look     alarm.Instant // when to claim next
-	forSlot  bool          // that is the time of a slot
-	nextRun  time.Time     // by Redis's clock
-	spent    bool          // no slot is left
-	stopped  bool
+	local       turn.Local
+	mustLook    bool               // the record may have changed since the last claim began
+	calling     bool               // a call is waiting or under way
+	claimTicket *gate.Ticket       // a claim's, among those of the store
+	stopCall    context.CancelFunc // leaves the call under way only a little longer
+	place       *gate.Ticket       // from when a run is seen to be due until its attempt ends
+	lease       *heldLease
+	failures    int           // of calls, in a row
+	nextLook    alarm.Instant // when to claim next
+	forSlot     bool          // that is the time of a slot
+	nextRun     time.Time     // by Redis's clock
+	noSlotLeft  bool
+	stopped     bool
 }
 
 // A heldLease is the lease of one attempt.
 type heldLease struct {
 	*turn.Grant
-	timer host
+	timer hostTimer
 
 	// The timer's lock guards the rest.
 	granted alarm.Instant
@@ -84,7 +84,7 @@ func (l *heldLease) Cancel(cause error) {
 }
 
 // configure takes over the settings of a new timer.
-func (n *nodeWide) configure(timer host, p *plan, places *gate.Gate) {
+func (n *nodeWide) configure(timer hostTimer, p *plan, places *gate.Gate) {
 	shared := turn.Plan{
 		Interval: p.interval, Once: !p.recurring, Immediate: p.immediate,
 		FixedDelay: p.fixedDelay, CatchUpAll: p.catchUpAll,
@@ -101,26 +101,30 @@ func (n *nodeWide) configure(timer host, p *plan, places *gate.Gate) {
 	if guarded, ok := shared.Schedule.(*guardedSchedule); ok {
 		shared.Broken = guarded.failure
 		// The schedule is asked during calls, which do not have the lock.
-		guarded.report = func(err error) { timer.update(func(alarm.Instant) { timer.addNews(err) }) }
+		guarded.report = func(err error) { timer.update(func(alarm.Instant) { timer.queueReport(err) }) }
 	}
-	n.timer, n.places, n.fixedDelay, n.logsOutages = timer, places, p.fixedDelay, p.onError == nil
+	n.timer = timer
+	n.places = places
+	n.fixedDelay = p.fixedDelay
+	n.logsOutages = p.onError == nil
 	n.slots = n.store.Turns().Turn(run.Timer, n.name).Slots(shared)
 }
 
 // open is called on a new timer, without its lock.
 func (n *nodeWide) open() {
 	n.leaveStore = n.store.Backend().Join(func() { n.timer.shutdown(context.Canceled) })
-	n.stopHearing = n.slots.Listen(func() { n.timer.update(n.poke) })
+	n.stopListening = n.slots.Listen(func() { n.timer.update(n.recordChanged) })
 }
 
-func (n *nodeWide) poke(alarm.Instant) {
-	n.poked = true
+// recordChanged is told that the record may have changed.
+func (n *nodeWide) recordChanged(alarm.Instant) {
+	n.mustLook = true
 	if n.lease != nil {
 		n.lease.Check()
 	}
 }
 
-func (n *nodeWide) start(alarm.Instant) { n.poked = true }
+func (n *nodeWide) start(alarm.Instant) { n.mustLook = true }
 
 func (n *nodeWide) sleep(now alarm.Instant) (until alarm.Instant, more bool) {
 	switch {
@@ -128,11 +132,11 @@ func (n *nodeWide) sleep(now alarm.Instant) (until alarm.Instant, more bool) {
 		return alarm.Never, true
 	case n.lease != nil, n.hasPlace():
 		return now, true // a ring shows that the Group is not full
-	case n.poked:
+	case n.mustLook:
 		n.beginClaim(false)
 		return alarm.Never, true
 	}
-	return n.look, !n.spent
+	return n.nextLook, !n.noSlotLeft
 }
 
 // hasPlace reports whether the Group has made room for one more lease.
@@ -150,8 +154,8 @@ func (n *nodeWide) claim(parent context.Context, _ *clock, now alarm.Instant) at
 	switch {
 	case n.calling:
 	case l == nil:
-		if place := n.hasPlace(); place || now >= n.look {
-			n.beginClaim(place)
+		if hasPlace := n.hasPlace(); hasPlace || now >= n.nextLook {
+			n.beginClaim(hasPlace)
 		}
 	case l.cause != nil, n.slots.TooLate(l.Grant, now.Sub(l.granted)):
 		n.beginReturn()
@@ -186,18 +190,24 @@ func (n *nodeWide) next(*clock) time.Time {
 func (n *nodeWide) pause() { n.local.Paused = true }
 
 func (n *nodeWide) resume(alarm.Instant) {
-	n.local.Paused, n.local.Resumed = false, time.Now()
-	n.poked, n.nextRun = true, time.Time{}
+	n.local.Paused = false
+	n.local.Resumed = time.Now()
+	n.mustLook = true
+	n.nextRun = time.Time{}
 }
 
-func (n *nodeWide) runNow(alarm.Instant) { n.local.RunNow, n.poked = true, true }
+func (n *nodeWide) runNow(alarm.Instant) {
+	n.local.RunNow = true
+	n.mustLook = true
+}
 
 func (n *nodeWide) stop() (done bool) {
 	n.stopped = true
 	n.leavePlace()
 	switch {
-	case n.queued != nil && n.queued.Withdraw():
-		n.calling, n.queued = false, nil
+	case n.claimTicket != nil && n.claimTicket.Withdraw():
+		n.calling = false
+		n.claimTicket = nil
 	case n.stopCall != nil:
 		n.stopCall()
 	case n.lease != nil:
@@ -208,6 +218,6 @@ func (n *nodeWide) stop() (done bool) {
 
 func (n *nodeWide) close() {
 	n.leavePlace()
-	n.stopHearing()
+	n.stopListening()
 	n.leaveStore()
 }

@@ -20,7 +20,7 @@ type answer struct {
 }
 
 // The methods whose names start with "begin" are called with the timer's lock. Each
-// starts a goroutine that ends in conclude.
+// starts a goroutine that ends in endCall.
 
 // callContext returns the context for a call. It outlasts the timer by a little, so
 // that a result or a lease reaches Redis before Done is closed, unless Redis is silent.
@@ -37,7 +37,7 @@ func (n *nodeWide) callContext() (context.Context, context.CancelFunc) {
 // In a Group with a limit it only looks, unless it has a place.
 func (n *nodeWide) beginClaim(hasPlace bool) {
 	n.calling = true
-	n.queued = n.store.Turns().Claims().Enter(func() {
+	n.claimTicket = n.store.Turns().Claims().Enter(func() {
 		var (
 			ctx     context.Context
 			cancel  context.CancelFunc
@@ -46,16 +46,19 @@ func (n *nodeWide) beginClaim(hasPlace bool) {
 		)
 		n.timer.update(func(alarm.Instant) {
 			ctx, cancel = n.callContext()
-			local, stopped = n.local, n.stopped
-			local.ForSlot, local.NoPlace = n.forSlot && !n.poked, n.places != nil && !hasPlace
-			n.local.RunNow, n.poked = false, false
+			local = n.local
+			stopped = n.stopped
+			local.ForSlot = n.forSlot && !n.mustLook
+			local.NoPlace = n.places != nil && !hasPlace
+			n.local.RunNow = false
+			n.mustLook = false
 		})
 		defer cancel()
 		if stopped {
-			n.conclude(answer{})
+			n.endCall(answer{})
 			return
 		}
-		n.conclude(n.claimAndHold(ctx, local))
+		n.endCall(n.claimAndHold(ctx, local))
 	})
 }
 
@@ -78,19 +81,21 @@ func (n *nodeWide) claimAndHold(ctx context.Context, local turn.Local) answer {
 // beginReturn gives back a lease whose attempt has not begun.
 func (n *nodeWide) beginReturn() {
 	lease := n.lease
-	n.calling, n.lease = true, nil
+	n.calling = true
+	n.lease = nil
 	ctx, cancel := n.callContext()
 	go func() {
 		defer cancel()
 		lease.Return(ctx)
-		n.conclude(answer{})
+		n.endCall(answer{})
 	}()
 }
 
 // beginFinish records how an attempt ended.
 func (n *nodeWide) beginFinish(r result) {
 	lease, local, cause := n.lease, n.local, n.lease.cause
-	n.calling, n.lease = true, nil
+	n.calling = true
+	n.lease = nil
 	n.stopped = n.stopped || r.stopping
 	if n.fixedDelay {
 		n.nextRun = time.Time{}
@@ -101,39 +106,40 @@ func (n *nodeWide) beginFinish(r result) {
 		step, err := n.slots.Finish(ctx, lease.Grant, turn.Result{Outcome: r.outcome, Err: r.err, Stopping: r.stopping}, local)
 		switch {
 		case errors.Is(err, ErrInterrupted), err != nil && errors.Is(cause, ErrInterrupted):
-			step.News, err = []error{ErrInterrupted}, nil
+			step.News = []error{ErrInterrupted}
+			err = nil
 		case errors.Is(err, ErrLeaseLost) && r.outcome == run.Lost && r.err != nil:
 			err = nil // the run's own error has said so
 		case err != nil && ctx.Err() != nil:
 			err = fmt.Errorf("the timer has ended, and Redis did not confirm its last result within %v", backend.ShutdownWait)
 		}
-		n.conclude(answer{step: step, err: err})
+		n.endCall(answer{step: step, err: err})
 	}()
 }
 
-// conclude ends a call. It is called without the lock.
-func (n *nodeWide) conclude(a answer) {
-	news := make([]error, 0, len(a.step.News))
+// endCall ends a call. It is called without the lock.
+func (n *nodeWide) endCall(a answer) {
+	reports := make([]error, 0, len(a.step.News))
 	for _, err := range a.step.News {
-		news = append(news, n.slots.Wrap(err))
+		reports = append(reports, n.slots.Wrap(err))
 	}
-	if err := n.sift(a.err); err != nil {
-		news = append(news, err)
+	if err := n.errorToReport(a.err); err != nil {
+		reports = append(reports, err)
 	}
 	n.timer.update(func(now alarm.Instant) {
-		for _, err := range news {
-			n.timer.addNews(err)
+		for _, err := range reports {
+			n.timer.queueReport(err)
 		}
-		n.follow(a, now)
+		n.planNext(a, now)
 	})
 }
 
-// sift returns what the timer is to report of a call's error. All the store's timers
+// errorToReport returns what the timer is to report of a call's error. All the store's timers
 // may be having it. It is called without the lock.
-func (n *nodeWide) sift(err error) error {
+func (n *nodeWide) errorToReport(err error) error {
 	switch {
 	case err == nil:
-		n.outages.Reset()
+		n.outageThrottle.Reset()
 		return nil
 	case backend.Closed(err):
 		n.timer.shutdown(nil)
@@ -144,23 +150,26 @@ func (n *nodeWide) sift(err error) error {
 		n.store.Backend().LogOutage(n.slots.Wrap(err))
 		return nil
 	}
-	if _, due := n.outages.Pass(); !due {
+	if _, due := n.outageThrottle.Pass(); !due {
 		return nil
 	}
 	return n.slots.Wrap(err)
 }
 
-// follow plans what comes next, by what Redis has said.
-func (n *nodeWide) follow(a answer, now alarm.Instant) {
-	if n.queued != nil {
-		n.queued.Leave()
+// planNext plans what comes next, by what Redis has said.
+func (n *nodeWide) planNext(a answer, now alarm.Instant) {
+	if n.claimTicket != nil {
+		n.claimTicket.Leave()
 	}
-	n.calling, n.queued, n.stopCall, n.lease = false, nil, nil, a.lease
+	n.calling = false
+	n.claimTicket = nil
+	n.stopCall = nil
+	n.lease = a.lease
 
 	switch {
 	case a.lease != nil:
 		a.lease.granted = now
-		if n.poked {
+		if n.mustLook {
 			a.lease.Check() // the wake-up may have been for this lease
 		}
 	case !a.step.WantsPlace:
@@ -171,10 +180,14 @@ func (n *nodeWide) follow(a answer, now alarm.Instant) {
 
 	wait := a.step.Wait
 	if a.err == nil {
-		n.failures, n.spent, n.nextRun = 0, a.step.Ended, a.step.Next
+		n.failures = 0
+		n.noSlotLeft = a.step.Ended
+		n.nextRun = a.step.Next
 	} else {
 		n.failures++
-		n.spent, wait = false, turn.ClaimPauses.Pause(n.failures)
+		n.noSlotLeft = false
+		wait = turn.ClaimPauses.Pause(n.failures)
 	}
-	n.look, n.forSlot = now.Add(min(wait, n.longestSleep)), wait < n.longestSleep
+	n.nextLook = now.Add(min(wait, n.longestSleep))
+	n.forSlot = wait < n.longestSleep
 }

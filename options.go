@@ -45,14 +45,14 @@ type extras struct {
 	atMostOnce                  bool
 
 	// These change, under the timer's lock.
-	asked      alarm.Instant // when a pending RunNow was called, or alarm.Never
-	retrying   *pendingRun
-	news       []error // to report
-	graceTimer *time.Timer
+	extraAskedAt alarm.Instant // when a pending RunNow was called, or alarm.Never
+	retrying     *pendingRun
+	reports      []error // that wait to be delivered
+	graceTimer   *time.Timer
 }
 
 // noExtras stands in for the extras of a timer that has none. It is only read.
-var noExtras = extras{asked: alarm.Never}
+var noExtras = extras{extraAskedAt: alarm.Never}
 
 // ownExtras returns extras that belong to this timer, for writing.
 func (p *plan) ownExtras() *extras {
@@ -167,7 +167,7 @@ func (o inGroup) configureTimer(t *Timer) error {
 	if o.g == nil || o.g.clock == nil {
 		return errors.New("timer: InGroup needs a Group from NewGroup")
 	}
-	t.scope = &o.g.lasting
+	t.scope = &o.g.uncancellable
 	return o.g.err
 }
 

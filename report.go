@@ -26,22 +26,22 @@ func (t *Timer) log() *slog.Logger {
 	return slog.Default()
 }
 
-// addNews has err reported before the timer next sleeps.
-func (p *plan) addNews(err error) {
+// queueReport has err reported before the timer next sleeps.
+func (p *plan) queueReport(err error) {
 	own := p.ownExtras()
-	own.news = append(own.news, err)
+	own.reports = append(own.reports, err)
 }
 
-// reportNews has a goroutine of its own, and a timer that is busy for it.
-func (t *Timer) reportNews() {
+// deliverReports has a goroutine of its own, and a timer that is busy for it.
+func (t *Timer) deliverReports() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	news := t.news
-	t.news = nil
+	reports := t.reports
+	t.reports = nil
 	t.unlocked(func() {
-		for _, err := range news {
+		for _, err := range reports {
 			t.report(err)
 		}
 	})
-	t.rest(t.now())
+	t.endBusy(t.now())
 }

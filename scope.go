@@ -112,8 +112,9 @@ func (g *Group) remove(t *Timer) {
 	} else {
 		s.newest = t.older
 	}
-	t.older, t.newer = nil, nil
-	if s.newest == nil && s != &g.lasting {
+	t.older = nil
+	t.newer = nil
+	if s.newest == nil && s != &g.uncancellable {
 		s.unwatch()
 		delete(g.scopes, s.done)
 	}

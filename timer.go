@@ -59,7 +59,7 @@ func (r Reason) String() string {
 // Its methods are safe from any goroutine, also from inside its callbacks, and
 // none of them waits for a callback or for Redis.
 type Timer struct {
-	// The order keeps what Reset needs together, and the size at 224 bytes.
+	// The fields fill a size class of 224 bytes. What few timers need belongs in extras.
 	membership
 	name string
 	plan
@@ -76,7 +76,7 @@ type Timer struct {
 	fn      Func
 	running *run.Context
 	done    chan struct{} // made when someone asks
-	tally
+	runStats
 }
 
 // New starts a timer that calls fn once, when interval has passed, or with
@@ -107,7 +107,7 @@ func At(ctx context.Context, s Schedule, fn Func, opts ...Option) (*Timer, error
 	t := newTimer(ctx, 0, fn)
 	t.recurring = true
 	if !calendar.IsBuiltIn(s) {
-		s = &guardedSchedule{schedule: s, report: t.addNews}
+		s = &guardedSchedule{schedule: s, report: t.queueReport}
 	}
 	t.calendar = &wallClock{schedule: s, read: time.Now}
 	return t.start(opts)

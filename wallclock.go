@@ -7,6 +7,7 @@ import (
 	"github.com/timer/timer/internal/alarm"
 	"github.com/timer/timer/internal/calendar"
 	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/slots"
 )
 
 // A wallClock puts the slots of a Schedule on the line of Unix nanoseconds. Each
@@ -84,6 +85,51 @@ func (w *wallClock) latest(first, until alarm.Instant) alarm.Instant {
 		return alarm.Instant(slot.UnixNano())
 	}
 	return first
+}
+
+// followClock deals with a step of the wall clock: back, or forward again.
+func (p *inProcess) followClock(at alarm.Instant) {
+	step := p.calendar.stepBack
+	if step == nil {
+		return
+	}
+	if step.unhandled {
+		step.unhandled = false
+		former := formerPlace{slot: p.slot, previous: p.previous, lastRun: p.calendar.lastRun, reading: step.from}
+		p.rewind(at)
+		if p.slot < former.slot {
+			step.former = &former
+		}
+	}
+	if former := step.former; former != nil && at >= former.reading {
+		if slots.Leapt(p.due(), former.reading, at) && p.slot < former.slot {
+			p.slot = former.slot
+			p.previous = former.previous
+			p.calendar.lastRun = former.lastRun
+		}
+		step.former = nil
+	}
+}
+
+// rewind brings back the slots that the wall clock has put in the future again. Those
+// that have run come back only if the step is too long to wait out.
+func (p *inProcess) rewind(at alarm.Instant) {
+	ahead := p.calendar.lastRun.Sub(at)
+	if slots.ClockWasWrong(ahead) {
+		(*plan)(p).queueReport(slots.CalendarReport(ahead))
+	}
+	if !slots.WaitsOut(ahead) {
+		p.previous = min(p.previous, at)
+		p.calendar.lastRun = at
+	}
+	switch {
+	case p.immediate:
+		p.slot = at
+	case p.previous == alarm.Never:
+		p.slot = min(p.slot, p.calendar.after(at))
+	default:
+		p.slot = min(p.slot, p.calendar.after(max(at, p.previous)))
+	}
 }
 
 // A guardedSchedule is a user's Schedule, which has run out once it has panicked.

@@ -7,20 +7,24 @@
 package alarm
 
 // An Alarm rings for one owner. The owner embeds it, so that setting it
-// allocates nothing, and calls Set, Hurry and Stop from one goroutine at a time.
+// allocates nothing, and calls Set, RingNow and Stop from one goroutine at a time.
 type Alarm[T any] struct {
 	clock *Clock[T]
 	when  Instant // in a wheel, written under its lock
 	owner *T
 
 	// The wheel's lock guards the rest.
-	spot       spot
+	location   location
 	index      uint32    // in a bucket
 	next, prev *Alarm[T] // in a queue
 }
 
 // Init ties the alarm to a clock, which will ring it with owner.
-func (a *Alarm[T]) Init(clock *Clock[T], owner *T) { a.clock, a.owner, a.when = clock, owner, Never }
+func (a *Alarm[T]) Init(clock *Clock[T], owner *T) {
+	a.clock = clock
+	a.owner = owner
+	a.when = Never
+}
 
 // Clock returns the clock that the alarm's instants are read from.
 func (a *Alarm[T]) Clock() *Clock[T] { return a.clock }
@@ -42,10 +46,10 @@ func (a *Alarm[T]) Set(when, now Instant) {
 	}
 }
 
-// Hurry makes the alarm ring at once, even if its clock's limit is reached.
-func (a *Alarm[T]) Hurry() {
+// RingNow makes the alarm ring at once, even if its clock's limit is reached.
+func (a *Alarm[T]) RingNow() {
 	if c := a.clock; c.wheel != nil {
-		c.wheel.hurry(a)
+		c.wheel.ringNow(a)
 	} else {
 		c.fireAfter(0)
 	}

@@ -44,7 +44,7 @@ func TestSharedAlarmsRingOnceAndOnTime(t *testing.T) {
 					s.alarm.Set(Never, now)
 				case 1:
 					s.want = now
-					s.alarm.Hurry()
+					s.alarm.RingNow()
 				default:
 					s.want = now.Add(span(61))
 					s.alarm.Set(s.want, now)
@@ -93,7 +93,7 @@ func TestLoneAlarmKeepsItsLastSetting(t *testing.T) {
 		s.alarm.Set(9, 7)
 		s.alarm.Stop()
 		time.Sleep(10 * time.Nanosecond)
-		s.alarm.Hurry()
+		s.alarm.RingNow()
 		assert.EqualValues(t, 17, <-rings)
 	})
 }

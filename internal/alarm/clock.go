@@ -58,7 +58,8 @@ func Shared[T any](limit int, ring func(*T, Instant)) *Clock[T] {
 }
 
 func (c *Clock[T]) init(fire func()) {
-	c.start, c.fire = time.Now(), fire
+	c.start = time.Now()
+	c.fire = fire
 	c.origin.Store(c.start.UnixNano())
 }
 

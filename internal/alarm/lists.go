@@ -1,10 +1,13 @@
 package alarm
 
+import "slices"
+
 // A queue holds due alarms, first in, first out.
 type queue[T any] struct{ head, tail *Alarm[T] }
 
 func (q *queue[T]) push(a *Alarm[T]) {
-	if a.prev = q.tail; q.tail == nil {
+	a.prev = q.tail
+	if q.tail == nil {
 		q.head = a
 	} else {
 		q.tail.next = a
@@ -23,12 +26,13 @@ func (q *queue[T]) remove(a *Alarm[T]) {
 	} else {
 		a.next.prev = a.prev
 	}
-	a.prev, a.next = nil, nil
+	a.prev = nil
+	a.next = nil
 }
 
 const (
 	chunkSize = 32
-	maxSpare  = 1024 // chunks that a wheel keeps for reuse
+	maxPooled = 1024 // chunks that a wheel keeps for reuse
 )
 
 type chunk[T any] [chunkSize]*Alarm[T]
@@ -42,49 +46,53 @@ type bucket[T any] struct {
 	earliest Instant // none of its alarms is due sooner
 }
 
-// spares passes memory from buckets that shrink to those that grow.
-type spares[T any] []*chunk[T]
+// A chunkPool passes memory from buckets that shrink to those that grow.
+type chunkPool[T any] struct{ chunks []*chunk[T] }
 
-func (s *spares[T]) get() *chunk[T] {
-	if len(*s) == 0 {
+func (p *chunkPool[T]) get() *chunk[T] {
+	if len(p.chunks) == 0 {
 		return new(chunk[T])
 	}
-	return pop((*[]*chunk[T])(s))
+	return pop(&p.chunks)
 }
 
 // put takes an empty chunk.
-func (s *spares[T]) put(c *chunk[T]) {
-	if len(*s) < maxSpare {
-		*s = append(*s, c)
+func (p *chunkPool[T]) put(c *chunk[T]) {
+	if len(p.chunks) < maxPooled {
+		p.chunks = append(p.chunks, c)
 	}
 }
 
 func pop[T any](stack *[]*T) *T {
 	last := len(*stack) - 1
 	top := (*stack)[last]
-	(*stack)[last], *stack = nil, (*stack)[:last]
+	*stack = slices.Delete(*stack, last, last+1)
 	return top
 }
 
 func (b *bucket[T]) cell(i uint32) **Alarm[T] { return &b.chunks[i/chunkSize][i%chunkSize] }
 
-func (b *bucket[T]) add(a *Alarm[T], s *spares[T]) {
+func (b *bucket[T]) add(a *Alarm[T], pool *chunkPool[T]) {
 	if b.size%chunkSize == 0 {
-		b.chunks = append(b.chunks, s.get())
+		b.chunks = append(b.chunks, pool.get())
 	}
 	if b.size == 0 || a.when < b.earliest {
 		b.earliest = a.when
 	}
-	a.index, *b.cell(b.size) = b.size, a
+	a.index = b.size
+	*b.cell(b.size) = a
 	b.size++
 }
 
-func (b *bucket[T]) remove(a *Alarm[T], s *spares[T]) {
+// remove fills the alarm's cell with the bucket's last.
+func (b *bucket[T]) remove(a *Alarm[T], pool *chunkPool[T]) {
 	b.size--
-	last := b.cell(b.size)
-	(*last).index, *b.cell(a.index) = a.index, *last
-	if *last = nil; b.size%chunkSize == 0 {
-		s.put(pop(&b.chunks))
+	last := *b.cell(b.size)
+	last.index = a.index
+	*b.cell(a.index) = last
+	*b.cell(b.size) = nil
+	if b.size%chunkSize == 0 {
+		pool.put(pop(&b.chunks))
 	}
 }
 
@@ -92,6 +100,7 @@ func (b *bucket[T]) remove(a *Alarm[T], s *spares[T]) {
 func (b *bucket[T]) drainTo(chunks []*chunk[T]) []*chunk[T] {
 	chunks = append(chunks, b.chunks...)
 	clear(b.chunks)
-	b.chunks, b.size = b.chunks[:0], 0
+	b.chunks = b.chunks[:0]
+	b.size = 0
 	return chunks
 }

@@ -21,14 +21,14 @@ const (
 	levels    = (63 - tickBits + levelBits - 1) / levelBits
 )
 
-// A spot is where in a wheel an alarm is.
-type spot uint16
+// A location is where in a wheel an alarm is.
+type location uint16
 
 const (
-	unset       spot = iota
-	ready            // due, and waiting for a worker
-	urgent           // the same, but exempt from the limit
-	firstBucket      // and then the other buckets, level by level
+	unset       location = iota
+	ready                // due, and waiting for a worker
+	urgent               // the same, but exempt from the limit
+	firstBucket          // and then the other buckets, level by level
 )
 
 // A wheel keeps alarms in order of time, at a constant cost for each change. An
@@ -39,21 +39,21 @@ type wheel[T any] struct {
 	ring  func(*T, Instant)
 	limit int
 
-	mu       sync.Mutex
-	ringing  int     // rings that count against the limit
-	spare    bool    // a worker has been started, and has yet to look for work
-	tick     int64   // how far the wheel has turned
-	wake     Instant // what the runtime timer is set for
-	rested   Instant // it is not set for earlier than this
-	occupied [levels]uint64
-	queues   [firstBucket]queue[T]
-	buckets  [levels * perLevel]bucket[T]
-	spares   spares[T]
-	drained  []*chunk[T] // room for turn to work in
+	mu             sync.Mutex
+	ringing        int     // rings that count against the limit
+	workerStarting bool    // a worker has been started, and has yet to look for work
+	tick           int64   // how far the wheel has advanced
+	wakeAt         Instant // what the runtime timer is set for
+	earliestWake   Instant // it is not set for earlier than this
+	occupied       [levels]uint64
+	queues         [firstBucket]queue[T]
+	buckets        [levels * perLevel]bucket[T]
+	pool           chunkPool[T]
+	drained        []*chunk[T] // room for advance to work in
 }
 
 func newWheel[T any](clock *Clock[T], limit int, ring func(*T, Instant)) *wheel[T] {
-	return &wheel[T]{clock: clock, ring: ring, limit: cmp.Or(limit, math.MaxInt), wake: Never}
+	return &wheel[T]{clock: clock, ring: ring, limit: cmp.Or(limit, math.MaxInt), wakeAt: Never}
 }
 
 func (w *wheel[T]) set(a *Alarm[T], when, now Instant) {
@@ -61,20 +61,21 @@ func (w *wheel[T]) set(a *Alarm[T], when, now Instant) {
 	defer w.mu.Unlock()
 	w.remove(a)
 	a.when = when
-	if w.place(a, when, now); when <= now {
-		w.recruit()
+	w.place(a, when, now)
+	if when <= now {
+		w.startWorker()
 	} else {
 		w.wakeBy(when)
 	}
 }
 
-func (w *wheel[T]) hurry(a *Alarm[T]) {
+func (w *wheel[T]) ringNow(a *Alarm[T]) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.remove(a)
 	w.enqueue(urgent, a)
 	w.sleepIfEmpty()
-	w.recruit()
+	w.startWorker()
 }
 
 func (w *wheel[T]) stop(a *Alarm[T]) {
@@ -87,15 +88,17 @@ func (w *wheel[T]) stop(a *Alarm[T]) {
 
 // sleepIfEmpty stops the runtime timer, which would keep the wheel in memory.
 func (w *wheel[T]) sleepIfEmpty() {
-	if w.wake != Never && !slices.ContainsFunc(w.occupied[:], func(level uint64) bool { return level != 0 }) {
-		w.wake = Never
+	if w.wakeAt != Never && !slices.ContainsFunc(w.occupied[:], func(level uint64) bool { return level != 0 }) {
+		w.wakeAt = Never
 		w.clock.timer.Stop()
 	}
 }
 
+// wakeBy sets the runtime timer for when, unless it is set for sooner.
 func (w *wheel[T]) wakeBy(when Instant) {
-	if when = max(when, w.rested); when < w.wake {
-		w.wake = when
+	when = max(when, w.earliestWake)
+	if when < w.wakeAt {
+		w.wakeAt = when
 		w.clock.fireAfter(when.Sub(w.clock.Now()))
 	}
 }
@@ -104,45 +107,52 @@ func (w *wheel[T]) wakeBy(when Instant) {
 func (w *wheel[T]) fire() {
 	w.mu.Lock()
 	now := w.clock.Sync()
-	w.turn(now)
-	w.wake, w.rested = Never, now.Add(Resolution)
+	w.advance(now)
+	w.wakeAt = Never
+	w.earliestWake = now.Add(Resolution)
 	w.wakeBy(w.earliest())
 	w.work()
 }
 
-// turn empties every bucket that has begun, and places its alarms anew.
-func (w *wheel[T]) turn(now Instant) {
+// advance empties every bucket that has begun, and places its alarms anew.
+func (w *wheel[T]) advance(now Instant) {
 	tick, drained := int64(now)>>tickBits, w.drained
 	for level := range levels {
 		for w.occupied[level] != 0 {
-			n, begins := w.firstOf(level)
+			n, begins := w.nextBucket(level)
 			if begins > tick {
 				break
 			}
 			drained = w.buckets[n].drainTo(drained)
-			w.vacate(n)
+			w.markEmpty(n)
 		}
 	}
 	w.tick = tick
 	for _, c := range drained {
-		// A loop that does nothing but load has all its cache misses at once.
-		var whens [chunkSize]Instant
-		n := 0
-		for ; n < chunkSize && c[n] != nil; n++ {
-			whens[n] = c[n].when
-		}
-		for i, a := range c[:n] {
-			w.place(a, whens[i], now)
-		}
-		clear(c[:n])
-		w.spares.put(c)
+		w.placeAll(c, now)
+		clear(c[:])
+		w.pool.put(c)
 	}
 	clear(drained)
 	w.drained = drained[:0]
 }
 
-// firstOf returns the next bucket of an occupied level, and its first tick.
-func (w *wheel[T]) firstOf(level int) (bucket int, begins int64) {
+// placeAll reads every time before it places any alarm, because a loop that does
+// nothing but read has all its cache misses at once.
+func (w *wheel[T]) placeAll(c *chunk[T], now Instant) {
+	var whens [chunkSize]Instant
+	count := 0
+	for count < chunkSize && c[count] != nil {
+		whens[count] = c[count].when
+		count++
+	}
+	for i, a := range c[:count] {
+		w.place(a, whens[i], now)
+	}
+}
+
+// nextBucket returns the next bucket of an occupied level, and its first tick.
+func (w *wheel[T]) nextBucket(level int) (bucket int, begins int64) {
 	shift := level * levelBits
 	n := w.tick >> shift
 	n += int64(bits.TrailingZeros64(bits.RotateLeft64(w.occupied[level], -int(n%perLevel))))
@@ -154,46 +164,50 @@ func (w *wheel[T]) earliest() Instant {
 	earliest := Never
 	for level, occupied := range w.occupied {
 		if occupied != 0 {
-			n, _ := w.firstOf(level)
+			n, _ := w.nextBucket(level)
 			earliest = min(earliest, w.buckets[n].earliest)
 		}
 	}
 	return earliest
 }
 
+// place queues an alarm that is due, and puts any other in its bucket.
 func (w *wheel[T]) place(a *Alarm[T], when, now Instant) {
 	if when <= now {
 		w.enqueue(ready, a)
 		return
 	}
-	level, at := spot(0), w.tick
-	tick := max(int64(when)>>tickBits, at) // the wheel may have turned since now was read
-	for tick-at >= perLevel {
-		level, tick, at = level+1, tick>>levelBits, at>>levelBits
+	level, current := location(0), w.tick
+	tick := max(int64(when)>>tickBits, current) // the wheel may have advanced since now was read
+	for tick-current >= perLevel {
+		level++
+		tick >>= levelBits
+		current >>= levelBits
 	}
-	offset := spot(tick & (perLevel - 1))
+	offset := location(tick & (perLevel - 1))
 	w.occupied[level] |= 1 << offset
-	a.spot = firstBucket + level*perLevel + offset
-	w.buckets[a.spot-firstBucket].add(a, &w.spares)
+	a.location = firstBucket + level*perLevel + offset
+	w.buckets[a.location-firstBucket].add(a, &w.pool)
 }
 
-func (w *wheel[T]) enqueue(s spot, a *Alarm[T]) {
-	a.spot = s
+func (w *wheel[T]) enqueue(s location, a *Alarm[T]) {
+	a.location = s
 	w.queues[s].push(a)
 }
 
 func (w *wheel[T]) remove(a *Alarm[T]) {
-	switch a.spot {
+	switch a.location {
 	case unset:
 	case ready, urgent:
-		w.queues[a.spot].remove(a)
+		w.queues[a.location].remove(a)
 	default:
-		n := int(a.spot - firstBucket)
-		if w.buckets[n].remove(a, &w.spares); w.buckets[n].size == 0 {
-			w.vacate(n)
+		n := int(a.location - firstBucket)
+		w.buckets[n].remove(a, &w.pool)
+		if w.buckets[n].size == 0 {
+			w.markEmpty(n)
 		}
 	}
-	a.spot = unset
+	a.location = unset
 }
 
-func (w *wheel[T]) vacate(bucket int) { w.occupied[bucket/perLevel] &^= 1 << (bucket % perLevel) }
+func (w *wheel[T]) markEmpty(bucket int) { w.occupied[bucket/perLevel] &^= 1 << (bucket % perLevel) }

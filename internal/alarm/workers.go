@@ -13,17 +13,18 @@ func (w *wheel[T]) work() {
 		if inRing { // which called runtime.Goexit
 			w.mu.Lock()
 			w.ringing -= counted
-			w.recruit()
+			w.startWorker()
 		}
 		w.mu.Unlock()
 	}()
-	for a := w.waiting(); a != nil; a = w.waiting() {
-		if counted = 0; a.spot == ready {
+	for a := w.nextToRing(); a != nil; a = w.nextToRing() {
+		counted = 0
+		if a.location == ready {
 			counted = 1
 		}
 		w.ringing += counted
 		w.remove(a)
-		w.recruit()
+		w.startWorker()
 		w.mu.Unlock()
 
 		inRing = true
@@ -35,22 +36,23 @@ func (w *wheel[T]) work() {
 	}
 }
 
-// waiting returns the alarm that a free worker should ring, or nil.
-func (w *wheel[T]) waiting() *Alarm[T] {
+// nextToRing returns the alarm that a free worker should ring, or nil.
+func (w *wheel[T]) nextToRing() *Alarm[T] {
 	if a := w.queues[urgent].head; a != nil || w.ringing >= w.limit {
 		return a
 	}
 	return w.queues[ready].head
 }
 
-func (w *wheel[T]) recruit() {
-	if w.spare || w.waiting() == nil {
+// startWorker starts a worker, if there is work and none is on its way.
+func (w *wheel[T]) startWorker() {
+	if w.workerStarting || w.nextToRing() == nil {
 		return
 	}
-	w.spare = true
+	w.workerStarting = true
 	go func() {
 		w.mu.Lock()
-		w.spare = false
+		w.workerStarting = false
 		w.work()
 	}()
 }
