@@ -25,8 +25,15 @@ var (
 )
 
 // PanicError is what OnError and observers get, as a *PanicError, for a callback
-// that panicked or called runtime.Goexit. It has two fields:
-//
-//	Value any    // what was given to panic; nil after runtime.Goexit
-//	Stack []byte // from the line at fault down
-type PanicError = run.PanicError
+// that panicked or called runtime.Goexit.
+type PanicError struct {
+	Value any    // what was given to panic; nil after runtime.Goexit
+	Stack []byte // from the line at fault down
+}
+
+// Error returns the value and the stack.
+func (p *PanicError) Error() string { return (*run.Panic)(p).Error() }
+
+func init() {
+	run.PublicPanic = func(p *run.Panic) error { return (*PanicError)(p) }
+}

@@ -42,12 +42,12 @@ type Kind string
 
 // The kinds.
 const (
-	KindTimer     = Kind(run.Timer)
-	KindRateLimit = Kind(run.RateLimit)
-	KindSchedule  = Kind(run.Schedule)
-	KindWindow    = Kind(run.Window)
-	KindQueue     = Kind(run.Queue)
-	KindLeader    = Kind(run.Leader) // of [Store.Lead]
+	KindTimer     Kind = "timer"
+	KindRateLimit Kind = "ratelimit"
+	KindSchedule  Kind = "schedule"
+	KindWindow    Kind = "window"
+	KindQueue     Kind = "queue"
+	KindLeader    Kind = "leader" // of [Store.Lead]
 )
 
 // Outcome is how a run ended.
@@ -55,12 +55,12 @@ type Outcome string
 
 // The outcomes.
 const (
-	OutcomeOK        = Outcome(run.Succeeded)
-	OutcomeError     = Outcome(run.Failed)
-	OutcomePanic     = Outcome(run.Panicked)  // or runtime.Goexit
-	OutcomeTimeout   = Outcome(run.TimedOut)  // an error after its time-out
-	OutcomeCancelled = Outcome(run.Cancelled) // an error after Cancel or shutdown
-	OutcomeLost      = Outcome(run.Lost)      // the lease was lost, or the process died
-	OutcomeSnoozed   = Outcome(run.Snoozed)   // a task asked to run later
-	OutcomeSkipped   = Outcome(run.Skipped)   // only in a history: later than MaxLateness
+	OutcomeOK        Outcome = "ok"
+	OutcomeError     Outcome = "error"
+	OutcomePanic     Outcome = "panic"     // or runtime.Goexit
+	OutcomeTimeout   Outcome = "timeout"   // an error after its time-out
+	OutcomeCancelled Outcome = "cancelled" // an error after Cancel or shutdown
+	OutcomeLost      Outcome = "lost"      // the lease was lost, or the process died
+	OutcomeSnoozed   Outcome = "snoozed"   // a task asked to run later
+	OutcomeSkipped   Outcome = "skipped"   // only in a history: later than MaxLateness
 )

@@ -30,7 +30,10 @@ const (
 // It is safe for concurrent use, and calls that overlap share round trips, so
 // make one for the process. It needs no closing: it holds goroutines and a
 // subscription only while they are in use.
-type Store store.Store
+type Store storeState
+
+// storeState keeps the name of an internal package out of the documentation.
+type storeState = store.Store
 
 // NewStore returns a Store on a single server, Sentinel or Cluster, with Redis
 // 6.2 or later or Valkey. It does not touch Redis. The caller owns the client;

@@ -25,11 +25,12 @@ type Spec struct {
 	Timeout  time.Duration // 0 is none
 	Observer Observer      // nil is none
 	Watch    *Watch        // nil is none
+	Repanic  bool          // a panic goes on its way once done has returned
 }
 
 // Call calls fn, cancels the context, and calls done, all on this goroutine.
 // It calls done however fn ends: after a panic or runtime.Goexit the error is
-// a [*PanicError], and after Goexit, Call does not return.
+// from [PublicPanic], and after Goexit, Call does not return.
 func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outcome, error)) {
 	var (
 		ctx      context.Context = c
@@ -54,15 +55,18 @@ func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outc
 		}
 		err = fn(ctx)
 		outcome = c.outcome(limited, err)
-	}, func(failure error) {
-		if failure != nil {
-			outcome, err = Panicked, failure
+	}, func(p *Panic) {
+		if p != nil {
+			outcome, err = Panicked, p.asError()
 		}
 		c.end()
 		if observed != nil {
 			tell(observed, outcome, err)
 		}
 		done(outcome, err)
+		if spec.Repanic && p != nil && p.Value != nil {
+			panic(p.Value)
+		}
 	})
 }
 

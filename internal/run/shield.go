@@ -6,28 +6,40 @@ import (
 	"runtime/debug"
 )
 
-// PanicError is the error of a callback that panicked or called runtime.Goexit.
-type PanicError struct {
+// A Panic is the error of a callback that panicked or called runtime.Goexit.
+type Panic struct {
 	Value any // nil after runtime.Goexit
 	Stack []byte
 }
 
-func (p *PanicError) Error() string {
+func (p *Panic) Error() string {
 	if p.Value == nil {
 		return fmt.Sprintf("callback called runtime.Goexit\n\n%s", p.Stack)
 	}
 	return fmt.Sprintf("panic: %v\n\n%s", p.Value, p.Stack)
 }
 
-// guard calls fn, and then done, also if fn panics or calls runtime.Goexit: done
-// then gets a [*PanicError]. After Goexit, guard does not return.
-func guard(fn func(), done func(failure error)) {
+// PublicPanic returns the error that is handed on for a Panic. Package timer, which this
+// one cannot import, sets it once so that users get a *timer.PanicError.
+var PublicPanic = func(p *Panic) error { return p }
+
+// asError returns nil if there was no panic.
+func (p *Panic) asError() error {
+	if p == nil {
+		return nil
+	}
+	return PublicPanic(p)
+}
+
+// guard calls fn, and then done, also if fn panics or calls runtime.Goexit. Otherwise
+// done gets nil. After Goexit, guard does not return.
+func guard(fn func(), done func(*Panic)) {
 	returned := false
 	defer func() {
 		if returned {
 			done(nil)
 		} else {
-			done(&PanicError{recover(), culprits(debug.Stack())})
+			done(&Panic{Value: recover(), Stack: culprits(debug.Stack())})
 		}
 	}()
 	fn()
@@ -36,7 +48,7 @@ func guard(fn func(), done func(failure error)) {
 
 // Catch calls a user's function on this goroutine, and returns its panic, if any.
 func Catch(fn func()) (failure error) {
-	guard(fn, func(err error) { failure = err })
+	guard(fn, func(p *Panic) { failure = p.asError() })
 	return failure
 }
 
@@ -44,7 +56,7 @@ func Catch(fn func()) (failure error) {
 // runtime.Goexit too.
 func Shield(fn func()) (failure error) {
 	ended := make(chan error)
-	go guard(fn, func(err error) { ended <- err })
+	go guard(fn, func(p *Panic) { ended <- p.asError() })
 	return <-ended
 }
 

@@ -43,7 +43,8 @@ func (g *Grant) call(ctx context.Context, news []error, fn func(context.Context)
 		defer stop()
 	}
 	b := g.turn.turns.backend
-	spec := run.Spec{Kind: g.turn.kind, Late: g.Late, Observer: b.Observer, Watch: &run.Watch{Patience: b.LeaseTTL, Stuck: g.logStuck}}
+	watch := &run.Watch{Patience: b.LeaseTTL, Stuck: g.logStuck}
+	spec := run.Spec{Kind: g.turn.kind, Late: g.Late, Observer: b.Observer, Watch: watch, Repanic: true}
 	runCtx.Call(spec, fn, func(outcome run.Outcome, fnErr error) {
 		failure := finish(context.Background(), Result{Outcome: outcome, Err: fnErr})
 		switch {
@@ -53,9 +54,6 @@ func (g *Grant) call(ctx context.Context, news []error, fn func(context.Context)
 			err = g.turn.Wrap(ErrInterrupted)
 		case failure != nil:
 			err = g.turn.Wrap(fmt.Errorf("the run succeeded, but recording it failed: %w", failure))
-		}
-		if p, ok := errors.AsType[*run.PanicError](fnErr); ok && outcome == run.Panicked && p.Value != nil {
-			panic(p.Value)
 		}
 	})
 	return true, err
