@@ -106,7 +106,7 @@ func (n *nodeWide) beginFinish(r result) {
 		step, err := n.slots.Finish(ctx, lease.Grant, turn.Result{Outcome: r.outcome, Err: r.err, Stopping: r.stopping}, local)
 		switch {
 		case errors.Is(err, ErrInterrupted), err != nil && errors.Is(cause, ErrInterrupted):
-			step.News = []error{ErrInterrupted}
+			step.Reports = []error{ErrInterrupted}
 			err = nil
 		case errors.Is(err, ErrLeaseLost) && r.outcome == run.Lost && r.err != nil:
 			err = nil // the run's own error has said so
@@ -119,8 +119,8 @@ func (n *nodeWide) beginFinish(r result) {
 
 // endCall ends a call. It is called without the lock.
 func (n *nodeWide) endCall(a answer) {
-	reports := make([]error, 0, len(a.step.News))
-	for _, err := range a.step.News {
+	reports := make([]error, 0, len(a.step.Reports))
+	for _, err := range a.step.Reports {
 		reports = append(reports, n.slots.Wrap(err))
 	}
 	if err := n.errorToReport(a.err); err != nil {

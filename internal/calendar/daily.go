@@ -97,7 +97,8 @@ func parseTimeOfDay(text string) (int, error) {
 		if hour < 1 || hour > 12 {
 			return 0, errors.New("with am or pm, hours run from 1 to 12")
 		}
-		if hour %= 12; suffix[0] == 'p' {
+		hour %= 12
+		if suffix[0] == 'p' {
 			hour += 12
 		}
 	case "noon", "midnight":
@@ -132,7 +133,8 @@ func parseClock(text string) (hour, rest int, ok bool) {
 		var n int
 		n, ok = twoDigits(text[1:3])
 		ok = ok && n < 60
-		rest, text = rest+n*unit, text[3:]
+		rest = rest + n*unit
+		text = text[3:]
 	}
 	return hour, rest, ok
 }

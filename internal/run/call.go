@@ -57,11 +57,12 @@ func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outc
 		outcome = c.outcome(limited, err)
 	}, func(p *Panic) {
 		if p != nil {
-			outcome, err = Panicked, p.asError()
+			outcome = Panicked
+			err = p.asError()
 		}
 		c.end()
 		if observed != nil {
-			tell(observed, outcome, err)
+			endObservation(observed, outcome, err)
 		}
 		done(outcome, err)
 		if spec.Repanic && p != nil && p.Value != nil {
@@ -70,9 +71,9 @@ func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outc
 	})
 }
 
-// tell calls an observer's end function. The run is over by then, so a panic in
+// endObservation calls an observer's end function. The run is over by then, so a panic in
 // it is logged and leaves the result as it is.
-func tell(observed func(Outcome, error), outcome Outcome, err error) {
+func endObservation(observed func(Outcome, error), outcome Outcome, err error) {
 	if failure := Catch(func() { observed(outcome, err) }); failure != nil {
 		slog.Error("timer: an observer failed", "error", failure)
 	}

@@ -35,7 +35,8 @@ func Enclosing(ctx context.Context) (runs []*Context) {
 		if !ok {
 			return runs
 		}
-		runs, ctx = append(runs, c), c.parent
+		runs = append(runs, c)
+		ctx = c.parent
 	}
 }
 
@@ -58,8 +59,8 @@ type state struct {
 	returned  bool // the callback has
 }
 
-// over is the state of a run that returned without being cancelled or linked.
-var over = state{cause: context.Canceled, returned: true}
+// plainlyReturned is the state of a run that returned without being cancelled or linked.
+var plainlyReturned = state{cause: context.Canceled, returned: true}
 
 // New returns the context for one call of [Context.Call].
 func New(parent context.Context, info Info) *Context {
@@ -74,7 +75,8 @@ func Blank(parent context.Context) (*Context, *Info) {
 }
 
 func (c *Context) load() (current *state, value state) {
-	if current = c.state.Load(); current != nil {
+	current = c.state.Load()
+	if current != nil {
 		value = *current
 	}
 	return current, value
@@ -92,27 +94,33 @@ func (c *Context) cancel(cause error, returned bool) *countdown {
 	if c.parent.Err() != nil {
 		c.link() // the parent's cause was first
 	}
+	s := c.noteEnd(cause, returned)
+	if s.linked != nil {
+		s.cancel(s.cause)
+	}
+	return s.countdown
+}
+
+// noteEnd stores the cause, unless there is one, and returns the state that results.
+func (c *Context) noteEnd(cause error, returned bool) state {
 	for {
 		current, s := c.load()
-		if s.cause == nil || returned {
-			if s.cause == nil {
-				s.cause = cause
-			}
-			s.returned = returned
-			if !c.state.CompareAndSwap(current, new(s)) {
-				continue
-			}
+		if s.cause != nil && !returned {
+			return s
 		}
-		if s.linked != nil {
-			s.cancel(s.cause)
+		if s.cause == nil {
+			s.cause = cause
 		}
-		return s.countdown
+		s.returned = returned
+		if c.state.CompareAndSwap(current, new(s)) {
+			return s
+		}
 	}
 }
 
 // end is Cancel for a run that has returned. It usually allocates nothing.
 func (c *Context) end() {
-	if c.state.CompareAndSwap(nil, &over) {
+	if c.state.CompareAndSwap(nil, &plainlyReturned) {
 		return
 	}
 	if d := c.cancel(context.Canceled, true); d != nil {
@@ -126,6 +134,7 @@ func (c *Context) Cause() error {
 	return s.cause
 }
 
+// link returns the standard context that this one stands for, and makes it if need be.
 func (c *Context) link() context.Context {
 	for {
 		current, s := c.load()

@@ -39,7 +39,7 @@ func guard(fn func(), done func(*Panic)) {
 		if returned {
 			done(nil)
 		} else {
-			done(&Panic{Value: recover(), Stack: culprits(debug.Stack())})
+			done(&Panic{Value: recover(), Stack: fromFaultyLine(debug.Stack())})
 		}
 	}()
 	fn()
@@ -60,9 +60,9 @@ func Shield(fn func()) (failure error) {
 	return <-ended
 }
 
-// culprits drops the frames that caught a panic or Goexit from its stack, so
+// fromFaultyLine drops the frames that caught a panic or Goexit from its stack, so
 // that the line at fault comes first, and survives when the text is cut short.
-func culprits(stack []byte) []byte {
+func fromFaultyLine(stack []byte) []byte {
 	for _, frame := range []string{"\npanic(", "\nruntime.Goexit("} {
 		if _, below, ok := bytes.Cut(stack, []byte(frame)); ok {
 			lines := bytes.SplitN(below, []byte("\n"), 3) // a frame has two

@@ -22,7 +22,8 @@ func (s *state) fields(c *codec) {
 	c.time('p', &s.Previous)
 	c.time('d', &s.Due)
 	claimed := s.Claim != nil
-	if c.flag('c', &claimed); claimed {
+	c.flag('c', &claimed)
+	if claimed {
 		if c.reading {
 			s.Claim = &claim{}
 		}
@@ -35,7 +36,7 @@ func (s *state) fields(c *codec) {
 	c.flag('P', &s.Paused)
 	c.time('R', &s.Resumed)
 	c.time('A', &s.Asked)
-	c.text('w', &s.Words)
+	c.text('w', &s.Description)
 	c.time('n', &s.Next)
 	c.list('l', &s.Later)
 	c.time('s', &s.Succeeded)
@@ -75,7 +76,8 @@ type codec struct {
 // field reads or writes a tag, and says whether its value is to be read or written.
 func (c *codec) field(tag byte, present bool) (read, write bool) {
 	if c.reading {
-		if read = len(c.rest) >= 2 && c.rest[0] == ' ' && c.rest[1] == tag; read {
+		read = len(c.rest) >= 2 && c.rest[0] == ' ' && c.rest[1] == tag
+		if read {
 			c.rest = c.rest[2:]
 		}
 		return read, false
@@ -117,7 +119,9 @@ func (c *codec) text(tag byte, v *string) {
 	if read, write := c.field(tag, *v != ""); read {
 		quoted, _ := strconv.QuotedPrefix(c.rest) // "" if there is none, which Unquote refuses
 		text, err := strconv.Unquote(quoted)
-		*v, c.rest, c.damaged = text, c.rest[len(quoted):], c.damaged || err != nil
+		*v = text
+		c.rest = c.rest[len(quoted):]
+		c.damaged = c.damaged || err != nil
 	} else if write {
 		c.out = strconv.AppendQuote(c.out, *v)
 	}

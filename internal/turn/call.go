@@ -18,22 +18,22 @@ func (t Turn) Scheduled(ctx context.Context, schedule calendar.Schedule, maxLate
 	s := t.Slots(Plan{Schedule: schedule, MaxLateness: maxLateness})
 	step, err := s.Claim(ctx, Local{})
 	if step.Grant == nil {
-		t.log(step.News...)
+		t.log(step.Reports...)
 		return false, t.Wrap(err)
 	}
-	return step.Grant.call(ctx, step.News, fn, func(ctx context.Context, result Result) error {
+	return step.Grant.call(ctx, step.Reports, fn, func(ctx context.Context, result Result) error {
 		_, err := s.Finish(ctx, step.Grant, result, Local{})
 		return err
 	})
 }
 
 // call is the run of a helper: it calls fn on this goroutine under the lease,
-// and then finish, however fn ends. A panic goes on its way afterwards. The news of
-// the claim is logged once the lease is being kept.
-func (g *Grant) call(ctx context.Context, news []error, fn func(context.Context) error, finish func(context.Context, Result) error) (ran bool, err error) {
+// and then finish, however fn ends. A panic goes on its way afterwards. The reports of
+// the claim are logged once the lease is being kept.
+func (g *Grant) call(ctx context.Context, reports []error, fn func(context.Context) error, finish func(context.Context, Result) error) (ran bool, err error) {
 	runCtx := run.New(ctx, g.Info)
 	err = g.Hold(ctx, runCtx)
-	g.turn.log(news...)
+	g.turn.log(reports...)
 	if err := cmp.Or(g.turn.Wrap(err), ctx.Err()); err != nil {
 		g.returnSoon()
 		return false, err

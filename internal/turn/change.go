@@ -97,16 +97,16 @@ func (t Turn) update(ctx context.Context, r *record, decide decider) (*record, *
 	}
 }
 
-// progress is update until a change does more than clear the way. It returns the
+// updateFully is update until a change does more than clear the way. It returns the
 // reports of all of them, also with an error.
-func (t Turn) progress(ctx context.Context, r *record, decide decider) (_ *record, _ *change, news []error, _ error) {
+func (t Turn) updateFully(ctx context.Context, r *record, decide decider) (_ *record, _ *change, reports []error, _ error) {
 	for {
 		next, ch, err := t.update(ctx, r, decide)
 		if ch != nil && ch.report != nil {
-			news = append(news, ch.report)
+			reports = append(reports, ch.report)
 		}
 		if ch == nil || !ch.again {
-			return next, ch, news, err
+			return next, ch, reports, err
 		}
 		r = next
 	}
@@ -131,7 +131,7 @@ func (t Turn) swap(ctx context.Context, r *record, ch *change) (_ *record, swapp
 	if err != nil {
 		return nil, false, err
 	}
-	verb, args, err := t.spell(r, ch, body, annexText)
+	verb, args, err := t.swapArguments(r, ch, body, annexText)
 	if err != nil {
 		return nil, false, err
 	}
@@ -148,14 +148,17 @@ func (t Turn) swap(ctx context.Context, r *record, ch *change) (_ *record, swapp
 	if err != nil || c.status == current {
 		return next, false, err
 	}
-	next.body, next.state = body, r.state
-	next.annex, next.annexText, next.annexRead = r.annex, annexText, r.annexRead
+	next.body = body
+	next.state = r.state
+	next.annex = r.annex
+	next.annexText = annexText
+	next.annexRead = r.annexRead
 	return next, true, nil
 }
 
-// spell returns the shortest verb of swap.lua that makes a change. Most need neither
+// swapArguments returns the shortest verb of swap.lua that makes a change. Most need neither
 // the history, the annex nor a wake-up, and each argument costs.
-func (t Turn) spell(r *record, ch *change, body, annexText string) (verb string, args []string, err error) {
+func (t Turn) swapArguments(r *record, ch *change, body, annexText string) (verb string, args []string, err error) {
 	ttl := "keep"
 	if ch.ttl != keepTTL {
 		ttl = itoa(ch.ttl)
@@ -175,15 +178,18 @@ func (t Turn) spell(r *record, ch *change, body, annexText string) (verb string,
 		channel = t.turns.channel
 	}
 
-	verb, args = "swap", append(make([]string, 0, 7), string(ch.lease), itoa(r.revision), ttl, body)
+	verb = "swap"
+	args = append(make([]string, 0, 7), string(ch.lease), itoa(r.revision), ttl, body)
 	if annexText != r.annexText || ch.lease == reserve {
 		return "swap+annex", append(args, entry, annexText, itoa(ch.until.UnixMicro()), channel, t.name), nil
 	}
 	if entry != "none" {
-		verb, args = verb+"+log", append(args, entry)
+		verb = verb + "+log"
+		args = append(args, entry)
 	}
 	if channel != "" {
-		verb, args = verb+"+wake", append(args, channel, t.name)
+		verb = verb + "+wake"
+		args = append(args, channel, t.name)
 	}
 	return verb, args, nil
 }

@@ -69,7 +69,8 @@ func (t Turn) correctClock(r *record, p *Plan) *change {
 	placeAhead := r.state.Last.After(r.Now)
 	switch {
 	case t.leaseAhead(r) > 0:
-		ch.lease, ch.report = shorten, slots.ClockReport(ahead, "the lease counts from now")
+		ch.lease = shorten
+		ch.report = slots.ClockReport(ahead, "the lease counts from now")
 	case r.held() && t.kind != run.Leader:
 		return nil // the rest waits for the end of the run
 	case !placeAhead:
@@ -84,13 +85,15 @@ func (t Turn) correctClock(r *record, p *Plan) *change {
 		if !r.annex.ClockReported.IsZero() {
 			return nil
 		}
-		r.annex.ClockReported, ch.report = t.written(r), slots.CalendarReport(ahead)
+		r.annex.ClockReported = t.written(r)
+		ch.report = slots.CalendarReport(ahead)
 	case p.Schedule != nil:
 		ch.report = slots.CalendarReport(ahead)
 		stillToCome := r.claimIsEarly()
 		r.rewind(p)
 		if stillToCome {
-			ch.lease, ch.entry = r.clearing(), r.noteCrash()
+			ch.lease = r.clearing()
+			ch.entry = r.noteCrash()
 			r.state.Claim = nil
 		}
 	default:
@@ -137,7 +140,8 @@ func (r *record) rewind(p *Plan) {
 	st := r.state
 	r.annex.Rewound = &formerPlace{Last: st.Last, Previous: st.Previous, Succeeded: st.Succeeded, Failed: st.Failed}
 	r.clampTimes()
-	st.Last, st.Previous = r.Now, earliest(st.Previous, r.Now)
+	st.Last = r.Now
+	st.Previous = earliest(st.Previous, r.Now)
 	st.Due = p.next(st, r.Now).UTC()
 	if st.Claim != nil {
 		st.Claim.Slot = earliest(st.Claim.Slot, r.Now)
@@ -157,9 +161,11 @@ func (r *record) undoRewind(p *Plan) *change {
 	r.annex.Rewound = nil
 	oldest := p.oldest(st)
 	if !oldest.IsZero() && (p.Once || slots.Leapt(oldest, former.Last, r.Now)) {
-		st.Last, st.Previous = former.Last, latest(st.Previous, former.Previous)
+		st.Last = former.Last
+		st.Previous = latest(st.Previous, former.Previous)
 		st.Due = p.next(st, st.Last).UTC()
-		st.Succeeded, st.Failed = latest(st.Succeeded, former.Succeeded), latest(st.Failed, former.Failed)
+		st.Succeeded = latest(st.Succeeded, former.Succeeded)
+		st.Failed = latest(st.Failed, former.Failed)
 		r.clampTimes()
 	}
 	return &change{lease: keep, ttl: keepTTL, notify: true, again: true}

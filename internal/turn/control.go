@@ -52,7 +52,8 @@ func (t Turn) Pause(ctx context.Context) error {
 func (t Turn) Resume(ctx context.Context) error {
 	return t.edit(ctx, func(r *record, _ *change) error {
 		if r.state.Paused {
-			r.state.Paused, r.state.Resumed = false, r.Now
+			r.state.Paused = false
+			r.state.Resumed = r.Now
 		}
 		return nil
 	})
@@ -115,10 +116,12 @@ func (t Turn) Interrupt(ctx context.Context) error {
 		case !r.held() || r.reserved():
 			return nil
 		case c == nil || c.Host == "": // Forget or MoveTo has taken its claim away
-			ch.lease, r.annex.Interrupted = revoke, &interruption{Token: r.token}
+			ch.lease = revoke
+			r.annex.Interrupted = &interruption{Token: r.token}
 			return nil
 		default:
-			ch.lease, r.annex.Interrupted = revoke, &interruption{Token: r.token, Host: c.Host, Started: c.Started, Extra: c.Extra}
+			ch.lease = revoke
+			r.annex.Interrupted = &interruption{Token: r.token, Host: c.Host, Started: c.Started, Extra: c.Extra}
 			ch.entry = r.state.endRun(r.Now, run.Failed, ErrInterrupted.Error())
 		}
 		t.abandonClaim(r)
@@ -133,7 +136,8 @@ func (t Turn) abandonClaim(r *record) {
 	if t.kind == run.Window {
 		return
 	}
-	st.Claim, r.annex.Retry = nil, nil
+	st.Claim = nil
+	r.annex.Retry = nil
 	if t.kind == run.Timer && !c.Extra {
 		st.Previous = c.Slot
 		if st.fixedDelay() {
@@ -148,7 +152,8 @@ func (t Turn) Forget(ctx context.Context) error {
 	var seen time.Time
 	_, _, err := t.update(ctx, nil, func(r *record) (*change, error) {
 		held := r.held()
-		seen, r.state = r.Now, nil
+		seen = r.Now
+		r.state = nil
 		switch {
 		case r.body == "":
 			return nil, ErrNotFound

@@ -19,7 +19,8 @@ func (s *Slots) decide(r *record, local Local) *change {
 	if created {
 		r.state = &state{Last: r.Now}
 		if s.plan.Immediate {
-			r.state.Fired, r.state.Claim = true, &claim{Slot: r.Now}
+			r.state.Fired = true
+			r.state.Claim = &claim{Slot: r.Now}
 		}
 	}
 	if ch := s.turn.correctClock(r, &s.plan); ch != nil {
@@ -71,7 +72,7 @@ func (s *Slots) noteBroken(r *record) bool {
 }
 
 func (s *Slots) describe(st *state) bool {
-	return st.describe(s.plan.words(), s.plan.schedule(st), s.afterPause(st, st.Resumed), s.policy.Jitter)
+	return st.describe(s.plan.description(), s.plan.schedule(st), s.afterPause(st, st.Resumed), s.policy.Jitter)
 }
 
 // advance takes the next step on a record that nobody holds. An unfinished claim comes
@@ -118,7 +119,9 @@ func (s *Slots) claimSlot(r *record, local Local, oldest time.Time) *change {
 		s.wantsPlace = true
 		return nil
 	}
-	st.Last, st.Fired, st.Due = choice.Slot.UTC(), true, choice.Next.UTC()
+	st.Last = choice.Slot.UTC()
+	st.Fired = true
+	st.Due = choice.Next.UTC()
 	if !choice.Skipped {
 		return s.turn.begin(r, choice.Slot, false, s.due(choice.Slot))
 	}
@@ -137,7 +140,7 @@ func (s *Slots) continueClaim(r *record, local Local, asked, laterSlot bool) *ch
 		return nil
 	}
 	due := s.claimDue(r)
-	if ch := s.giveUpIfHopeless(r, due, laterSlot); ch != nil {
+	if ch := s.giveUpIfOver(r, due, laterSlot); ch != nil {
 		return ch
 	}
 	switch {
@@ -181,8 +184,8 @@ func (s *Slots) claimDue(r *record) time.Time {
 	}
 }
 
-// giveUpIfHopeless returns the change that drops the unfinished run, if it is not to be tried again.
-func (s *Slots) giveUpIfHopeless(r *record, due time.Time, laterSlot bool) *change {
+// giveUpIfOver returns the change that drops the unfinished run, if it is not to be tried again.
+func (s *Slots) giveUpIfOver(r *record, due time.Time, laterSlot bool) *change {
 	p, c := &s.plan, r.state.Claim
 	interrupted := c.Attempts - r.failures()
 	replaced := laterSlot && !p.CatchUpAll && !p.FixedDelay

@@ -13,15 +13,15 @@ func (s *Slots) Finish(ctx context.Context, g *Grant, result Result, local Local
 	var overrun error
 	r, err := g.finish(ctx, func(r *record) *change {
 		overrun = s.overrun(r)
-		return s.settle(r, result)
+		return s.endAttempt(r, result)
 	})
 	if err != nil || r.state == nil {
 		return Step{}, err
 	}
 	s.noteAnnex(r)
-	step := s.rest(r, local)
+	step := s.idleStep(r, local)
 	if overrun != nil {
-		step.News = []error{overrun}
+		step.Reports = []error{overrun}
 	}
 	if r.unfinished() || s.turn.clockAhead(r) > 0 {
 		step.Wait = 0
@@ -29,11 +29,11 @@ func (s *Slots) Finish(ctx context.Context, g *Grant, result Result, local Local
 	return step, nil
 }
 
-// settle says what becomes of the claim whose attempt has ended.
-func (s *Slots) settle(r *record, result Result) *change {
+// endAttempt says what becomes of the claim whose attempt has ended.
+func (s *Slots) endAttempt(r *record, result Result) *change {
 	st, p, end := r.state, &s.plan, r.Latest()
 	c, started := st.Claim, st.Claim.Started
-	ch := &change{lease: free, ttl: s.life(end), entry: r.note(result)}
+	ch := &change{lease: free, ttl: s.life(end), entry: r.noteResult(result)}
 	switch {
 	case result.Err == nil:
 		s.spend(r, end)
@@ -87,7 +87,8 @@ func (s *Slots) retryOrSpend(r *record, ch *change, started, end time.Time) {
 	at := end.Add(pause)
 	r.annex.Retry = &retry{Slot: c.Slot, Extra: c.Extra, Failures: failures, At: at}
 	// Those that know of the back-off get the first chance at the next attempt.
-	ch.lease, ch.until = reserve, at.Add(min(s.turn.turns.backend.LeaseTTL, left-pause))
+	ch.lease = reserve
+	ch.until = at.Add(min(s.turn.turns.backend.LeaseTTL, left-pause))
 }
 
 // retriesEnd returns the slot that cuts short the retries of an attempt that started

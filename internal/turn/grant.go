@@ -45,7 +45,8 @@ func (t Turn) begin(r *record, slot time.Time, extra bool, due time.Time) *chang
 		s.Claim = &claim{Slot: slot.UTC(), Extra: extra}
 	}
 	s.Claim.Attempts++
-	s.Claim.Host, s.Claim.Started = t.turns.host, r.Now
+	s.Claim.Host = t.turns.host
+	s.Claim.Started = r.Now
 	return ch
 }
 
@@ -88,7 +89,7 @@ func (g *Grant) Return(ctx context.Context) {
 	if g.turn.kind == run.RateLimit {
 		_ = g.turn.release(ctx, itoa(g.Info.Token), false)
 	} else {
-		_, _ = g.turn.conclude(ctx, g.record, g.Info.Token, handBack)
+		_, _ = g.turn.endLease(ctx, g.record, g.Info.Token, handBack)
 	}
 }
 
@@ -117,16 +118,16 @@ func (g *Grant) NoteStuck(err error) {
 	})
 }
 
-// finish stores what settle makes of the run's end, and frees the lease. While Redis
+// finish stores what decide makes of the run's end, and frees the lease. While Redis
 // fails it tries again, for as long as ctx and the lease last.
-func (g *Grant) finish(ctx context.Context, settle func(*record) *change) (r *record, err error) {
+func (g *Grant) finish(ctx context.Context, decide func(*record) *change) (r *record, err error) {
 	if g.stopNoting != nil {
 		g.stopNoting()
 	}
-	inHand := g.record
+	known := g.record
 	err = g.lease.Finish(ctx, func(ctx context.Context) (err error) {
-		r, err = g.turn.conclude(ctx, inHand, g.Info.Token, settle)
-		inHand = nil // settle has edited it
+		r, err = g.turn.endLease(ctx, known, g.Info.Token, decide)
+		known = nil // decide has edited it
 		return err
 	})
 	return r, err
@@ -139,9 +140,9 @@ func (revokedError) Error() string { return ErrInterrupted.Error() }
 
 func (revokedError) Unwrap() []error { return []error{ErrInterrupted, run.ErrLeaseLost} }
 
-// conclude ends the lease that has token. If the record still has its claim,
-// settle says what becomes of that; an operator may have taken it away.
-func (t Turn) conclude(ctx context.Context, r *record, token int64, settle func(*record) *change) (*record, error) {
+// endLease ends the lease that has token. If the record still has its claim,
+// decide says what becomes of that; an operator may have taken it away.
+func (t Turn) endLease(ctx context.Context, r *record, token int64, decide func(*record) *change) (*record, error) {
 	var revoked bool
 	r, _, err := t.update(ctx, r, func(r *record) (*change, error) {
 		revoked = r.interrupted() != nil && r.interrupted().Token == token
@@ -154,7 +155,7 @@ func (t Turn) conclude(ctx context.Context, r *record, token int64, settle func(
 		case revoked || r.state == nil || r.state.Claim == nil || r.state.Claim.Host == "":
 			return &change{lease: free, ttl: keepTTL, notify: true}, nil
 		}
-		return settle(r), nil
+		return decide(r), nil
 	})
 	if err == nil && revoked {
 		return nil, revokedError{}
@@ -166,12 +167,13 @@ func (t Turn) conclude(ctx context.Context, r *record, token int64, settle func(
 func handBack(r *record) *change {
 	c := r.state.Claim
 	c.Attempts--
-	c.Host, c.Started = "", time.Time{}
+	c.Host = ""
+	c.Started = time.Time{}
 	return &change{lease: free, ttl: keepTTL, notify: true}
 }
 
-// note enters a result in the state, and returns its entry for the history.
-func (r *record) note(result Result) *Run {
+// noteResult enters a result in the state, and returns its entry for the history.
+func (r *record) noteResult(result Result) *Run {
 	end := r.Earliest()
 	if result.Err != nil {
 		return r.state.endRun(end, result.Outcome, fmt.Sprint(result.Err))

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	leaderWords = "always, in one process"
+	leaderDescription = "always, in one process"
 
 	// leaderLookEvery is how often a candidate or a leader looks at the record, in case
 	// it has missed a wake-up.
@@ -42,12 +42,12 @@ func (t Turn) Lead(ctx context.Context, fn func(context.Context) error) error {
 	defer t.turns.hub.Listen(t.turns.channel, t.name, c.wake)()
 
 	for failures := 1; ; failures++ {
-		g, news, err := c.campaign(ctx)
+		g, reports, err := c.awaitLease(ctx)
 		if g == nil {
 			return t.Wrap(err)
 		}
 		began := time.Now()
-		if resigned := c.serve(ctx, g, news, fn); resigned {
+		if resigned := c.leadOneTerm(ctx, g, reports, fn); resigned {
 			return nil
 		}
 		if time.Since(began) > termPauses.Max {
@@ -73,17 +73,17 @@ func sleep(ctx context.Context, d time.Duration, woken <-chan struct{}) {
 	}
 }
 
-// campaign waits for the lease. It returns no grant if ctx has ended or the client is closed.
-func (c candidate) campaign(ctx context.Context) (*Grant, []error, error) {
+// awaitLease waits for the lease. It returns no grant if ctx has ended or the client is closed.
+func (c candidate) awaitLease(ctx context.Context) (*Grant, []error, error) {
 	t := c.turn
 	calls, cancel := backend.Linger(ctx)
 	defer cancel()
 	for failures := 0; ctx.Err() == nil; {
-		r, ch, news, err := c.visit(calls, t.beginTerm)
+		r, ch, reports, err := c.touchAndUpdate(calls, t.beginTerm)
 		if ch != nil && ch.lease.grants() {
-			return t.grant(r, time.UTC, ch.due), news, nil
+			return t.grant(r, time.UTC, ch.due), reports, nil
 		}
-		t.log(news...)
+		t.log(reports...)
 		switch {
 		case ctx.Err() != nil:
 		case backend.Closed(err):
@@ -103,17 +103,17 @@ func (c candidate) campaign(ctx context.Context) (*Grant, []error, error) {
 	return nil, nil, nil
 }
 
-// visit keeps the record alive, listed and clear of a wrong clock, and then lets decide change it.
-func (c candidate) visit(ctx context.Context, decide func(*record) *change) (*record, *change, []error, error) {
+// touchAndUpdate keeps the record alive, listed and clear of a wrong clock, and then lets decide change it.
+func (c candidate) touchAndUpdate(ctx context.Context, decide func(*record) *change) (*record, *change, []error, error) {
 	t, life := c.turn, idleLife.Milliseconds()
 	r, err := (&look{turn: t, annex: true, ttl: life}).doAsOwner(ctx)
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	return t.progress(ctx, r, func(r *record) (*change, error) {
+	return t.updateFully(ctx, r, func(r *record) (*change, error) {
 		created := r.state == nil
 		if created {
-			r.state = &state{Last: r.Now, Words: leaderWords}
+			r.state = &state{Last: r.Now, Description: leaderDescription}
 		}
 		if ch := t.correctClock(r, nil); ch != nil {
 			return ch, nil
@@ -137,23 +137,25 @@ func (t Turn) beginTerm(r *record) *change {
 	}
 	ch := t.begin(r, r.Now, false, r.vacantSince())
 	// A failure that is later than its start is this term's own.
-	st.Last, st.Claim.Started = r.Now, latest(r.Now, st.Failed)
+	st.Last = r.Now
+	st.Claim.Started = latest(r.Now, st.Failed)
 	return ch
 }
 
-// serve calls fn for one term, and reports whether it returned nil.
-func (c candidate) serve(ctx context.Context, g *Grant, news []error, fn func(context.Context) error) (resigned bool) {
+// leadOneTerm calls fn for one term, and reports whether it returned nil.
+func (c candidate) leadOneTerm(ctx context.Context, g *Grant, reports []error, fn func(context.Context) error) (resigned bool) {
 	lead := func(term context.Context) error {
 		term, end := context.WithCancel(term)
 		var attending sync.WaitGroup
 		defer attending.Wait()
 		defer end()
-		attending.Go(func() { c.attend(term, g) })
+		attending.Go(func() { c.maintainRecord(term, g) })
 		return fn(term)
 	}
 	var failure, unrecorded error
 	finish := func(_ context.Context, result Result) error {
-		resigned, failure = result.Err == nil, result.Err
+		resigned = result.Err == nil
+		failure = result.Err
 		calls, cancel := backend.Linger(ctx)
 		defer cancel()
 		g.record = nil // its reading of the clock may be months old
@@ -162,7 +164,7 @@ func (c candidate) serve(ctx context.Context, g *Grant, news []error, fn func(co
 	}
 	// A panic or runtime.Goexit has reached finish, and ends only the term.
 	g.patient = true
-	_ = run.Shield(func() { _, _ = g.call(ctx, news, lead, finish) })
+	_ = run.Shield(func() { _, _ = g.call(ctx, reports, lead, finish) })
 
 	switch {
 	case failure != nil:
@@ -173,9 +175,9 @@ func (c candidate) serve(ctx context.Context, g *Grant, news []error, fn func(co
 	return resigned
 }
 
-// attend does for the record of a term what its renewals do not, until the term ends.
+// maintainRecord does for the record of a term what its renewals do not, until the term ends.
 // It hears of an interruption at once, and names the leader again after Forget.
-func (c candidate) attend(term context.Context, g *Grant) {
+func (c candidate) maintainRecord(term context.Context, g *Grant) {
 	t := c.turn
 	for {
 		sleep(term, leaderLookEvery, c.woken)
@@ -184,20 +186,21 @@ func (c candidate) attend(term context.Context, g *Grant) {
 		}
 		g.Check()
 		// If Redis fails, the lease's renewals say so.
-		_, _, news, _ := c.visit(term, func(r *record) *change {
+		_, _, reports, _ := c.touchAndUpdate(term, func(r *record) *change {
 			if r.token != g.Info.Token || !r.held() || r.state.Claim != nil {
 				return nil
 			}
 			r.state.Claim = &claim{Slot: g.Info.Planned, Attempts: 1, Host: t.turns.host, Started: earliest(g.Info.Planned, r.Now)}
 			return &change{lease: keep}
 		})
-		t.log(news...)
+		t.log(reports...)
 	}
 }
 
 func (r *record) endTerm(result Result) *change {
-	ch := &change{lease: free, ttl: keepTTL, entry: r.note(result), notify: true}
-	r.state.Last, r.state.Claim = r.Now, nil
+	ch := &change{lease: free, ttl: keepTTL, entry: r.noteResult(result), notify: true}
+	r.state.Last = r.Now
+	r.state.Claim = nil
 	return ch
 }
 

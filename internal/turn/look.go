@@ -57,7 +57,8 @@ func decodeLooks(r script.Reply, looks []*look) error {
 		if len(r.Extra) < nextAnnex || l.annex && len(r.Extra) == nextAnnex {
 			return fmt.Errorf("the script returned too few records for %d names", len(looks))
 		}
-		l.stamp, l.value = r.Stamp, r.Extra[i]
+		l.stamp = r.Stamp
+		l.value = r.Extra[i]
 		if l.annex {
 			l.annexText = r.Extra[nextAnnex]
 			nextAnnex++
@@ -92,7 +93,9 @@ func (l *look) record() (*record, error) {
 	if !sound {
 		return nil, damaged(l.turn.annexKey(), l.annexText)
 	}
-	r.annex, r.annexText, r.annexRead = a, l.annexText, true
+	r.annex = a
+	r.annexText = l.annexText
+	r.annexRead = true
 	r.dropVoid()
 	return r, nil
 }

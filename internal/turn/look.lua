@@ -6,25 +6,29 @@
 --         touched its position among them, and how long its keys are kept, in ms
 -- Extra   each record, as read gives it, and then each annex; empty if there is none
 
-local records, annexes = tonumber(ARGV[FIRST_ARG]), tonumber(ARGV[FIRST_ARG + 1])
+local records = tonumber(ARGV[FIRST_ARG])
+local annexes = tonumber(ARGV[FIRST_ARG + 1])
 local values = readAll(FIRST_KEY, FIRST_KEY + records - 1)
 
-local k = FIRST_KEY + records
+local keyAt = FIRST_KEY + records
 if annexes > 0 then
-  local found = call('MGET', unpack(KEYS, k, k + annexes - 1))
+  local found = call('MGET', unpack(KEYS, keyAt, keyAt + annexes - 1))
   for i = 1, annexes do
     values[records + i] = found[i] or ''
   end
-  k = k + annexes
+  keyAt = keyAt + annexes
 end
 
-for i = FIRST_ARG + 2, #ARGV, 2 do
-  local position, ttl = tonumber(ARGV[i]), ARGV[i + 1]
+for argAt = FIRST_ARG + 2, #ARGV, 2 do
+  local position = tonumber(ARGV[argAt])
+  local ttl = ARGV[argAt + 1]
+  local historyKey = KEYS[keyAt]
+  local annexKey = KEYS[keyAt + 1]
   if match(values[position], HEADER) then
     call('PEXPIRE', KEYS[FIRST_KEY + position - 1], ttl)
-    call('PEXPIRE', KEYS[k], ttl)
-    call('PEXPIRE', KEYS[k + 1], ttl)
+    call('PEXPIRE', historyKey, ttl)
+    call('PEXPIRE', annexKey, ttl)
   end
-  k = k + 2
+  keyAt = keyAt + 2
 end
 return answer('', values)

@@ -20,7 +20,7 @@ const (
 	// that still has that schedule.
 	unclaimedFor = time.Minute
 
-	fixedDelayWords = " after each run"
+	fixedDelaySuffix = " after each run"
 )
 
 // A Plan is one process's idea of when a name runs. During a deploy, processes
@@ -80,7 +80,8 @@ func (p *Plan) oldest(s *state) time.Time {
 
 // pass moves the state on to slot.
 func (p *Plan) pass(s *state, slot time.Time) {
-	s.Last, s.Fired = slot.UTC(), true
+	s.Last = slot.UTC()
+	s.Fired = true
 	s.Due = p.next(s, slot).UTC()
 }
 
@@ -118,14 +119,14 @@ func (p *Plan) life(now time.Time) int64 {
 	return (idleLife + 2*period).Milliseconds()
 }
 
-func (p *Plan) words() string {
+func (p *Plan) description() string {
 	switch {
 	case p.Schedule != nil:
 		return calendar.Describe(p.Schedule)
 	case p.Once:
 		return "once, " + p.Interval.String() + " after the first start"
 	case p.FixedDelay:
-		return p.Interval.String() + fixedDelayWords
+		return p.Interval.String() + fixedDelaySuffix
 	}
 	return calendar.Describe(calendar.Grid{Step: p.Interval})
 }

@@ -82,7 +82,7 @@ func (t Turn) Spend(ctx context.Context, n int, per time.Duration, cost int) (De
 	if err != nil {
 		return Decision{}, t.Wrap(err)
 	}
-	t.log(s.news()...)
+	t.log(s.reports()...)
 	if !d.OK {
 		refusals.remember(asked, s.stamp, d, unchangedFor)
 	} else if cost > 0 {

@@ -15,7 +15,7 @@ import (
 func (t Turn) Allow(ctx context.Context, period time.Duration, burst int) (ok bool, wait time.Duration, err error) {
 	c, wait, err := t.rate(ctx, "allow", period, burst)
 	if c != nil {
-		t.log(c.news()...)
+		t.log(c.reports()...)
 	}
 	return c != nil, wait, err
 }
@@ -31,7 +31,7 @@ func (t Turn) OnceEvery(ctx context.Context, period time.Duration, fn func(conte
 		return false, t.Wrap(err)
 	}
 	g := &Grant{Info: run.Info{Name: t.name, Planned: c.stamp.Now, Attempt: 1, Token: token}, turn: t, since: c.stamp.Sent}
-	return g.call(ctx, c.news(), fn, func(ctx context.Context, result Result) error {
+	return g.call(ctx, c.reports(), fn, func(ctx context.Context, result Result) error {
 		return g.lease.Finish(ctx, func(ctx context.Context) error { return t.release(ctx, c.text, result.Err == nil) })
 	})
 }
@@ -49,7 +49,7 @@ func (t Turn) rate(ctx context.Context, verb string, period time.Duration, burst
 	if err != nil || c.status == done {
 		return c, 0, t.Wrap(err)
 	}
-	t.log(c.news()...)
+	t.log(c.reports()...)
 	due, err := strconv.ParseInt(c.text, 10, 64)
 	if err != nil {
 		return nil, 0, t.Wrap(err)
@@ -84,8 +84,8 @@ func (t Turn) revoke(ctx context.Context) error {
 	return err
 }
 
-// news returns the report of a clock that was wrong, if the call has corrected one.
-func (c *call) news() []error {
+// reports returns the report of a clock that was wrong, if the call has corrected one.
+func (c *call) reports() []error {
 	if c.ahead == 0 {
 		return nil
 	}
@@ -113,6 +113,7 @@ func (r *record) rateStatus() Status {
 	if owed >= burst {
 		next = latest(next, since.Add(period))
 	}
-	status.LastSuccess, status.Coming = since, []time.Time{next}
+	status.LastSuccess = since
+	status.Coming = []time.Time{next}
 	return status
 }

@@ -65,7 +65,8 @@ local function judge(key, verb, period, burst, token, held, since, owed, longest
   if held > now then
     return '#' .. int(held)
   elseif since + owed * longest <= now then
-    owed, longest = 0, period
+    owed = 0
+    longest = period
   end
   local due = since + period
   if owed < burst or due <= now then
@@ -96,21 +97,23 @@ local function ask(key, verb, period, burst)
   if not written then
     return judge(key, verb, period, burst, token, held, since, owed, longest)
   end
-  since, held = min(since, now), min(held, now + lease)
+  since = min(since, now)
+  held = min(held, now + lease)
   save(key, token, held, since, owed, longest)
   return '@' .. int(written) .. ' ' .. judge(key, verb, period, burst, token, held, since, owed, longest)
 end
 
-local function release(key, mine, how)
+local function release(key, holdersToken, how)
   local _, token, held, since, owed, longest = read(key)
-  if held == 0 or token ~= mine and token ~= 0 then
+  if held == 0 or token ~= holdersToken and token ~= 0 then
     return 'x'
   elseif token == 0 then
-    save(key, mine, 0, since, owed, longest)
+    save(key, holdersToken, 0, since, owed, longest)
     return '+revoked'
   elseif how == 'spend' then
     local earned = max(floor((now - since) / longest), 1)
-    since, owed = now, max(owed - earned, 0) + 1
+    since = now
+    owed = max(owed - earned, 0) + 1
   end
   save(key, token, 0, since, owed, longest)
   return '+'
@@ -126,20 +129,24 @@ local function revoke(key)
   return '+'
 end
 
+local function runVerb(key, verbAt)
+  local verb = ARGV[verbAt]
+  if verb == 'release' then
+    return release(key, tonumber(ARGV[verbAt + 1]), ARGV[verbAt + 2])
+  elseif verb == 'revoke' then
+    return revoke(key)
+  end
+  local period = tonumber(ARGV[verbAt + 1])
+  local burst = tonumber(ARGV[verbAt + 2])
+  -- A record expires once it limits nobody, so most turns go to a new one.
+  local grantedToNew = give(key, verb, period, burst, 0, now, 0, period, true)
+  return grantedToNew or ask(key, verb, period, burst)
+end
+
 return once(function()
-  local lines, a = {}, FIRST_ARG + 1
-  for k = FIRST_KEY, #KEYS do
-    local key, verb, number = KEYS[k], ARGV[a], tonumber(ARGV[a + 1])
-    if verb == 'release' then
-      lines[k - 1] = release(key, number, ARGV[a + 2])
-    elseif verb == 'revoke' then
-      lines[k - 1] = revoke(key)
-    else
-      -- A record expires once it limits nobody, so most turns go to a new one.
-      local burst = tonumber(ARGV[a + 2])
-      lines[k - 1] = give(key, verb, number, burst, 0, now, 0, number, true) or ask(key, verb, number, burst)
-    end
-    a = a + 3
+  local lines = {}
+  for i = 0, #KEYS - FIRST_KEY do
+    lines[i + 1] = runVerb(KEYS[FIRST_KEY + i], FIRST_ARG + 1 + 3 * i)
   end
   return table.concat(lines, '\n')
 end)

@@ -14,8 +14,10 @@ local function read(key)
   local value = pcall('GET', key)
   if failed(value) then
     return value.err
+  elseif value == '' then
+    return '(nothing)'
   end
-  return value == '' and '(nothing)' or value or ''
+  return value or ''
 end
 
 -- readAll is read for the keys between two positions. One MGET is cheaper than many

@@ -82,7 +82,8 @@ func (rs *refusals) remember(q question, stamp backend.Stamp, answer Decision, h
 			asked = r.asked
 		}
 		if asked.Before(oldest) {
-			place, oldest = &places[i], asked
+			place = &places[i]
+			oldest = asked
 		}
 	}
 	q.name = strings.Clone(q.name) // it may be part of something large

@@ -16,11 +16,11 @@ local function stamp(revision, body)
   return int(max(revision + 1, now)), body
 end
 
-local function renew(key, mine)
+local function renew(key, holdersToken)
   local revision, token, held, body = match(read(key), HEADER .. '(.*)')
   if token == '0' and held ~= '0' then
     return 'r'
-  elseif token ~= mine or held == '0' then
+  elseif token ~= holdersToken or held == '0' then
     return '-'
   elseif held + 0 < now then
     revision, body = stamp(revision, body)

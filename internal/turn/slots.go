@@ -67,9 +67,9 @@ type Step struct {
 	Next time.Time
 	// Ended says that no slot is left.
 	Ended bool
-	// News is for the user: a slot was given up or skipped, a run took too long, or
-	// a clock was wrong. It may come with an error.
-	News []error
+	// Reports are for the user: a slot was given up or skipped, a run took too long, or
+	// a clock was wrong. They may come with an error.
+	Reports []error
 }
 
 // Slots returns the slots of this turn under a plan.
@@ -116,28 +116,30 @@ func (s *Slots) Claim(ctx context.Context, local Local) (Step, error) {
 
 	// A timer reports before it goes on, so that a slow OnError sits on no lease.
 	var reportsFirst bool
-	r, ch, news, err := s.turn.progress(ctx, r, func(r *record) (*change, error) {
+	r, ch, reports, err := s.turn.updateFully(ctx, r, func(r *record) (*change, error) {
 		ch := s.decide(r, local)
 		reportsFirst = ch != nil && ch.again && ch.report != nil && s.turn.kind == run.Timer
 		if reportsFirst {
-			ch.again, ch.notify = false, true
+			ch.again = false
+			ch.notify = true
 		}
 		return ch, nil
 	})
 	if err != nil {
 		s.noAnnex = time.Time{}
-		return Step{News: news}, err
+		return Step{Reports: reports}, err
 	}
 	s.noteAnnex(r)
 	if reportsFirst {
-		return Step{News: news}, nil
+		return Step{Reports: reports}, nil
 	}
 	s.asked = (s.asking || s.asked) && !r.state.Asked.IsZero()
 	s.asking = false
-	step := s.rest(r, local)
-	step.News = news
+	step := s.idleStep(r, local)
+	step.Reports = reports
 	if s.wantsPlace {
-		step.WantsPlace, step.Wait = true, Indefinitely
+		step.WantsPlace = true
+		step.Wait = Indefinitely
 	}
 	if ch != nil && ch.lease.grants() {
 		step.Grant = s.turn.grant(r, s.plan.zone(r.state), ch.due)
@@ -189,8 +191,8 @@ func (s *Slots) pending(r *record, local Local) time.Time {
 	return s.afterPause(r.state, resumed)
 }
 
-// rest returns the step for a record on which this process has nothing to do.
-func (s *Slots) rest(r *record, local Local) Step {
+// idleStep returns the step for a record on which this process has nothing to do.
+func (s *Slots) idleStep(r *record, local Local) Step {
 	st, step := r.state, Step{Wait: Indefinitely}
 	slot := s.pending(r, local)
 	step.Ended = slot.IsZero() && !r.unfinished()

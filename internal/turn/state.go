@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	maxText       = 400 // bytes of an error or a schedule's description that are stored
-	slotsForeseen = 5
+	maxText     = 400 // bytes of an error or a schedule's description that are stored
+	slotsListed = 5
 )
 
 // state is the body of any record but a rate limit's or a quota's. body.go says
@@ -35,12 +35,12 @@ type state struct {
 	Asked   time.Time // for an extra run
 
 	// The rest is only for people to read.
-	Words     string
-	Next      time.Time
-	Later     []int64 // the runs that follow, in ms after Next
-	Succeeded time.Time
-	Failed    time.Time
-	Error     string
+	Description string
+	Next        time.Time
+	Later       []int64 // the runs that follow, in ms after Next
+	Succeeded   time.Time
+	Failed      time.Time
+	Error       string
 }
 
 type claim struct {
@@ -65,17 +65,19 @@ type Run struct {
 
 // describe notes the schedule and its next slot, which runs after delay. It
 // reports whether that is news.
-func (s *state) describe(words string, schedule calendar.Schedule, slot time.Time, delay time.Duration) bool {
+func (s *state) describe(description string, schedule calendar.Schedule, slot time.Time, delay time.Duration) bool {
 	var next time.Time
 	if !slot.IsZero() {
 		next = slot.Add(delay)
 	}
-	words = clip(words)
-	if s.Words == words && s.Next.Equal(next) {
+	description = clip(description)
+	if s.Description == description && s.Next.Equal(next) {
 		return false
 	}
-	s.Words, s.Next, s.Later = words, next.UTC(), nil
-	for at := slot; schedule != nil && !at.IsZero() && len(s.Later) < slotsForeseen-1; {
+	s.Description = description
+	s.Next = next.UTC()
+	s.Later = nil
+	for at := slot; schedule != nil && !at.IsZero() && len(s.Later) < slotsListed-1; {
 		at = calendar.Next(schedule, at)
 		if !at.IsZero() {
 			s.Later = append(s.Later, at.Sub(slot).Milliseconds())
@@ -97,18 +99,20 @@ func (s *state) endRun(end time.Time, outcome run.Outcome, message string) *Run 
 	case outcome != run.Cancelled:
 		s.noteFailure(end, message)
 	}
-	c.Host, c.Started = "", time.Time{}
+	c.Host = ""
+	c.Started = time.Time{}
 	return entry
 }
 
 // noteFailure makes the job failing. Whether the last failure or the last success is
 // the later says how a job is doing, so each is put after the other, whatever clocks do.
 func (s *state) noteFailure(at time.Time, message string) {
-	s.Failed, s.Error = latest(at, s.Succeeded.Add(1)).UTC(), clip(message)
+	s.Failed = latest(at, s.Succeeded.Add(1)).UTC()
+	s.Error = clip(message)
 }
 
 // fixedDelay reports whether the last process to look had that option.
-func (s *state) fixedDelay() bool { return strings.HasSuffix(s.Words, fixedDelayWords) }
+func (s *state) fixedDelay() bool { return strings.HasSuffix(s.Description, fixedDelaySuffix) }
 
 // clip bounds a text, and makes it one that JSON gives back unchanged.
 func clip(text string) string {

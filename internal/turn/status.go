@@ -44,16 +44,20 @@ func (t Turn) status(r *record) (Status, error) {
 		return r.rateStatus(), nil
 	}
 	st := r.state
-	status := Status{Schedule: st.Words, Paused: st.Paused, Running: r.held(), ClockAhead: t.clockAhead(r)}
+	status := Status{Schedule: st.Description, Paused: st.Paused, Running: r.held(), ClockAhead: t.clockAhead(r)}
 	switch {
 	case !r.held():
 		r.noteCrash()
 	case r.interrupted() != nil:
-		status.Holder, status.RunningSince = r.interrupted().Host, r.interrupted().Started
+		status.Holder = r.interrupted().Host
+		status.RunningSince = r.interrupted().Started
 	case st.Claim != nil:
-		status.Holder, status.RunningSince = st.Claim.Host, st.Claim.Started
+		status.Holder = st.Claim.Host
+		status.RunningSince = st.Claim.Started
 	}
-	status.LastSuccess, status.LastFailure, status.LastError = st.Succeeded, st.Failed, st.Error
+	status.LastSuccess = st.Succeeded
+	status.LastFailure = st.Failed
+	status.LastError = st.Error
 
 	if t.kind == run.Leader {
 		if !r.held() && !st.Paused {
@@ -62,7 +66,8 @@ func (t Turn) status(r *record) (Status, error) {
 		return status, nil
 	}
 	if t.kind == run.Window {
-		status.Position, status.Coming = st.Last, st.planned()
+		status.Position = st.Last
+		status.Coming = st.planned()
 		if d := r.annex.Displaced; d != nil {
 			status.ClockAhead = d.Ahead
 		}
@@ -71,7 +76,9 @@ func (t Turn) status(r *record) (Status, error) {
 		}
 		return status, nil
 	}
-	status.Coming, status.Requested, status.Skipped = t.coming(r), r.requested(), t.skipped(r)
+	status.Coming = t.coming(r)
+	status.Requested = r.requested()
+	status.Skipped = t.skipped(r)
 	if !st.Paused {
 		status.Lag = r.lag(status.Coming)
 	}
@@ -94,7 +101,7 @@ func (s *state) planned() []time.Time {
 // one that waits for a process.
 func (t Turn) coming(r *record) []time.Time {
 	st, c := r.state, r.state.Claim
-	runs := outlasting(st.planned(), st.Resumed)
+	runs := runsAfterPause(st.planned(), st.Resumed)
 	if st.fixedDelay() && c != nil && !c.Extra {
 		runs = nil // they count from the end of this one
 	}
@@ -116,10 +123,10 @@ func (t Turn) coming(r *record) []time.Time {
 	return runs
 }
 
-// outlasting returns the planned runs that are left after a pause. It matters until a
+// runsAfterPause returns the planned runs that are left after a pause. It matters until a
 // process looks, and so for good if there is none. If the pause has outlasted them all,
 // the next is taken to follow at their shortest distance. A one-shot stays due.
-func outlasting(runs []time.Time, resumed time.Time) []time.Time {
+func runsAfterPause(runs []time.Time, resumed time.Time) []time.Time {
 	if first := slices.IndexFunc(runs, resumed.Before); first >= 0 {
 		return runs[first:]
 	}

@@ -1,11 +1,28 @@
--- The verbs for records whose body belongs to Go, which replaces it whole. Each
--- gets its key, the record or '', and the positions of that key and of the verb.
+-- The verbs for records whose body belongs to Go, which replaces it whole.
+--
+-- KEYS    for each verb the record, and as far as it needs them the history and the annex
+-- ARGV    the lease TTL; then each verb, its action, the revision that Go saw, the
+--         record's TTL, the body, and the arguments that VERBS places
+-- Reply   a line for each verb, as in turn.lua: "+" and the new header, or "="
+-- Extra   the record of each verb whose line is "="
 --
 -- Redis hashes every byte of every string that Lua makes. So a record is never
--- copied into the reply: the answer is "=", and the records follow as the extra.
+-- copied into the reply.
 
 local sub = string.sub
 local KEYS, ARGV = KEYS, ARGV -- a global costs a look-up each time
+
+-- How many keys and arguments each verb has, and where its further arguments are.
+local VERBS = {
+  swap = {keys = 1, args = 4},
+  ['swap+log'] = {keys = 2, args = 5, run = 5},
+  ['swap+wake'] = {keys = 1, args = 6, channel = 5, subject = 6},
+  ['swap+log+wake'] = {keys = 2, args = 7, run = 5, channel = 6, subject = 7},
+  ['swap+annex'] = {keys = 3, args = 9, run = 5, annex = 6, heldUntil = 7, channel = 8, subject = 9},
+}
+
+local nowText = int(now)
+local leaseEndText = int(now + lease)
 
 -- log adds a run to the history, or deletes that if there is none. It is trimmed
 -- only now and then, and look.lua keeps it alive. Its damage must not hold up work.
@@ -33,12 +50,33 @@ local function saveAnnex(key, annex, recordKey)
   end
 end
 
--- swap replaces the body, if the record still has the revision that Go saw.
--- "take" and "break" also need the lease to be free or to have lapsed. change.go
--- says what each action does to the lease.
-local nowText, leaseText
-local function swap(key, record, k, a, verb)
-  local action, expected, ttl, body = ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], ARGV[a + 4]
+-- newHeader returns the header after an action, and until when its lease is held.
+-- change.go says what each action does to the lease.
+local function newHeader(action, revision, token, held, reservedUntil)
+  local raised = after(revision + 0)
+  revision = raised == now and nowText or int(raised)
+  if action == 'take' or action == 'retake' then
+    token = revision
+    held = leaseEndText
+  elseif action == 'free' or action == 'break' then
+    held = '0'
+  elseif action == 'reserve' then
+    token = '0'
+    held = reservedUntil
+  elseif action == 'revoke' then
+    token = '0'
+  elseif action == 'shorten' then
+    held = leaseEndText
+  end
+  return '1 ' .. revision .. ' ' .. token .. ' ' .. held .. ' ', held
+end
+
+-- swap replaces the body, if the record still has the revision that Go saw. "take" and
+-- "break" also need the lease to be free or to have lapsed. The record is '' if there
+-- is none. Its key is at keyAt in KEYS, and the verb at verbAt in ARGV.
+local function swap(verb, record, keyAt, verbAt)
+  local action = ARGV[verbAt + 1]
+  local expected = ARGV[verbAt + 2]
   local revision, token, held = '0', '0', '0'
   if record ~= '' then
     if sub(record, 3, 2 + #expected) ~= expected then
@@ -49,34 +87,24 @@ local function swap(key, record, k, a, verb)
       return unreadable(record)
     end
   end
-  if revision ~= expected or held ~= '0' and (action == 'take' or action == 'break') and held + 0 > now then
+  local needsFreeLease = action == 'take' or action == 'break'
+  if revision ~= expected or needsFreeLease and held ~= '0' and held + 0 > now then
     return '='
   end
-  if verb.annex and failed(pcall('STRLEN', KEYS[k + 2])) then
+  if verb.annex and failed(pcall('STRLEN', KEYS[keyAt + 2])) then
     return '&'
   end
-  if not writing() and record == '' then
+  local hasRoom = writing()
+  if record == '' and not hasRoom then
     return '!'
   end
 
-  if not nowText then
-    nowText, leaseText = int(now), int(now + lease)
-  end
-  revision = after(revision + 0)
-  revision = revision == now and nowText or int(revision)
-  if action == 'take' or action == 'retake' then
-    token, held = revision, leaseText
-  elseif action == 'free' or action == 'break' then
-    held = '0'
-  elseif action == 'reserve' then
-    token, held = '0', ARGV[a + verb.heldUntil]
-  elseif action == 'revoke' then
-    token = '0'
-  elseif action == 'shorten' then
-    held = leaseText
-  end
-  local header = '1 ' .. revision .. ' ' .. token .. ' ' .. held .. ' '
-  if body == '' and held == '0' then
+  local key = KEYS[keyAt]
+  local ttl = ARGV[verbAt + 3]
+  local body = ARGV[verbAt + 4]
+  local reservedUntil = verb.heldUntil and ARGV[verbAt + verb.heldUntil]
+  local header, heldUntil = newHeader(action, revision, token, held, reservedUntil)
+  if body == '' and heldUntil == '0' then
     call('DEL', key)
     header = '1 0 0 0 '
   elseif ttl == 'keep' then
@@ -87,60 +115,66 @@ local function swap(key, record, k, a, verb)
     call('SET', key, header .. body, 'PX', ttl)
   end
 
-  if verb.run and ARGV[a + verb.run] ~= 'none' then
-    log(KEYS[k + 1], ARGV[a + verb.run], ttl)
+  if verb.run and ARGV[verbAt + verb.run] ~= 'none' then
+    log(KEYS[keyAt + 1], ARGV[verbAt + verb.run], ttl)
   end
   if verb.annex then
-    saveAnnex(KEYS[k + 2], ARGV[a + verb.annex], key)
+    saveAnnex(KEYS[keyAt + 2], ARGV[verbAt + verb.annex], key)
   end
-  if verb.channel and ARGV[a + verb.channel] ~= '' then
-    publish(ARGV[a + verb.channel], ARGV[a + verb.subject])
+  if verb.channel and ARGV[verbAt + verb.channel] ~= '' then
+    publish(ARGV[verbAt + verb.channel], ARGV[verbAt + verb.subject])
   end
   return '+' .. header
 end
 
--- The keys are the record, the history and the annex. The arguments are the action, the
--- revision, the ttl, the body, and then those whose positions are named here.
-local verbs = {
-  swap = {keys = 1, args = 4},
-  ['swap+log'] = {keys = 2, args = 5, run = 5},
-  ['swap+wake'] = {keys = 1, args = 6, channel = 5, subject = 6},
-  ['swap+log+wake'] = {keys = 2, args = 7, run = 5, channel = 6, subject = 7},
-  ['swap+annex'] = {keys = 3, args = 9, run = 5, annex = 6, heldUntil = 7, channel = 8, subject = 9},
-}
-
--- walk runs each verb that has no line yet, and returns the records that are due.
-local function walk(lines)
-  -- A value from MGET is out of date once its key has been written.
-  local values, written = #KEYS > 3 and call('MGET', unpack(KEYS)) or {}, {}
-  local records, n, k, a = {}, 1, FIRST_KEY, FIRST_ARG + 1
-  while KEYS[k] do
-    local verb, key = verbs[ARGV[a]], KEYS[k]
-    local record = not written[key] and values[k]
+-- runVerbs runs each verb that has no line yet, and returns the extra.
+local function runVerbs(lines)
+  local values = #KEYS > 3 and call('MGET', unpack(KEYS)) or {}
+  local written = {} -- by key: what MGET gave is out of date
+  local records = {}
+  local lineAt = 1
+  local keyAt = FIRST_KEY
+  local verbAt = FIRST_ARG + 1
+  while KEYS[keyAt] do
+    local verb = VERBS[ARGV[verbAt]]
+    local key = KEYS[keyAt]
+    local record = not written[key] and values[keyAt]
     if not record or record == '' then
       record = read(key)
     end
-    lines[n] = lines[n] or swap(key, record, k, a, verb)
-    if lines[n] == '=' then
+    if not lines[lineAt] then
+      lines[lineAt] = swap(verb, record, keyAt, verbAt)
+    end
+    if lines[lineAt] == '=' then
       records[#records + 1] = record
     else
       written[key] = true
     end
-    n, k, a = n + 1, k + verb.keys, a + verb.args + 1
+    lineAt = lineAt + 1
+    keyAt = keyAt + verb.keys
+    verbAt = verbAt + 1 + verb.args
   end
   return records
 end
 
-local lines, records = {}, nil
-return once(function()
-  records = walk(lines)
+local records
+
+local function apply()
+  local lines = {}
+  records = runVerbs(lines)
   return table.concat(lines, '\n')
-end, function(reply, stored)
+end
+
+-- The records are not stored with the reply, so a call that is sent again reads them anew.
+local function expand(reply, stored)
   if not stored then
     return records
   end
+  local lines = {}
   for line in string.gmatch(reply, '[^\n]+') do
     lines[#lines + 1] = line
   end
-  return walk(lines)
-end)
+  return runVerbs(lines)
+end
+
+return once(apply, expand)

@@ -36,7 +36,7 @@ var (
 	swapLua string
 )
 
-// maxClaims is how many timers of a store ask Redis at once. It fills two flights of
+// maxClaims is how many timers of a store ask Redis at once. It fills two batches of
 // looks and two of swaps.
 const maxClaims = 4 * batch.MaxItems
 
@@ -115,8 +115,8 @@ func (t Turn) annexKey() string {
 }
 
 // log reports for a helper, which has no OnError.
-func (t Turn) log(news ...error) {
-	for _, err := range news {
+func (t Turn) log(reports ...error) {
+	for _, err := range reports {
 		t.turns.backend.Log().Error("timer: a job needs attention", "kind", string(t.kind), "name", t.name, "error", err)
 	}
 }
@@ -187,12 +187,15 @@ func decode(r script.Reply, calls []*call) error {
 		if line == "" {
 			return fmt.Errorf("the script answered too few of %d calls", len(calls))
 		}
-		c.stamp, c.status, c.text = r.Stamp, line[0], line[1:]
+		c.stamp = r.Stamp
+		c.status = line[0]
+		c.text = line[1:]
 		if c.status == current {
 			if len(records) == 0 {
 				return fmt.Errorf("the script returned too few records for %d calls", len(calls))
 			}
-			c.text, records = records[0], records[1:]
+			c.text = records[0]
+			records = records[1:]
 		}
 	}
 	return nil
@@ -241,7 +244,7 @@ func (t *Turns) abandoned(c *call) {
 	case strings.HasPrefix(c.verb, "swap") && action(c.args[0]).grants():
 		t.backend.Go(func() {
 			if header, err := parseRecord(c.text); err == nil {
-				_, _ = c.conclude(context.Background(), nil, header.token, handBack)
+				_, _ = c.endLease(context.Background(), nil, header.token, handBack)
 			}
 		})
 	}

@@ -17,5 +17,6 @@ end
 
 -- unreadable answers with the start of a value, or of the error from reading it.
 local function unreadable(record)
-  return '?' .. string.gsub(string.sub(failed(record) and record.err or record, 1, 32), '\n', ' ')
+  local text = failed(record) and record.err or record
+  return '?' .. string.gsub(string.sub(text, 1, 32), '\n', ' ')
 end

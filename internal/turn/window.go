@@ -25,9 +25,9 @@ func (t Turn) Advance(ctx context.Context, w Windows, fn func(ctx context.Contex
 		return 0, t.Wrap(err)
 	}
 	horizon := r.Now.Add(-w.Lag)
-	r, ch, news, err := t.progress(ctx, r, func(r *record) (*change, error) { return t.openWindow(r, w, horizon) })
+	r, ch, reports, err := t.updateFully(ctx, r, func(r *record) (*change, error) { return t.openWindow(r, w, horizon) })
 	if ch == nil || ch.lease != take {
-		t.log(news...)
+		t.log(reports...)
 		return 0, t.Wrap(err)
 	}
 
@@ -35,8 +35,8 @@ func (t Turn) Advance(ctx context.Context, w Windows, fn func(ctx context.Contex
 	for more := true; more; {
 		g, start := t.grant(r, zone, r.state.Claim.Slot.Add(w.Lag)), r.state.Last.In(zone)
 		g.patient = n > 0
-		visit := func(ctx context.Context) error { return fn(ctx, start, g.Info.Planned) }
-		_, err = g.call(ctx, news, visit, func(ctx context.Context, result Result) (err error) {
+		runWindow := func(ctx context.Context) error { return fn(ctx, start, g.Info.Planned) }
+		_, err = g.call(ctx, reports, runWindow, func(ctx context.Context, result Result) (err error) {
 			r, err = g.finish(ctx, func(r *record) *change { return t.closeWindow(r, w, horizon, result, n+1 != w.Max) })
 			if err != nil {
 				return err
@@ -50,7 +50,7 @@ func (t Turn) Advance(ctx context.Context, w Windows, fn func(ctx context.Contex
 		if err != nil {
 			return n, err
 		}
-		news = nil
+		reports = nil
 	}
 	return n, nil
 }
@@ -67,26 +67,29 @@ func (t Turn) openWindow(r *record, w Windows, horizon time.Time) (*change, erro
 	if ch := t.correctClock(r, nil); ch != nil {
 		return ch, nil
 	}
-	end, news := w.survey(r.state)
+	end, changed := w.describeNext(r.state)
 	switch {
 	case !r.held() && ready(r.state, end, horizon):
 		return t.begin(r, end, false, end), nil
-	case created || news:
+	case created || changed:
 		return &change{lease: keep}, nil
 	}
 	return nil, nil
 }
 
-func (t Turn) closeWindow(r *record, w Windows, horizon time.Time, result Result, goOn bool) *change {
+func (t Turn) closeWindow(r *record, w Windows, horizon time.Time, result Result, mayGoOn bool) *change {
 	st := r.state
-	ch := &change{lease: free, entry: r.note(result)}
+	ch := &change{lease: free, entry: r.noteResult(result)}
 	if result.Err != nil {
 		return ch
 	}
-	st.Last, st.Previous, st.Claim = st.Claim.Slot, st.Claim.Slot, nil
-	if end, _ := w.survey(st); goOn && ready(st, end, horizon) {
+	st.Last = st.Claim.Slot
+	st.Previous = st.Claim.Slot
+	st.Claim = nil
+	if end, _ := w.describeNext(st); mayGoOn && ready(st, end, horizon) {
 		t.begin(r, end, false, end)
-		st.Claim.Started, ch.lease = r.Earliest(), retake
+		st.Claim.Started = r.Earliest()
+		ch.lease = retake
 	}
 	return ch
 }
@@ -106,8 +109,8 @@ func (w Windows) first(horizon time.Time) time.Time {
 	return end
 }
 
-// survey returns the end of the next window, and whether the state has news.
-func (w Windows) survey(s *state) (end time.Time, news bool) {
+// describeNext notes the next window in the state. It returns its end, and whether that changed the state.
+func (w Windows) describeNext(s *state) (end time.Time, changed bool) {
 	end = calendar.Next(w.Edges, s.Last)
 	return end, s.describe(calendar.Describe(w.Edges), w.Edges, end, w.Lag)
 }
@@ -129,7 +132,9 @@ func (t Turn) MoveTo(ctx context.Context, start time.Time) error {
 		if !st.Next.IsZero() {
 			next = start.Add(st.Next.Sub(st.Last))
 		}
-		st.Last, st.Previous, st.Claim = start.UTC(), time.Time{}, nil
+		st.Last = start.UTC()
+		st.Previous = time.Time{}
+		st.Claim = nil
 		st.Next = next.UTC()
 		r.clampTimes()
 		r.annex.Displaced = nil
