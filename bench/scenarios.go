@@ -15,6 +15,7 @@ func scenarios() []scenario {
 		timersUnderContext(),
 		timersAttached(),
 		timersOnCron(),
+		timersOnOwnSpecs(),
 		limitDistinct(),
 		limitHot(),
 		limitLone(),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/timer/timer"
@@ -24,9 +25,13 @@ func timerCalls() scenario {
 					return err
 				}
 				for _, call := range []string{"create and cancel", "the same under a context", "replace any", "Reset any", "Reset any to later"} {
+					goal := times(0.8)
+					if strings.HasPrefix(call, "Reset") {
+						goal = times(1)
+					}
 					b.report(row{
 						work: fmt.Sprintf("%d pending: %s", n, call), unit: nanoseconds,
-						ours: got[us][call], peer: afterFuncName, theirs: got[afterFuncName][call], target: times(1),
+						ours: got[us][call], peer: afterFuncName, theirs: got[afterFuncName][call], target: goal,
 					})
 				}
 			}
@@ -81,7 +86,8 @@ func timeCalls[T any](b *bench, n int, api timerAPI[T]) (figures, error) {
 		runtime.GC()
 		before := processCPU()
 		for i := range calls {
-			if call(); i%10_000 == 0 {
+			call()
+			if i%10_000 == 0 {
 				runtime.Gosched()
 			}
 		}

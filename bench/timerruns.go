@@ -53,7 +53,7 @@ func timerRuns() scenario {
 					tickRow(got, alone, "memory per timer", aloneName, afterFuncName),
 				}
 				if n >= 100_000 {
-					for i, t := range []target{times(3), atMost(float64(3 * time.Millisecond)), atMost(256), times(1 / 1.3), times(2)} {
+					for i, t := range []target{times(2), atMost(float64(3 * time.Millisecond)), atMost(256), times(0.8), times(2)} {
 						rows[i].target = t
 					}
 				} else {
@@ -87,8 +87,14 @@ func timersAttached() scenario {
 }
 
 func timersOnCron() scenario {
-	return timerLoad{aligned: true}.scenario("timers/cron", "At with a cron spec for every second, so all are due at once",
-		cronTickers, robfigName, robfigCronTickers)
+	targets := map[string]target{"CPU per run": times(1.5), "memory per timer": times(0.8)}
+	return timerLoad{aligned: true, targets: targets}.scenario("timers/cron", "At with a cron spec for every second, so all are due at once",
+		cronTickers(sameSpec), robfigName, robfigCronTickers(sameSpec))
+}
+
+func timersOnOwnSpecs() scenario {
+	return timerLoad{aligned: true}.scenario("timers/specs", "the same, but no two specs are alike, so no timers share a schedule",
+		cronTickers(ownSpec), robfigName, robfigCronTickers(ownSpec))
 }
 
 // scenario measures the load in a Group, beside one peer.
@@ -100,7 +106,11 @@ func (l timerLoad) scenario(name, about string, ours tickStarter, peer string, t
 				return err
 			}
 			for _, figure := range []string{"CPU per run", "p99 lateness", "memory per timer"} {
-				b.report(tickRow(got, fmt.Sprintf("%d in a Group", l.n), figure, us, peer))
+				r := tickRow(got, fmt.Sprintf("%d in a Group", l.n), figure, us, peer)
+				if l.n >= 100_000 {
+					r.target = l.targets[figure]
+				}
+				b.report(r)
 			}
 		}
 		return nil
@@ -123,7 +133,8 @@ type timerLoad struct {
 	intervals   []time.Duration // none is 1 s
 	blockEvery  int
 	cancellable bool
-	aligned     bool // to the second; or else the phases are random
+	aligned     bool              // to the second; or else the phases are random
+	targets     map[string]target // by figure, for 100,000 timers
 }
 
 // A tickJob is due at first and then every interval.
@@ -180,15 +191,20 @@ func (l timerLoad) jobs(ctx context.Context, meter *tickMeter) []tickJob {
 	count, plainCount := meter.count, func() { _ = meter.count(ctx) }
 	for i := range jobs {
 		j := &jobs[i]
-		if j.meter, j.interval = meter, time.Second; l.intervals != nil {
+		j.meter, j.interval = meter, time.Second
+		if l.intervals != nil {
 			j.interval = l.intervals[i%len(l.intervals)]
 		}
-		j.sampled, j.blocks = i%31 == 0, l.blockEvery > 0 && i%l.blockEvery == 0
-		if j.first = now.Add(-time.Duration(rng.Int64N(int64(j.interval)))); l.aligned {
+		j.sampled = i%31 == 0
+		j.blocks = l.blockEvery > 0 && i%l.blockEvery == 0
+		j.first = now.Add(-time.Duration(rng.Int64N(int64(j.interval))))
+		if l.aligned {
 			j.first = now.Truncate(time.Second)
 		}
-		if j.fn, j.plain = count, plainCount; j.sampled || j.blocks {
-			j.fn, j.plain = j.run, func() { _ = j.run(ctx) }
+		j.fn, j.plain = count, plainCount
+		if j.sampled || j.blocks {
+			j.fn = j.run
+			j.plain = func() { _ = j.run(ctx) }
 		}
 	}
 	return jobs
@@ -224,7 +240,8 @@ func (l timerLoad) side(b *bench, name string, start tickStarter) side {
 		if err := sleep(b.ctx, size(b, 4*time.Second, time.Second)); err != nil {
 			return nil, err
 		}
-		if runs, cpu = meter.runs.Load()-runs, processCPU()-cpu; runs == 0 {
+		runs, cpu = meter.runs.Load()-runs, processCPU()-cpu
+		if runs == 0 {
 			return nil, errors.New("no timer ran")
 		}
 		meter.mu.Lock()
@@ -241,7 +258,8 @@ func (l timerLoad) side(b *bench, name string, start tickStarter) side {
 // runtime holds on to a stopped timer for a while.
 func awaitCollection(b *bench, meter weak.Pointer[tickMeter]) {
 	for range 50 {
-		if runtime.GC(); meter.Value() == nil || sleep(b.ctx, 50*time.Millisecond) != nil {
+		runtime.GC()
+		if meter.Value() == nil || sleep(b.ctx, 50*time.Millisecond) != nil {
 			return
 		}
 	}
@@ -297,20 +315,27 @@ func loneTickers(ctx context.Context, b *bench, jobs []tickJob) error {
 	})
 }
 
-const everySecondSpec = "* * * * * *"
+func sameSpec(int) string { return "* * * * * *" }
 
-func cronTickers(ctx context.Context, b *bench, jobs []tickJob) error {
-	group := benchGroup(b)
-	for i := range jobs {
-		schedule, err := timer.Cron(everySecondSpec, nil)
-		if err != nil {
-			return err
+// ownSpec spells every second in a different way for each job.
+func ownSpec(job int) string {
+	return fmt.Sprintf("*,%d *,%d *,%d * *,%d *", job%60, job/60%60, job/3600%24, job/86400%12+1)
+}
+
+func cronTickers(specOf func(job int) string) tickStarter {
+	return func(ctx context.Context, b *bench, jobs []tickJob) error {
+		group := benchGroup(b)
+		for i := range jobs {
+			schedule, err := timer.Cron(specOf(i), nil)
+			if err != nil {
+				return err
+			}
+			if _, err := timer.At(ctx, schedule, jobs[i].fn, group); err != nil {
+				return err
+			}
 		}
-		if _, err := timer.At(ctx, schedule, jobs[i].fn, group); err != nil {
-			return err
-		}
+		return nil
 	}
-	return nil
 }
 
 // afterFuncTickers is the least that a fixed rate takes: each callback sets its
@@ -328,7 +353,8 @@ func afterFuncTickers(_ context.Context, b *bench, jobs []tickJob) error {
 		fn, interval, phase := jobs[i].plain, jobs[i].interval, origin.Sub(jobs[i].first)
 		var t *time.Timer
 		t = time.AfterFunc(time.Hour, func() {
-			if fn(); !stopped.Load() {
+			fn()
+			if !stopped.Load() {
 				t.Reset(interval - (time.Since(origin)+phase)%interval)
 			}
 		})
@@ -348,16 +374,18 @@ func robfigTickers(_ context.Context, b *bench, jobs []tickJob) error {
 	return nil
 }
 
-func robfigCronTickers(_ context.Context, b *bench, jobs []tickJob) error {
-	c := cron.New(cron.WithLocation(time.UTC), cron.WithSeconds())
-	for i := range jobs {
-		if _, err := c.AddFunc(everySecondSpec, jobs[i].plain); err != nil {
-			return err
+func robfigCronTickers(specOf func(job int) string) tickStarter {
+	return func(_ context.Context, b *bench, jobs []tickJob) error {
+		c := cron.New(cron.WithLocation(time.UTC), cron.WithSeconds())
+		for i := range jobs {
+			if _, err := c.AddFunc(specOf(i), jobs[i].plain); err != nil {
+				return err
+			}
 		}
+		c.Start()
+		b.cleanup(func() { <-c.Stop().Done() })
+		return nil
 	}
-	c.Start()
-	b.cleanup(func() { <-c.Stop().Done() })
-	return nil
 }
 
 func gocronTickers(_ context.Context, b *bench, jobs []tickJob) error {
