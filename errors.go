@@ -32,8 +32,8 @@ type PanicError struct {
 }
 
 // Error returns the value and the stack.
-func (p *PanicError) Error() string { return (*run.Panic)(p).Error() }
+func (p *PanicError) Error() string { return (*run.PanicError)(p).Error() }
 
 func init() {
-	run.PublicPanic = func(p *run.Panic) error { return (*PanicError)(p) }
+	run.PublicPanic = func(p *run.PanicError) error { return (*PanicError)(p) }
 }

@@ -133,7 +133,7 @@ func parseClock(text string) (hour, rest int, ok bool) {
 		var n int
 		n, ok = twoDigits(text[1:3])
 		ok = ok && n < 60
-		rest = rest + n*unit
+		rest += n * unit
 		text = text[3:]
 	}
 	return hour, rest, ok

@@ -55,7 +55,7 @@ func (c *Context) Call(spec Spec, fn func(context.Context) error, done func(Outc
 		}
 		err = fn(ctx)
 		outcome = c.outcome(limited, err)
-	}, func(p *Panic) {
+	}, func(p *PanicError) {
 		if p != nil {
 			outcome = Panicked
 			err = p.asError()

@@ -6,25 +6,25 @@ import (
 	"runtime/debug"
 )
 
-// A Panic is the error of a callback that panicked or called runtime.Goexit.
-type Panic struct {
+// A PanicError is the error of a callback that panicked or called runtime.Goexit.
+type PanicError struct {
 	Value any // nil after runtime.Goexit
 	Stack []byte
 }
 
-func (p *Panic) Error() string {
+func (p *PanicError) Error() string {
 	if p.Value == nil {
 		return fmt.Sprintf("callback called runtime.Goexit\n\n%s", p.Stack)
 	}
 	return fmt.Sprintf("panic: %v\n\n%s", p.Value, p.Stack)
 }
 
-// PublicPanic returns the error that is handed on for a Panic. Package timer, which this
+// PublicPanic returns the error that is handed on for a PanicError. Package timer, which this
 // one cannot import, sets it once so that users get a *timer.PanicError.
-var PublicPanic = func(p *Panic) error { return p }
+var PublicPanic = func(p *PanicError) error { return p }
 
 // asError returns nil if there was no panic.
-func (p *Panic) asError() error {
+func (p *PanicError) asError() error {
 	if p == nil {
 		return nil
 	}
@@ -33,13 +33,13 @@ func (p *Panic) asError() error {
 
 // guard calls fn, and then done, also if fn panics or calls runtime.Goexit. Otherwise
 // done gets nil. After Goexit, guard does not return.
-func guard(fn func(), done func(*Panic)) {
+func guard(fn func(), done func(*PanicError)) {
 	returned := false
 	defer func() {
 		if returned {
 			done(nil)
 		} else {
-			done(&Panic{Value: recover(), Stack: fromFaultyLine(debug.Stack())})
+			done(&PanicError{Value: recover(), Stack: fromFaultyLine(debug.Stack())})
 		}
 	}()
 	fn()
@@ -48,7 +48,7 @@ func guard(fn func(), done func(*Panic)) {
 
 // Catch calls a user's function on this goroutine, and returns its panic, if any.
 func Catch(fn func()) (failure error) {
-	guard(fn, func(p *Panic) { failure = p.asError() })
+	guard(fn, func(p *PanicError) { failure = p.asError() })
 	return failure
 }
 
@@ -56,7 +56,7 @@ func Catch(fn func()) (failure error) {
 // runtime.Goexit too.
 func Shield(fn func()) (failure error) {
 	ended := make(chan error)
-	go guard(fn, func(p *Panic) { ended <- p.asError() })
+	go guard(fn, func(p *PanicError) { ended <- p.asError() })
 	return <-ended
 }
 

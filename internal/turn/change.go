@@ -184,11 +184,11 @@ func (t Turn) swapArguments(r *record, ch *change, body, annexText string) (verb
 		return "swap+annex", append(args, entry, annexText, itoa(ch.until.UnixMicro()), channel, t.name), nil
 	}
 	if entry != "none" {
-		verb = verb + "+log"
+		verb += "+log"
 		args = append(args, entry)
 	}
 	if channel != "" {
-		verb = verb + "+wake"
+		verb += "+wake"
 		args = append(args, channel, t.name)
 	}
 	return verb, args, nil
