@@ -49,7 +49,7 @@ func FuzzQuota(f *testing.F) {
 // Whatever a leader's record and annex hold, they are refused as damaged, or a term begins in a few
 // steps unless somebody leads or it is paused. What is written can be read.
 func FuzzLeader(f *testing.F) {
-	term := state{Last: hour(11), Words: leaderWords, Failed: hour(10), Error: "why", Claim: &claim{Slot: hour(11), Attempts: 1, Host: "web-1", Started: hour(11)}}
+	term := state{Last: hour(11), Description: leaderDescription, Failed: hour(10), Error: "why", Claim: &claim{Slot: hour(11), Attempts: 1, Host: "web-1", Started: hour(11)}}
 	ahead := state{Last: hour(99), Paused: true, Succeeded: hour(99)}
 	for _, body := range []string{term.encode(), ahead.encode(), "x"} {
 		f.Add("1 946724400000000 946724400000000 946728015000000 "+body, "")
