@@ -33,6 +33,8 @@ func TestAJobThatMeantLaterNeverRunsNow(t *testing.T) {
 			`{"delay":"1 M 2 d"}`:                  "minutes or months",
 			`{"delay":"1M 2H 3M"}`:                 "minutes or months",
 			`{"exec_time":0,"run_at":4000000000}`:  "run_at",
+			`{"start":"2999-01-01T00:00:00Z"}`:     "start",
+			`{"hold":"1h"}`:                        "hold",
 			`{"opts":{"delay":5000}}`:              "opts.delay",
 		} {
 			s.refused(400, cause, "POST /api/enqueue", body)
@@ -40,6 +42,7 @@ func TestAJobThatMeantLaterNeverRunsNow(t *testing.T) {
 		for _, field := range []string{
 			"timestamp", "run_at", "runAt", "RUNAT", "delay_seconds", "delayMs", "eta", "countdown", "when", "in", "scheduled_for",
 			"execute_at", "not_before", "ScheduleTime", "cron", "dealy", "dely", "exec_tme", "exectiem", "date",
+			"run_on", "sendOn", "next_run", "exec", "deadline", "duration", "hour", "weeks",
 		} {
 			s.refused(400, `\"`+field+`\" is not known`, "POST /api/enqueue", `{"data":1,"`+field+`":"60"}`)
 		}
@@ -59,7 +62,7 @@ func TestAJobThatMeansNowOrHasItsTimeIsTaken(t *testing.T) {
 			`{}`, `{"exec_time":0}`, `{"exec_time":978307200}`, `{"delay":0}`, `{"delay":"0s","exec_time":null}`,
 			`{"exec_time":1700000000,"delay":null}`, `{"exec_time":"0001-01-01T00:00:00Z","delay":"0s"}`,
 			`{"delay":"0s","timestamp":1}`, `{"data":{"run_at":4000000000}}`, `{"run_at":null,"delay_seconds":0}`,
-			`{"id":7,"priority":1,"created_at":1700000000,"timeout":5,"relay":"a","format":"b","retry_delay":3,"meta":{"user":1}}`,
+			`{"id":7,"priority":1,"created_at":1700000000,"timeout":5,"relay":"a","format":"b","joined":"1999-01-01","user_id":4070941200,"retry_delay":3,"meta":{"user":1}}`,
 		}
 		for _, body := range now {
 			s.ok("POST /api/enqueue?Queue=default&source=app", body, "X-Delay-Timeout", "10")

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -54,7 +55,7 @@ type jobRequest struct {
 	jobFields
 	ExecTime scalar `json:"exec_time"`
 	Delay    scalar
-	Unknown  unknownFields `json:",embed"`
+	Unknown  jsontext.Value `json:",embed"`
 }
 
 func (s *Server) enqueue(w http.ResponseWriter, r *http.Request, body []byte) error {
@@ -118,6 +119,10 @@ func (s *Server) ack(w http.ResponseWriter, r *http.Request, body []byte) error 
 	name, _, err := queueName(r)
 	if err != nil {
 		return err
+	}
+	// Short strings take many times their length once decoded. No real receipt has a comma.
+	if bytes.Count(body, []byte(",")) >= maxReceipts {
+		return refuse(http.StatusRequestEntityTooLarge, "the limit is %d receipts at a time", maxReceipts)
 	}
 	fields, err := decodeJSON[struct{ Receipts []string }](body)
 	if err != nil {

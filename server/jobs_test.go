@@ -229,6 +229,7 @@ func TestBadJobInputNamesItsCause(t *testing.T) {
 		s.refused(400, "X-Delay-Lease", "GET /api/dequeue", "", "X-Delay-Lease", "0")
 		s.refused(400, "X-Delay-Lease", "GET /api/dequeue", "", "X-Delay-Lease", "86401")
 		s.refused(400, "receipts is missing", "POST /api/ack", `{}`)
+		s.refused(413, "receipts at a time", "POST /api/ack", `{"receipts":[`+strings.Repeat(`"",`, 40_000)+`""]}`)
 		s.refused(400, "list of strings", "POST /api/ack", `{"receipts":"r"}`)
 		s.refused(404, `{"error":`, "GET /api/nowhere", "")
 		s.noJob("")

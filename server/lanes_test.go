@@ -232,3 +232,23 @@ func TestWhatFormat1ParkedIsDelivered(t *testing.T) {
 		assert.Eventually(t, func() bool { return len(client.Keys(t.Context(), "*backlogs").Val()) == 0 }, patience, 10*time.Millisecond)
 	})
 }
+
+func TestAPathThatHasAnsweredIsNotTakenForAnIDOfAnEndpointThatHangs(t *testing.T) {
+	t.Parallel()
+	s := worldAt(t, redistest.Start(t).Addr()).serve(server.Config{PerHost: 16, Timeout: time.Hour})
+	e := listen(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/orders/notify" {
+			hang(t, nil)(w, r)
+		}
+	})
+	healthy := `{"webhook":"` + e.URL + `/orders/notify"}`
+	s.enqueue("", healthy)
+	e.next()
+	s.awaitQueue(isEmpty)
+	for i := range 40 {
+		s.enqueue("", `{"webhook":"`+e.URL+`/orders/`+letters(i)+`"}`)
+	}
+	e.distinct(13) // three quarters, and one for their common lane
+	s.enqueue("", healthy)
+	assert.Equal(t, "/orders/notify", e.next().URL.Path)
+}

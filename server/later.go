@@ -1,29 +1,46 @@
 package server
 
 import (
+	"bytes"
+	"iter"
 	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// unknownFields are the fields of a body that its route does not take.
-type unknownFields map[string]jsontext.Value
+// fieldsOf yields the fields of a JSON object, one at a time. A value lasts until the next.
+func fieldsOf(object jsontext.Value) iter.Seq2[string, jsontext.Value] {
+	return func(yield func(string, jsontext.Value) bool) {
+		if object.Kind() != '{' {
+			return
+		}
+		d := jsontext.NewDecoder(bytes.NewBuffer(object), leniently)
+		for _, err := d.ReadToken(); err == nil && d.PeekKind() == '"'; {
+			token, _ := d.ReadToken() // the body has been decoded before
+			name := token.String()
+			value, err := d.ReadValue()
+			if err != nil || !yield(name, value) {
+				return
+			}
+		}
+	}
+}
 
 // checkMeansNow refuses a job without a time if its request seems to give one in a
 // way that is not read. It would otherwise run at once.
-func checkMeansNow(fields unknownFields, query url.Values, header http.Header) error {
+func checkMeansNow(unknown jsontext.Value, query url.Values, header http.Header) error {
 	const hint = "so the job would run at once; give exec_time or delay in the body"
-	if name := fields.timeField(true); name != "" {
+	if name := timeField(unknown, true); name != "" {
 		return invalid("the field %.80q is not known, %s", name, hint)
 	}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
-		if namesATime(name) {
+		if givesATime(name, query.Get(name)) && !strings.EqualFold(name, "queue") {
 			return invalid("%.40q is not read from the query, %s", name, hint)
 		}
 	}
@@ -35,19 +52,19 @@ func checkMeansNow(fields unknownFields, query url.Values, header http.Header) e
 	return nil
 }
 
-// timeField returns the name of a field that is set and names a time, or "". It looks
+// timeField returns the name of a field that is set and gives a time, or "". It looks
 // inside objects too if nested, since other queues take their options so.
-func (fields unknownFields) timeField(nested bool) string {
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		value := fields[name]
-		if namesATime(name) && !slices.Contains([]string{"null", "0", `""`, "false"}, string(value)) {
+func timeField(object jsontext.Value, nested bool) string {
+	for name, value := range fieldsOf(object) {
+		text := strings.Trim(string(value[:min(len(value), 80)]), `"`)
+		if !slices.Contains([]string{"null", "0", "", "false"}, text) && givesATime(name, text) {
 			return name
 		}
-		var inside unknownFields
-		if nested && value.Kind() == '{' && json.Unmarshal(value, &inside, leniently) == nil {
-			if inner := inside.timeField(false); inner != "" {
-				return name + "." + inner
-			}
+		if !nested {
+			continue
+		}
+		if inner := timeField(value, false); inner != "" {
+			return name + "." + inner
 		}
 	}
 	return ""
@@ -62,13 +79,18 @@ var (
 		`(run|exec|execute|execution|fire|send|start|deliver|trigger|process|available|due)(at|in|after|time|date|on)|` +
 		`at|in|after|when|until|later|due|eta|countdown|wait|sleep|defer(red)?|postpone|notbefore|before|nbf|ttl|` +
 		`delay[a-z]*|sched[a-z]*|cron|every|interval|repeat|time|ts|timestamp|date|datetime|epoch|unix|` +
-		`ms|millis|milliseconds|secs?|seconds|mins|minutes|hours|days)$`)
+		`exec(ute)?(timestamp)?|next|deadline|duration|ms|millis|milliseconds|secs?|seconds?|mins?|minutes?|hours?|days?|weeks?|months?)$`)
+
+	// timeValue starts as a date does, or is a duration with its unit.
+	timeValue = regexp.MustCompile(`^(\d{4}-\d\d-\d\d|\d+ ?(ms|[smhd]|secs?|seconds?|mins?|minutes?|hours?|days?|weeks?)(\d|$))`)
+
 	otherWord = regexp.MustCompile(`^(created?|updated?|modified|sent|occurred|received|enqueued|queued|issued|` +
 		`expir[a-z]*|timeout|zone|retry|retries|backoff|max|opt|logged|signed|birth)$`)
 )
 
-// namesATime reports whether a name, in any case or slightly misspelt, is that of a due time.
-func namesATime(name string) bool {
+// givesATime reports whether a name, in any case or slightly misspelt, is that of a due time,
+// or its value is a duration or a coming date.
+func givesATime(name, value string) bool {
 	words := wordInName.FindAllString(name[:min(len(name), 80)], -1)
 	for i, word := range words {
 		words[i] = strings.ToLower(word)
@@ -77,7 +99,13 @@ func namesATime(name string) bool {
 		return false
 	}
 	joined := strings.Join(words, "")
-	return slices.ContainsFunc(words, timeWord.MatchString) || isTypoOf("exectime", joined) || isTypoOf("delay", joined)
+	if timeValue.MatchString(value) {
+		date, err := time.Parse(time.DateOnly, value[:min(len(value), len(time.DateOnly))])
+		if err != nil || time.Since(date) < 24*time.Hour {
+			return true
+		}
+	}
+	return slices.ContainsFunc(append(words, joined), timeWord.MatchString) || isTypoOf("exectime", joined) || isTypoOf("delay", joined)
 }
 
 // isTypoOf reports whether typed has the word's first letter, and is the word but for one

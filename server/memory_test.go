@@ -141,3 +141,34 @@ func TestLargeDeliveriesPastTheBudgetWaitInRedis(t *testing.T) {
 	slow.distinct(jobs - fit)
 	s.awaitQueue(isEmpty)
 }
+
+// A timingOutWriter is a client that takes nothing until its deadline.
+type timingOutWriter struct {
+	*httptest.ResponseRecorder
+	deadline time.Time
+}
+
+func (w *timingOutWriter) SetWriteDeadline(at time.Time) error {
+	w.deadline = at
+	return nil
+}
+
+func (w *timingOutWriter) Write([]byte) (int, error) {
+	time.Sleep(time.Until(w.deadline) + time.Millisecond)
+	return 0, io.ErrClosedPipe
+}
+
+func TestAReplyThatTimesOutCostsNoAttempt(t *testing.T) {
+	t.Parallel()
+	inBubbleWith(t, server.Config{MaxAttempts: 1}, func(t *testing.T, b *bubble) {
+		require.Equal(t, 200, b.status("POST /api/enqueue", `{}`))
+		var wg sync.WaitGroup
+		for range 3 {
+			wg.Go(func() {
+				b.api.ServeHTTP(&timingOutWriter{ResponseRecorder: httptest.NewRecorder()}, localRequest("GET /api/dequeue", nil, "X-Delay-Timeout", "60"))
+			})
+		}
+		wg.Wait()
+		assert.Len(t, b.poll(t, ""), 1)
+	})
+}

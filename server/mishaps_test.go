@@ -141,7 +141,7 @@ func TestASilentHTTP2ConnectionIsGivenUp(t *testing.T) {
 	assert.GreaterOrEqual(t, len(e.got), 27)
 }
 
-func TestLargeBodiesThatAnHTTP2EndpointDoesNotReadHoldUpNoOther(t *testing.T) {
+func TestBodiesThatAnHTTP2EndpointDoesNotReadHoldUpNoOther(t *testing.T) {
 	t.Parallel()
 	var unread, healthy atomic.Int32
 	e := newEndpoint(t, nil)
@@ -153,11 +153,12 @@ func TestLargeBodiesThatAnHTTP2EndpointDoesNotReadHoldUpNoOther(t *testing.T) {
 			healthy.Add(1)
 		}
 	})
+	e.Config.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerConnection: 64 << 10}
 	e.EnableHTTP2 = true
 	e.StartTLS()
 	s := worldAt(t, redistest.Start(t).Addr()).serve(server.Config{TLS: e.trust(), Timeout: time.Hour})
-	for i := range int32(3) {
-		s.enqueue("", `{"webhook":"`+e.URL+`/hangs","data":`+textOfSize(1<<20)+`}`)
+	for i := range int32(20) {
+		s.enqueue("", `{"webhook":"`+e.URL+`/hangs","data":`+textOfSize(4<<10)+`}`)
 		require.Eventually(t, func() bool { return unread.Load() > i }, patience, time.Millisecond)
 	}
 	time.Sleep(lull) // for the bodies to fill their connection's window

@@ -36,6 +36,7 @@ type places struct {
 	waiting int
 	hosts   map[string]*hostPlaces // that have deliveries under way or waiting
 	returns pace                   // of the lanes that had no memory
+	sound   map[string]bool        // endpoints' lanes whose last delivery had an answer
 }
 
 type hostPlaces struct {
@@ -106,6 +107,7 @@ func (p *places) leave(held place, answered bool, pause time.Duration) {
 	defer p.mu.Unlock()
 	l, h := held.lane, held.lane.host
 	l.answered = answered
+	p.noteAnswer(l)
 	p.count(l, -1)
 	if pause > 0 {
 		l.dismissWaiters(worker.YieldLane(pause))
@@ -154,7 +156,7 @@ func (p *places) await(ctx context.Context, l *lanePlaces, bytes int64) error {
 	}
 	l.waiters = append(l.waiters, result)
 	p.waiting++
-	for patient := true; patient && len(result) == 0 && l.stalledFor() < stalledAfter; {
+	for patient := true; patient && len(result) == 0 && (l.stalledFor() < stalledAfter || l.commonLane != ""); {
 		p.mu.Unlock()
 		select {
 		case err := <-result:
@@ -199,9 +201,11 @@ func (l *lanePlaces) sendBack(returns *pace, cost time.Duration) error {
 
 // commonLane finds ids that have no digit: if many of a host's lanes differ from an idle
 // one in the same segments, it returns the lane that has ids there. Or else each id would
-// be an endpoint, and together they would take all the host's places.
+// be an endpoint, and together they would take all the host's places. A path that has
+// answered, or has several deliveries, is an endpoint while an eighth of those is free.
 func (p *places) commonLane(l *lanePlaces) string {
-	if l.path == nil || l.busy > 0 {
+	isEndpoint := p.sound[l.name] || len(l.waiters) > 0
+	if l.path == nil || l.busy > 0 || isEndpoint && p.perHost-l.host.busy > p.perHost/8 {
 		return ""
 	}
 	alike, common := map[string]int{}, make([]string, len(l.path))
@@ -225,6 +229,19 @@ func (p *places) commonLane(l *lanePlaces) string {
 		}
 	}
 	return ""
+}
+
+func (p *places) noteAnswer(l *lanePlaces) {
+	const remembered = 10_000
+	switch {
+	case !l.answered:
+		delete(p.sound, l.name)
+	case l.path != nil && !p.sound[l.name]:
+		if p.sound == nil || len(p.sound) >= remembered {
+			p.sound = map[string]bool{}
+		}
+		p.sound[strings.Clone(l.name)] = true
+	}
 }
 
 func (p *places) laneAt(name string, to delivery.Endpoint) *lanePlaces {

@@ -70,10 +70,11 @@ func (s *Server) dequeue(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
-	// Without receipts, a lease only has to outlast the writing of the reply.
+	// Without receipts, a lease has to outlast the writing of the reply, and the handing back
+	// of one that is not taken. Or else that would cost an attempt.
 	writeTime := max(s.backend.LeaseTTL, minWriteTime)
 	if !poll.leased {
-		poll.lease = writeTime
+		poll.lease = writeTime + redisTimeout
 	}
 	// The wait may be longer than the WriteTimeout of the application's server.
 	hurry(w, poll.wait+clientTimeout)

@@ -9,8 +9,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/backoff"
 	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
@@ -41,13 +45,13 @@ type scheduleRequest struct {
 	jobFields
 	Cron, Zone           string
 	Every, Until, Paused scalar
-	Unknown              unknownFields `json:",embed"`
+	Unknown              jsontext.Value `json:",embed"`
 }
 
 // checkNames refuses what would be ignored, since a misspelt zone or end would misfire for
 // ever. It lets pass what a reply has, so that a client can edit one and send it back.
 func (q scheduleRequest) checkNames(query url.Values) error {
-	for _, name := range slices.Sorted(maps.Keys(q.Unknown)) {
+	for name := range fieldsOf(q.Unknown) {
 		if !slices.Contains([]string{"id", "next", "last_success", "last_error", "dead"}, name) {
 			return invalid("the field %.40q is not known; a schedule has cron and zone or every, until, paused, data, event, webhook and webhook_method", name)
 		}
@@ -157,7 +161,7 @@ func (s *Server) putSchedule(w http.ResponseWriter, r *http.Request, body []byte
 }
 
 // storeSchedule returns the queue that it is in. One that gains or loses its webhook moves
-// there from the other, with its pause unless the request sets that.
+// there from the other, with its interval's phase, and its pause unless the request sets that.
 func (s *Server) storeSchedule(ctx context.Context, name scheduleName, e delivery.Envelope, spec queue.Spec, setsPause bool) (*queue.Queue, error) {
 	into, err := s.queueFor(ctx, name.queue, e)
 	if err != nil {
@@ -168,23 +172,42 @@ func (s *Server) storeSchedule(ctx context.Context, name scheduleName, e deliver
 		other = s.polls.queue(name.queue).Queue()
 	}
 	former, err := other.Get(ctx, spec.ID)
-	moves := err == nil
-	if err != nil && !errors.Is(err, queue.ErrNotFound) {
+	if ignoreNotFound(err) != nil {
 		return nil, err
 	}
 	if !setsPause {
 		spec.Paused = former.Paused
 	}
-	err = put(ctx, into, spec)
-	if err == nil && moves {
-		_, err = other.Cancel(ctx, spec.ID)
-		err = ignoreNotFound(err)
+	if former.Schedule != nil && spec.Repeat.Every > 0 && former.Schedule.Every == spec.Repeat.Every {
+		spec.At = former.Schedule.Slot
 	}
+	err = putAlone(ctx, into, other, spec)
 	if err == nil && setsPause && !spec.Paused {
 		err = ignoreNotFound(into.ResumeTask(ctx, spec.ID))
 	}
 	return into, err
 }
+
+// putAlone puts a task in one queue, and cancels its namesake in another. Two requests that
+// do so in opposite ways may cancel both, so each then looks for its own, and tries again.
+func putAlone(ctx context.Context, into, other *queue.Queue, spec queue.Spec) (err error) {
+	for try := 1; ; try++ {
+		if err := put(ctx, into, spec); err != nil {
+			return err
+		}
+		if _, err := other.Cancel(ctx, spec.ID); err != nil {
+			return ignoreNotFound(err)
+		}
+		_, err = into.Get(ctx, spec.ID)
+		if !errors.Is(err, queue.ErrNotFound) || try == maxPutTries {
+			return ignoreNotFound(err)
+		}
+		time.Sleep(backoff.Policy{First: 2 * time.Millisecond, Max: 50 * time.Millisecond}.Pause(try))
+	}
+}
+
+// maxPutTries ends the tries of putAlone, also at a schedule that has no slot to keep it.
+const maxPutTries = 8
 
 func ignoreNotFound(err error) error {
 	if errors.Is(err, queue.ErrNotFound) {

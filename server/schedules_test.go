@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -209,5 +210,31 @@ func TestADamagedScheduleFailsAloneAndCanBeDeleted(t *testing.T) {
 		assert.Len(t, parse[[]schedule](t, s.ok("GET /api/schedules", "")), 1)
 		assert.JSONEq(t, `{"deleted":true}`, s.ok("DELETE /api/schedules/damaged", ""))
 		s.ok("PUT /api/schedules/damaged", `{"every":"1h"}`)
+	})
+}
+
+func TestOppositePutsAtOnceLeaveOneSchedule(t *testing.T) {
+	each(t, func(t *testing.T, w world) {
+		s := w.serve(server.Config{})
+		for round := range 20 {
+			var wg sync.WaitGroup
+			for _, body := range []string{`{"every":"24h"}`, `{"every":"24h","webhook":"http://hooks.test/"}`} {
+				wg.Go(func() { s.ok(fmt.Sprint("PUT /api/schedules/", round/2), body) })
+			}
+			wg.Wait()
+			require.Len(t, parse[[]schedule](t, s.ok("GET /api/schedules", "")), 1+round/2)
+		}
+	})
+}
+
+func TestAnIntervalKeepsItsPlaceWhenItGainsAWebhook(t *testing.T) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, b *bubble) {
+		want := parse[schedule](t, b.do("PUT /api/schedules/s", `{"every":"24h"}`).body).Next
+		require.Len(t, want, 5)
+		for _, body := range []string{`{"every":"24h","webhook":"http://hooks.test/"}`, `{"every":"24h","webhook":"http://hooks.test/"}`, `{"every":"24h"}`} {
+			time.Sleep(time.Hour)
+			assert.Equal(t, want, parse[schedule](t, b.do("PUT /api/schedules/s", body).body).Next)
+		}
 	})
 }

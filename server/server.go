@@ -37,6 +37,7 @@ const (
 	maxEnvelope   = 64 << 10 // what may be wrapped around a payload
 	maxName       = 200
 	maxKey        = 256
+	maxReceipts   = 32_768
 	maxCron       = 1024
 	maxEvent      = 1024
 	maxCategories = 10_000

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -289,5 +290,16 @@ func TestTheServersFlagsAsPeopleTypeThem(t *testing.T) {
 		got, err := flags.config()
 		require.NoError(t, err)
 		assert.Equal(t, want, server.Config{Memory: got.Memory, KeepDead: got.KeepDead, Secret: got.Secret})
+	}
+}
+
+func TestAClusterCanVerifyEachNodeUnderItsOwnName(t *testing.T) {
+	t.Parallel()
+	for query, name := range map[string]string{"": "127.0.0.1", "?tls_verify_node_host=true": ""} {
+		client, err := (&redisFlags{Redis: "rediss://127.0.0.1:0" + query, Cluster: true}).client()
+		require.NoError(t, err)
+		cluster, _ := client.(*redis.ClusterClient)
+		assert.Equal(t, name, cluster.Options().TLSConfig.ServerName)
+		assert.NoError(t, client.Close())
 	}
 }

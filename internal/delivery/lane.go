@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -32,13 +33,14 @@ type Endpoint struct {
 	Path []string
 }
 
-// EndpointOf takes each segment with a digit for an id, unless it is a version such as v2.
+// nameWithDigits matches the likes of v2, oauth2 and s3-export. It never changes.
+var nameWithDigits = regexp.MustCompile(`^[a-z_.-]*([a-z]\d{1,3}|\d{1,3}[a-z])[a-z_.-]*$`)
+
+// EndpointOf takes each segment with a digit for an id, unless it reads as a name.
 func EndpointOf(t webhook.Target) Endpoint {
-	const digits = "0123456789"
 	path := strings.Split(strings.TrimPrefix(t.Path(), "/"), "/")
 	for i, segment := range path {
-		isVersion := len(segment) <= 3 && strings.TrimRight(segment, digits) == "v"
-		if strings.ContainsAny(segment, digits) && !isVersion {
+		if strings.ContainsAny(segment, "0123456789") && !nameWithDigits.MatchString(segment) {
 			path[i] = AnyID
 		}
 	}

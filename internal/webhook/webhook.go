@@ -19,8 +19,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/timer/timer/internal/backend"
 )
 
 const (
@@ -31,11 +29,6 @@ const (
 	maxRetryAfter = 24 * time.Hour
 	minSecret     = 16
 	maxSecrets    = 10
-
-	// On HTTP/2, a body that its endpoint does not read holds up all others on the
-	// connection. So the endpoints' large bodies are spread over pools of their own.
-	largeBody  = 16 << 10
-	largePools = 16
 )
 
 // Config is a Client's settings.
@@ -51,7 +44,7 @@ type Config struct {
 // proxy's address and not the target's, and it follows no redirect.
 type Client struct {
 	guard   *Guard
-	pools   [1 + largePools]*http.Transport // the first is for small bodies
+	pools   pools
 	keys    [][]byte
 	timeout time.Duration
 }
@@ -63,8 +56,9 @@ func NewClient(config Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{guard: config.Guard, keys: keys, timeout: config.Timeout}
-	for i := range c.pools {
-		c.pools[i] = newTransport(config)
+	c.pools.users = map[hostPool]poolUser{}
+	for i := range c.pools.transports {
+		c.pools.transports[i] = newTransport(config)
 	}
 	return c, nil
 }
@@ -129,7 +123,7 @@ func parseSecrets(text string) (keys [][]byte, err error) {
 
 // Close closes the idle connections.
 func (c *Client) Close() {
-	for _, pool := range c.pools {
+	for _, pool := range &c.pools.transports {
 		pool.CloseIdleConnections()
 	}
 }
@@ -183,10 +177,8 @@ func (c *Client) Send(ctx context.Context, to Target, m Message) error {
 func (c *Client) exchange(ctx context.Context, to Target, m Message) error {
 	limited, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	pool := c.pools[0]
-	if len(m.Body) > largeBody {
-		pool = c.pools[1+backend.Hash(m.Endpoint)%largePools]
-	}
+	pool, done := c.pools.choose(to, m.Endpoint)
+	defer done()
 	reply, err := pool.RoundTrip(c.request(limited, to, m))
 	if err != nil {
 		if ctx.Err() == nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
