@@ -79,7 +79,7 @@ func schedulesSpeed() scenario {
 		fiveTimes := map[string]target{peerBullMQ: times(5)}
 		b.reportPeers("create", perSecond, got, "create", fiveTimes)
 		b.reportPeers("edit", perSecond, got, "edit", fiveTimes)
-		b.reportPeers(fmt.Sprintf("run %d that are due at once", l.Tasks), perSecond, got, "run", fiveTimes)
+		b.reportPeers(fmt.Sprintf("run %d that are all told to run now", l.Tasks), perSecond, got, "run", fiveTimes)
 		b.reportPeers("Redis's memory for each, after a run", inBytes, got, "bytes", map[string]target{peerBullMQ: times(2)})
 		return nil
 	}}

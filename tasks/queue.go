@@ -56,7 +56,8 @@ func (q *Queue[T]) At(ctx context.Context, id string, due time.Time, payload T) 
 // an error some may have been written, and it is safe to put them all again.
 //
 // A put over a repeating task edits it; see [Repeat]. Without a Repeat it fails
-// with [timer.ErrInvalid], and leaves that task as it is.
+// with [timer.ErrInvalid]. A task that cannot be put over what is stored, like that
+// or for damage, fails alone: the others are written, and one such error is returned.
 func (q *Queue[T]) Put(ctx context.Context, specs ...Spec[T]) error {
 	encoded := make([]queue.Spec, len(specs))
 	for i, spec := range specs {

@@ -48,7 +48,8 @@ type Repeat struct {
 func (q *Queue[T]) PauseTask(ctx context.Context, id string) error { return q.inner.PauseTask(ctx, id) }
 
 // ResumeTask undoes [Queue.PauseTask]. A repeating task skips the slots that are due by
-// now and have not begun, also with CatchUpAll. Any other runs at once if it is overdue.
+// now, also with CatchUpAll, but for one that has begun or that Reset has set. Any other
+// task keeps its due time, so [MaxLateness] counts its pause.
 func (q *Queue[T]) ResumeTask(ctx context.Context, id string) error {
 	return q.inner.ResumeTask(ctx, id)
 }

@@ -157,7 +157,9 @@ func TestResetSetsTheNextSlot(t *testing.T) {
 		assert.Equal(d, "2:30 3:10", d.runs(w, "1:10", "2:30", "3:10"))
 		d.pause()
 		d.reset(0)
-		assert.Empty(d, d.runs(w, "3:11"), "it ends no pause")
+		assert.Empty(d, d.runs(w, "5:30"), "it ends no pause")
+		d.resume()
+		assert.Equal(d, "3:10 6:10", d.runs(w, "6:10"))
 	})
 }
 
@@ -316,5 +318,38 @@ func TestAClockThatWasSlowMakesNoScheduleReplayThePast(t *testing.T) {
 		run := timer.RunFrom(w.next().ctx)
 		assert.Equal(d, []string{"2:00", "1:00"}, []string{hhmm(run.Planned), hhmm(run.Previous)})
 		assert.Empty(d, d.runs(w))
+	})
+}
+
+func TestAFailureCountsAlsoIfTheTaskWasResetDuringTheRun(t *testing.T) {
+	eachDiary(t, func(d *diary) {
+		d.repeat(hourly)
+		handle, results := gated()
+		w := d.work(handle)
+		d.set("1:00")
+		w.next()
+		d.reset(24 * time.Hour)
+		results <- errBoom
+		d.settle()
+		d.assertDue("25:00")
+		assert.Equal(d, []any{"boom", 1}, []any{d.get("a").LastError, d.stats().Failing})
+	})
+}
+
+func TestASlotThatWasPutOffStaysAsFarAheadAfterAStepBack(t *testing.T) {
+	eachDiary(t, func(d *diary) {
+		every, month := tasks.Repeat{Every: time.Hour}, 720*time.Hour
+		d.set("5:10")
+		require.NoError(d, d.q.Put(d.ctx, spec{ID: "a", Repeat: every}, spec{ID: "every", After: month, Repeat: every}, spec{ID: "cron", After: month, Repeat: hourly}))
+		d.reset(month)
+		d.set("0:10")
+		w := d.work(nil)
+		require.ErrorContains(d, w.report(), "the clock has been")
+		d.settle()
+		for id, want := range map[string]string{"a": "720:10", "every": "720:10", "cron": "721:00"} {
+			assert.Equal(d, want, hhmm(d.get(id).Due), id)
+		}
+		assert.Equal(d, "720:10 720:10", d.runs(w, "1:10", "720:30"))
+		d.assertDue("721:10")
 	})
 }

@@ -1,6 +1,8 @@
 package tasks_test
 
 import (
+	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -118,19 +120,26 @@ func TestMissedSlotsRunAsTheLatestOrAllInOrder(t *testing.T) {
 	}
 }
 
-func TestRunsOfAScheduleNeverOverlap(t *testing.T) {
+func TestRunsOfAScheduleNeverOverlapAndALongOneMakesItLate(t *testing.T) {
 	eachDiary(t, func(d *diary) {
 		d.repeat(hourly)
 		handle, results := gated()
 		w := d.work(handle)
 		d.set("1:00")
 		w.next()
+		d.set("2:01")
+		assert.Equal(d, timer.HealthRunning, d.stats().Health())
 		d.set("3:30")
+		assert.Equal(d, []any{90 * time.Minute, timer.HealthLate}, []any{d.stats().OldestDue, d.stats().Health()})
+		d.pause()
+		assert.Equal(d, timer.HealthRunning, d.stats().Health())
+		d.resume()
+		d.set("4:00")
 		d.put("other", 0, "")
 		assert.Equal(d, "other", w.next().ID)
 		results <- nil
 		results <- nil
-		assert.Equal(d, "3:00", describe(w.next()))
+		assert.Equal(d, "4:00", describe(w.next()))
 	})
 }
 
@@ -303,8 +312,10 @@ func TestAScheduleDiesOnlyOfItsLastSlot(t *testing.T) {
 		}
 		assert.ElementsMatch(d, []bool{false, false, true}, deaths)
 
+		d.pause()
 		_, err := d.q.RetryDead(d.ctx)
 		require.NoError(d, err)
+		d.resume()
 		assert.Equal(d, "2:00", d.runs(w))
 		d.assertGone()
 	})
@@ -407,7 +418,7 @@ func TestAWorkerWithoutTheZonePutsTheTaskBackForAMinute(t *testing.T) {
 }
 
 func TestAScheduleThatCannotBeReadFailsAloneAndIsNeverOverwritten(t *testing.T) {
-	for old, damage := range map[string]string{",r=": ",r=?", "@hourly": "@never"} {
+	for old, damage := range map[string]string{",r=": ",r=?", "@hourly": "@never", "@hourly;": "@hourly;,h=1:x:1000|", "hourly;": "hourly;,j=x"} {
 		t.Run(damage, func(t *testing.T) {
 			eachDiary(t, func(d *diary) {
 				require.NoError(d, d.q.Put(d.ctx, spec{ID: "a", Repeat: hourly}, spec{ID: "b", Repeat: hourly}))
@@ -427,4 +438,61 @@ func TestAScheduleThatCannotBeReadFailsAloneAndIsNeverOverwritten(t *testing.T) 
 			})
 		})
 	}
+}
+
+func TestATaskThatCannotBePutKeepsNoOtherFromIt(t *testing.T) {
+	eachDiary(t, func(d *diary) {
+		require.NoError(d, d.q.Put(d.ctx, spec{ID: "a", Repeat: hourly}, spec{ID: "b", Repeat: hourly}))
+		d.alter("@hourly", "@never")
+		var repeating, once []spec
+		for i := range 130 {
+			repeating = append(repeating, spec{ID: strconv.Itoa(i), Repeat: hourly})
+			once = append(once, spec{ID: "once " + strconv.Itoa(i)})
+		}
+		require.ErrorIs(d, d.q.Put(d.ctx, slices.Concat(once[:1], repeating, []spec{{ID: "a", Repeat: hourly}})...), timer.ErrDamaged)
+		assert.Equal(d, 133, d.stats().Waiting)
+		require.ErrorIs(d, d.q.Put(d.ctx, slices.Concat([]spec{{ID: "b"}}, once)...), timer.ErrInvalid)
+		assert.Equal(d, 262, d.stats().Waiting)
+	})
+}
+
+func TestAScheduleWhoseOldestSlotIsAlwaysTooLateRunsItsLatest(t *testing.T) {
+	// Its lane wakes behind the other, so its turn comes after two slow tasks. Under a
+	// limit on starts it takes one more turn to pass over the slots that are too late.
+	for want, limit := range map[int]tasks.Limit{3: {}, 2: {Starts: 100, Per: time.Second}} {
+		t.Run(strconv.Itoa(want), func(t *testing.T) {
+			eachDiary(t, func(d *diary) {
+				require.NoError(d, d.q.SetLimits(d.ctx, tasks.Limit{}, limit))
+				require.NoError(d, d.q.Put(d.ctx, spec{ID: "a", Lane: "x", Repeat: tasks.Repeat{Every: 10 * time.Second}}, spec{ID: "0", Lane: "y"}))
+				runs := 0
+				w := d.work(func(_ context.Context, got task) error {
+					n, notSlow := strconv.Atoi(got.ID)
+					if notSlow != nil {
+						runs++
+					} else if n < 6 {
+						d.setTime(d.now.Add(45 * time.Second))
+						return d.q.Put(d.ctx, spec{ID: strconv.Itoa(n + 1), Lane: "y"})
+					}
+					return nil
+				}, tasks.Concurrency(1), tasks.MaxLateness(30*time.Second))
+				d.settle()
+				w.stop()
+				assert.Equal(d, want, runs)
+				assert.Empty(d, w.errors)
+			})
+		})
+	}
+}
+
+func TestCatchUpAllLosesNoSlotOfAnEarlierZoneThatAWorkerLacks(t *testing.T) {
+	eachDiary(t, func(d *diary) {
+		d.repeat(tasks.Repeat{Cron: "@hourly", Zone: "Europe/Berlin", CatchUpAll: true})
+		d.set("2:10")
+		d.repeat(tasks.Repeat{Cron: "30 * * * *", CatchUpAll: true})
+		d.alter("Berlin", "Atlantis")
+		w := d.work(nil)
+		require.ErrorContains(d, w.report(), "unknown time zone")
+		d.alter("Atlantis", "Berlin")
+		assert.Equal(d, "1:00 2:00 2:30", d.runs(w, "2:30"))
+	})
 }

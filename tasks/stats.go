@@ -38,6 +38,8 @@ type Stats struct {
 
 	// OldestDue is how long the oldest due task has been waiting to start, or 0 if
 	// none is due. It counts the time behind a limit, and leaves out what is paused.
+	// After a minute it also counts a slot that waits for its own task's run to end,
+	// among a thousand of the runs.
 	OldestDue time.Duration
 
 	Paused bool

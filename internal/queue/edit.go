@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,8 +36,9 @@ type Spec struct {
 	verbatim string // if set, the due time and the options for edit.lua
 }
 
-// Put creates or replaces tasks. If any is invalid it writes none; after any
-// other error, some may have been written. The caller must not use specs afterwards.
+// Put creates or replaces tasks. If any is invalid it writes none. One that cannot be
+// put over what is stored fails alone. After any other error, some may have been written.
+// The caller must not use specs afterwards.
 func (q *Queue) Put(ctx context.Context, specs ...Spec) error {
 	repeating := false
 	for _, s := range specs {
@@ -53,15 +55,23 @@ func (q *Queue) Put(ctx context.Context, specs ...Spec) error {
 }
 
 // putOnce puts tasks that do not repeat.
-func (q *Queue) putOnce(ctx context.Context, specs []Spec) error {
+func (q *Queue) putOnce(ctx context.Context, specs []Spec) (refusal error) {
 	for len(specs) > 0 {
 		n := q.fitInOneCall(specs)
-		if _, err := q.edit(ctx, "put", specs[:n]); err != nil {
+		_, err := q.edit(ctx, "put", specs[:n])
+		if err != nil && !isRefusal(err) {
 			return err
 		}
+		refusal = cmp.Or(refusal, err)
 		specs = specs[n:]
 	}
-	return nil
+	return refusal
+}
+
+// isRefusal reports whether a put's error comes of what is stored under an id. The put
+// goes on then, or that task would keep the same others from being put at every try.
+func isRefusal(err error) bool {
+	return errors.Is(err, backend.ErrDamaged) || errors.Is(err, backend.ErrInvalid)
 }
 
 // addTrace gives the specs the trace of the call, if the store has a tracer.
@@ -165,12 +175,13 @@ func (q *Queue) edit(ctx context.Context, verb string, specs []Spec) (answers st
 	if e.unlisted {
 		q.enlist(ctx)
 	}
+	if i := strings.IndexByte(e.answers, 'F'); i >= 0 {
+		return "", q.Wrap(specs[i].ID, backend.ErrFull)
+	}
 	for i, s := range specs {
 		switch e.answers[i] {
 		case '!':
 			return "", q.Wrap(s.ID, errRecord)
-		case 'F':
-			return "", q.Wrap(s.ID, backend.ErrFull)
 		case 'R':
 			return "", q.Invalidf(s.ID, "it repeats, and this put has no Repeat; cancel it first to run it only once")
 		case '?':

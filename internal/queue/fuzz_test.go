@@ -98,6 +98,7 @@ func FuzzSchedule(f *testing.F) {
 	fuzzStored(f, []string{
 		times + every, times + cron, times + every + ",c=1,j=500,a=7", times + cron + ",x=1,b=1,q=1,m=1,k=5:6,o=7:0", times + every + ",z=9:8,l=a,p=1",
 		times + cron + ",h=1:999000000:" + every + "|", "9:9:4102444800000000:5:7:3:2:1:" + every, times, "1:2",
+		"9:9:999999999999999999:5:7:3:2:1:" + every, "9:9:399999999999999999:5:7:3:2:1:" + every,
 	}, func(t *testing.T, client *redis.Client, q *Queue, text string) {
 		liveThrough(t, client, q, Spec{ID: "0", Repeat: &Repeat{Every: time.Hour}}, "w 0 0 1000000000 0,r="+text+" ")
 	})

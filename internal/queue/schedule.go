@@ -3,7 +3,6 @@ package queue
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -28,6 +27,7 @@ import (
 //
 //	b  its slot had been claimed before
 //	q  it counts as no start, so it must not run
+//	n  it was no start, and has left a slot that is due
 //	k  <time>:<slot>; any slot after that time has given way to this one
 //	m  the task has been edited since
 //	o  <slot>:0 that it runs, if the task has been reset since
@@ -49,6 +49,7 @@ type Schedule struct {
 	formerPlace, formerPrevious time.Time
 
 	byHand, begun, isNoStart bool
+	isDamaged                bool // in a field that the scripts do not check
 	isRunning                bool // its slot is
 }
 
@@ -59,24 +60,28 @@ func decodeSchedule(fields string) *Schedule {
 		return nil
 	}
 	s := new(Schedule)
+	number := func(text string) int64 {
+		n, ok := integer(text, 18, true)
+		s.isDamaged = s.isDamaged || !ok
+		return n
+	}
 	for field := range strings.SplitSeq(fields, ",") {
 		switch name, value, _ := strings.Cut(field, "="); name {
 		case "r":
 			s.stored = value
 		case "j":
-			jitter, _ := strconv.ParseInt(value, 10, 64)
-			s.Jitter = duration(jitter)
+			s.Jitter = duration(number(value))
 		case "c":
 			s.CatchUpAll = true
 		case "a":
-			s.at = decodeTime(value)
+			s.at = time.UnixMicro(number(value))
 		case "h":
 			s.earlier = value
 		case "x":
 			s.byHand = true
 		case "z":
 			place, previous, _ := strings.Cut(value, ":")
-			s.formerPlace, s.formerPrevious = decodeTime(place), decodeTime(previous)
+			s.formerPlace, s.formerPrevious = timeOrZero(number(place)), timeOrZero(number(previous))
 		case "b":
 			s.begun = true
 		case "q":
@@ -91,7 +96,7 @@ func decodeSchedule(fields string) *Schedule {
 		var found, ok bool
 		digits, rest, found = strings.Cut(rest, ":")
 		n[i], ok = integer(digits, 18, false)
-		if !found || !ok {
+		if !found || !ok || float64(n[i]) >= 4e17 { // as Lua rounds it, and so that a sum has 18 digits
 			return nil
 		}
 	}
@@ -100,15 +105,6 @@ func decodeSchedule(fields string) *Schedule {
 	s.rule = decodeRule(rest)
 	s.Cron, s.Zone, s.Every = s.rule.cron, s.rule.zone, s.rule.every
 	return s
-}
-
-// decodeTime returns zero for a text that is no time.
-func decodeTime(text string) time.Time {
-	n, ok := integer(text, 18, true)
-	if !ok {
-		return time.Time{}
-	}
-	return time.UnixMicro(n)
 }
 
 // microsOrZero undoes timeOrZero.
@@ -168,29 +164,47 @@ func (l limited) Next(after time.Time) time.Time {
 
 // series returns the slots. The error is a calendar.ErrZone, or else backend.ErrDamaged.
 func (s *Schedule) series() (series, error) {
-	var all series
-	add := func(r rule, first, last time.Time) error {
-		cal, err := r.calendar(first)
-		if err != nil && !errors.Is(err, calendar.ErrZone) {
-			return fmt.Errorf("%w: its schedule: %v", backend.ErrDamaged, err) //nolint:errorlint // It is no bad input.
-		}
-		all = append(all, stretch{cal, first, last})
-		return err
+	if s.isDamaged {
+		return nil, errSchedule
 	}
+	var all series
 	for text := range strings.SplitSeq(s.earlier, "|") {
-		first, rest, _ := strings.Cut(text, ":")
-		last, rule, _ := strings.Cut(rest, ":")
 		if text == "" {
 			continue
 		}
-		if err := add(decodeRule(rule), decodeTime(first), decodeTime(last)); errors.Is(err, calendar.ErrZone) {
-			all = all[:len(all)-1] // an edit is the way out of a zone that no worker has
-		} else if err != nil {
+		part, err := decodeStretch(text)
+		switch {
+		case err == nil:
+			all = append(all, part)
+		case !errors.Is(err, calendar.ErrZone):
 			return nil, err
-		}
+		case s.CatchUpAll:
+			return nil, fmt.Errorf("an earlier schedule has slots left, which Reset would skip: %w", err)
+		} // or else one of its slots is to run anyway, and the stored one will do
 	}
-	err := add(s.rule, s.first, time.Time{})
-	return all, err
+	current, err := newStretch(s.rule, s.first, time.Time{})
+	return append(all, current), err
+}
+
+var errSchedule = fmt.Errorf("%w: its schedule cannot be read", backend.ErrDamaged)
+
+func decodeStretch(text string) (stretch, error) {
+	firstText, rest, _ := strings.Cut(text, ":")
+	lastText, rule, _ := strings.Cut(rest, ":")
+	first, okFirst := integer(firstText, 18, false)
+	last, okLast := integer(lastText, 18, false)
+	if !okFirst || !okLast {
+		return stretch{}, errSchedule
+	}
+	return newStretch(decodeRule(rule), time.UnixMicro(first), time.UnixMicro(last))
+}
+
+func newStretch(r rule, first, last time.Time) (stretch, error) {
+	cal, err := r.calendar(first)
+	if err != nil && !errors.Is(err, calendar.ErrZone) {
+		err = fmt.Errorf("%w: %s", errSchedule, err.Error())
+	}
+	return stretch{cal, first, last}, err
 }
 
 // due returns when the schedule's slot is due.
@@ -207,6 +221,16 @@ func (s *Schedule) policy() slots.Policy {
 
 func (s *Schedule) isPastTheEnd(slot time.Time) bool {
 	return slot.IsZero() || !s.Until.IsZero() && slot.After(s.Until)
+}
+
+// isDue reports whether the schedule has such a slot, and its time to run has come.
+func (s *Schedule) isDue(slot, now time.Time) bool {
+	return !s.isPastTheEnd(slot) && !slot.Add(s.delay).After(now)
+}
+
+// givesWay reports whether the slot, which has begun, is given up for a later one.
+func (s *Schedule) givesWay(all series, now time.Time) bool {
+	return !s.CatchUpAll && s.isDue(all.Next(s.Slot), now)
 }
 
 // Location returns the zone of the schedule's cron spec, or UTC.

@@ -18,6 +18,7 @@ type plan struct {
 	verb    string    // of schedule_step.lua, or empty to run the claim as it is
 	slot    time.Time // to go on with; zero is none
 	time    time.Time // the verb's: the last slot given up, or the clock's former time
+	first   time.Time // of the rule, for a rewind to a slot that was set by hand
 	reports []error   // of slots given up
 }
 
@@ -31,50 +32,54 @@ func (r Rules) planFor(c *Claim, all series, now time.Time) plan {
 	if s.Slot.After(now) {
 		return s.planEarly(all, now)
 	}
-	p := plan{slot: s.Slot}
-	isNew := !s.begun && !s.byHand
-	goOnAfter := func(spent time.Time) {
-		p.slot, isNew = all.Next(spent), true
+	p := r.oldestToRun(c, all, now)
+	policy := s.policy()
+	policy.MaxLateness = r.MaxLateness
+	mustKeepSlot := p.slot.Equal(s.Slot) && (s.begun || s.byHand)
+	if !mustKeepSlot && s.isDue(p.slot, now) {
+		choice := slots.Choose(policy, all.upTo(s.lastToChooseFrom(all, p.slot)), p.slot, p.slot.Add(s.delay), now)
+		p.slot = choice.Slot
+		if choice.Skipped {
+			p.slot, p.time = all.Next(choice.Slot), choice.Slot
+			p.reports = append(p.reports, slots.SkipReport(choice.Slot, choice.Late))
+		}
 	}
-	giveUp := func(slot time.Time, report error) {
-		p.time, p.reports = slot, append(p.reports, report)
-		goOnAfter(slot)
-	}
-	isDue := func(slot time.Time) bool { return !s.isPastTheEnd(slot) && !slot.Add(s.delay).After(now) }
 
+	hasMoved := !p.slot.Equal(s.Slot)
+	mayRun := !s.due().After(now)
+	if hasMoved {
+		mayRun = s.isDue(p.slot, now) && !policy.TooLate(now.Sub(p.slot)-s.delay)
+	}
+	if s.isNoStart || !mayRun {
+		p.verb = "skip"
+	} else if hasMoved {
+		p.verb = "start"
+	}
+	return p
+}
+
+// oldestToRun returns a plan for the stored slot, or for the one after it if that is spent
+// or is to be given up.
+func (r Rules) oldestToRun(c *Claim, all series, now time.Time) plan {
+	s := c.Schedule
+	givingUp := func(why string) plan {
+		return plan{slot: all.Next(s.Slot), time: s.Slot, reports: []error{gaveUp(s.Slot, why)}}
+	}
 	spent := s.Previous
 	if s.givenUp.After(spent) {
 		spent = s.givenUp
 	}
 	switch {
-	case s.byHand && !s.begun:
-	case !s.formerPlace.IsZero() && slots.Leapt(s.Slot, s.formerPlace, now):
-		goOnAfter(s.formerPlace)
+	case !s.byHand && !s.formerPlace.IsZero() && slots.Leapt(s.Slot, s.formerPlace, now):
+		return plan{slot: all.Next(s.formerPlace)}
 	case !s.byHand && !s.Slot.After(spent) && s.waitsOut(spent.Sub(now)):
-		goOnAfter(spent) // an edit that raced with a run, or came after a step of the clock
+		return plan{slot: all.Next(spent)} // an edit that raced with a run, or came after a step of the clock
 	case s.begun && c.LastError == reasonLapsed && r.MaxAttempts > 0 && c.Attempt > r.MaxAttempts:
-		giveUp(s.Slot, gaveUp(s.Slot, fmt.Sprintf("attempt %d was its last, and %s", c.Attempt-1, reasonLapsed)))
-	case s.begun && !s.CatchUpAll && isDue(all.Next(s.Slot)):
-		giveUp(s.Slot, gaveUp(s.Slot, "it has not succeeded, and a later slot has come"))
+		return givingUp(fmt.Sprintf("attempt %d was its last, and %s", c.Attempt-1, reasonLapsed))
+	case s.begun && s.givesWay(all, now):
+		return givingUp("it has not succeeded, and a later slot has come")
 	}
-
-	policy := s.policy()
-	policy.MaxLateness = r.MaxLateness
-	if isNew && isDue(p.slot) {
-		choice := slots.Choose(policy, all.upTo(s.lastToChooseFrom(all, p.slot)), p.slot, p.slot.Add(s.delay), now)
-		p.slot = choice.Slot
-		if choice.Skipped {
-			giveUp(choice.Slot, slots.SkipReport(choice.Slot, choice.Late))
-		}
-	}
-
-	switch stays := p.slot.Equal(s.Slot); {
-	case s.isNoStart, stays && s.due().After(now), !stays && (!isDue(p.slot) || policy.TooLate(now.Sub(p.slot)-s.delay)):
-		p.verb = "skip"
-	case !stays:
-		p.verb = "start"
-	}
-	return p
+	return plan{slot: s.Slot}
 }
 
 // lastToChooseFrom bounds the slots that may take the place of the oldest. A slot that
@@ -107,13 +112,9 @@ func (s *Schedule) planEarly(all series, now time.Time) plan {
 	case s.waitsOut(ahead):
 		return plan{verb: "wait", slot: s.Slot, time: former}
 	}
-	p := plan{verb: "rewind", slot: now.Add(s.Every), time: former}
-	if s.isCalendar() {
-		from := now
-		if s.at.After(now) {
-			from = s.at.Add(-1)
-		}
-		p.slot = calendar.Next(all.current().calendar, from)
+	p := plan{verb: "rewind", slot: s.rewound(all, s.Slot, former, now), time: former}
+	if s.byHand && !s.begun {
+		p.slot, p.first = now.Add(s.Slot.Sub(former)), s.rewound(all, s.first, former, now)
 	}
 	if !former.Before(s.Slot) {
 		p.time = s.Slot.Add(-time.Microsecond)
@@ -121,12 +122,29 @@ func (s *Schedule) planEarly(all series, now time.Time) plan {
 	return p
 }
 
-func (p plan) ending(c *Claim) Ending {
-	why := ""
-	if n := len(p.reports); n > 0 {
-		why = reason(p.reports[n-1])
+// rewound returns what takes the place of a slot, now that the clock has stepped back from
+// its former time. One that was put off beyond the rule's next stays as far ahead.
+func (s *Schedule) rewound(all series, slot, former, now time.Time) time.Time {
+	cal, distance := all.current().calendar, slot.Sub(former)
+	switch {
+	case !s.isCalendar():
+		return now.Add(max(distance, s.Every))
+	case s.at.After(now):
+		return calendar.Next(cal, s.at.Add(-1))
+	case slot.After(calendar.Next(cal, former)):
+		return calendar.Next(cal, now.Add(distance).Add(-1))
 	}
-	result := Result(fmt.Sprintf("%s %d %s", p.verb, microsOrZero(p.time), why))
+	return calendar.Next(cal, now)
+}
+
+func (p plan) ending(c *Claim) Ending {
+	text := ""
+	if n := len(p.reports); n > 0 {
+		text = reason(p.reports[n-1])
+	} else if !p.first.IsZero() {
+		text = spellSlot(p.first)
+	}
+	result := Result(fmt.Sprintf("%s %d %s", p.verb, microsOrZero(p.time), text))
 	return Ending{ID: c.ID, Token: c.Token, Result: result, nextSlot: spellSlot(p.slot)}
 }
 

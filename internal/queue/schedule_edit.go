@@ -46,11 +46,10 @@ func (q *Queue) putMixed(ctx context.Context, specs []Spec) error {
 	for len(repeating) > 0 {
 		n := q.fitInOneCall(repeating)
 		_, err := q.putRepeating(ctx, "putRepeating", repeating[:n], calendars)
-		if errors.Is(err, backend.ErrDamaged) || errors.Is(err, backend.ErrInvalid) {
-			refusal = err // of one task, which must not keep a start-up from putting the others
-		} else if err != nil {
+		if err != nil && !isRefusal(err) {
 			return err
 		}
+		refusal = cmp.Or(refusal, err)
 		repeating, calendars = repeating[n:], calendars[n:]
 	}
 	return cmp.Or(q.putOnce(ctx, once), refusal)
@@ -104,13 +103,13 @@ func (q *Queue) checkEdit(spec Spec, stored record, first time.Time) error {
 		return q.Invalidf(spec.ID, "the cron spec has no slot from then on")
 	}
 	s := stored.Schedule
-	if s == nil || s.rule == spec.Repeat.rule() {
+	if s == nil || s.rule == spec.Repeat.rule() && s.earlier == "" && !s.isDamaged {
 		return nil
 	}
 	if _, err := s.series(); errors.Is(err, backend.ErrDamaged) {
 		return q.Wrap(spec.ID, err)
 	}
-	if spec.Repeat.CatchUpAll && strings.Count(s.earlier, "|") >= maxEarlierRules {
+	if s.rule != spec.Repeat.rule() && spec.Repeat.CatchUpAll && strings.Count(s.earlier, "|") >= maxEarlierRules {
 		return q.Invalidf(spec.ID, "it has yet to catch up with %d earlier schedules; let workers do that, or skip them with Reset", maxEarlierRules)
 	}
 	return nil
@@ -196,14 +195,13 @@ func (q *Queue) resumeAsSeen(ctx context.Context, id string) error {
 		}
 		slot, _ := slots.FirstDueAfter(s.policy(), all[len(all)-1:].upTo(time.Time{}), s.Slot, s.due(), found.now)
 		spec.verbatim = fmt.Sprintf("%d,r=%s", microsOrZero(slot), s.stored)
-		next := all.Next(s.Slot)
-		outdated = !s.CatchUpAll && !s.isPastTheEnd(next) && !next.Add(s.delay).After(found.now)
+		outdated = r.phase == phaseWaiting && r.token != 0 && s.givesWay(all, found.now)
 	}
 	if outdated {
 		spec.verbatim += ",g=1"
 	}
 	_, err = q.change(ctx, "resume", spec)
-	if err == nil && outdated && r.phase == phaseWaiting && r.token != 0 {
+	if err == nil && outdated {
 		q.backend.Log().Error("timer: task failed", "error", q.Wrap(id, gaveUp(s.Slot, "a later slot came during its pause")))
 	}
 	return err

@@ -43,6 +43,8 @@ type trackedTask struct {
 	last    time.Time      // the slot last claimed
 	again   bool           // it may be claimed again
 	success time.Time
+	edited  time.Time // when its calendar last changed
+	byHand  time.Time // the slot of the last reset
 }
 
 var modelRepeats = []Repeat{
@@ -98,7 +100,7 @@ func (h *history) play(events int) {
 		h.resume(h.tasks[id])
 	}
 	ended := h.now
-	h.setClock(h.now.Add(25 * time.Hour))
+	h.setClock(h.now.Add(26 * time.Hour))
 	for busy := true; busy; {
 		busy = h.claimAll() > 0
 		for _, id := range ids {
@@ -109,7 +111,7 @@ func (h *history) play(events int) {
 		}
 	}
 	for id, task := range h.tasks {
-		require.Empty(h, task.owed, id)
+		require.Empty(h, slices.DeleteFunc(task.owed, func(slot time.Time) bool { return h.now.Sub(slot) < task.spec.Repeat.Jitter }), id)
 		require.True(h, task.success.After(ended), id)
 		_, err := h.q.Cancel(h.Context(), id)
 		require.NoError(h, err)
@@ -170,10 +172,13 @@ func (h *history) edit(task *trackedTask) {
 	if spec.Repeat == nil || h.rng.IntN(3) == 0 && !h.isBehind() {
 		repeat := modelRepeats[h.rng.IntN(len(modelRepeats))]
 		repeat.CatchUpAll = spec.ID != "latest"
+		if spec.ID == "all in a lane" {
+			repeat.Jitter = 30 * time.Minute
+		}
 		spec.Repeat, spec.At = &repeat, time.Unix(1e9, 0)
 		task.calendar, _ = repeat.rule().calendar(spec.At)
 		if task.spec.Repeat == nil || *task.spec.Repeat != repeat {
-			task.from = h.now
+			task.from, task.edited = h.now, h.now
 		}
 	}
 	h.note(task, "put %v", *spec.Repeat)
@@ -184,6 +189,7 @@ func (h *history) edit(task *trackedTask) {
 func (h *history) steer(task *trackedTask) {
 	switch n := h.rng.IntN(4); {
 	case h.isBehind():
+	case task.spec.Repeat.Jitter > 0: // which slots a pause skips depends on the amount
 	case task.paused:
 		h.resume(task)
 	case n == 0:
@@ -196,6 +202,7 @@ func (h *history) steer(task *trackedTask) {
 		_, err := h.q.Reset(h.Context(), task.spec.ID, 0)
 		require.NoError(h, err)
 		task.owed, task.isReset, task.again = nil, true, false
+		task.byHand = h.now
 		task.owe(h.now)
 	}
 }
@@ -204,7 +211,8 @@ func (h *history) resume(task *trackedTask) {
 	if task.paused {
 		h.note(task, "resume")
 		require.NoError(h, h.q.ResumeTask(h.Context(), task.spec.ID))
-		task.paused, task.owed = false, nil
+		task.paused = false
+		task.owed = slices.DeleteFunc(task.owed, func(slot time.Time) bool { return !slot.Equal(task.byHand) })
 	}
 }
 
@@ -223,6 +231,10 @@ func (h *history) claimAll() int {
 			h.steps.HandBack(h.Context(), c)
 			continue
 		}
+		require.Equal(h, task.spec.Payload, c.Payload, "an edit is lost")
+		if h.rng.IntN(5) == 0 {
+			h.edit(task)
+		}
 		toRun, notices, err := h.steps.ChooseSlots(h.Context(), &c)
 		require.NoError(h, err)
 		h.note(task, "claimed: runs %d, slot %s, attempt %d, %v", len(toRun), c.Planned.UTC().Format(time.Stamp), c.Attempt, notices)
@@ -235,8 +247,8 @@ func (h *history) claimAll() int {
 
 func (h *history) judge(task *trackedTask, c *Claim) {
 	slot := c.Planned.UTC()
-	require.Equal(h, task.spec.Payload, c.Payload, "an edit is lost")
 	require.False(h, slot.After(h.now), "it runs early")
+	require.True(h, slot.Equal(task.byHand) || !slot.Add(c.Schedule.delay).After(h.now), "it runs before its jitter")
 	require.True(h, task.came[slot.UnixMicro()], "it is no slot")
 	require.Equal(h, task.success, c.Schedule.Previous.UTC())
 	require.LessOrEqual(h, c.Attempt, 3)
@@ -249,6 +261,8 @@ func (h *history) judge(task *trackedTask, c *Claim) {
 			require.False(h, task.again, "a slot with attempts left is given up")
 			require.Equal(h, 0, slices.IndexFunc(task.owed, slot.Equal), "a slot is skipped: %v", task.owed)
 			task.owed = task.owed[1:]
+		} else if slot.After(task.edited) && !slot.Equal(task.byHand) {
+			require.True(h, task.calendar.Next(slot).After(h.now), "it is not the latest slot")
 		}
 	}
 	if c.Alone {

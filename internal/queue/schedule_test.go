@@ -183,3 +183,33 @@ func TestTheShortcutForSchedulesStoresWhatTheGeneralPathDoes(t *testing.T) {
 		}
 	})
 }
+
+func TestAnEditHoldsAlsoDuringAClaimAfterAStepOfTheClock(t *testing.T) {
+	each(t, func(t *testing.T, r *redistest.Redis, _ *Queue) {
+		ctx, client, midnight := t.Context(), r.Client(), time.Unix(1893456000, 0)
+		client.AddHook(new(redistest.StoppedClock))
+		q := open(t, client)
+		for _, step := range []time.Duration{5 * time.Minute, 24 * time.Hour} {
+			for _, handsBack := range []bool{false, true} {
+				require.NoError(t, redistest.SetClock(ctx, client, midnight.Add(step)))
+				require.NoError(t, q.Put(ctx, Spec{ID: "a", Repeat: &Repeat{Cron: "@monthly"}}))
+				require.NoError(t, redistest.SetClock(ctx, client, midnight))
+				claims := take(t, q, 1)
+				require.Len(t, claims, 1)
+				require.NoError(t, q.Put(ctx, Spec{ID: "a", Repeat: &Repeat{Cron: "@hourly"}}))
+				if handsBack {
+					stepper(q).HandBack(ctx, claims...)
+				} else {
+					_, _, err := stepper(q).ChooseSlots(ctx, &claims[0])
+					require.NoError(t, err)
+				}
+				assert.Empty(t, takeSlots(t, q))
+				got, err := q.Get(ctx, "a")
+				require.NoError(t, err)
+				assert.Equal(t, time.Hour, got.Due.Sub(midnight), "a step of %v", step)
+				_, err = q.Cancel(ctx, "a")
+				require.NoError(t, err)
+			}
+		}
+	})
+}

@@ -43,6 +43,9 @@ func (q *Queue) Stats(ctx context.Context) (Stats, error) {
 		},
 		Behind: duration(n[7]), idle: n[10] == 1, Now: time.UnixMicro(n[11]),
 	}
+	for _, text := range c.list {
+		s.Behind = max(s.Behind, behindItsRun(text, s.Now))
+	}
 	if !s.Paused {
 		s.OldestDue = s.Behind
 	}
@@ -50,6 +53,23 @@ func (q *Queue) Stats(ctx context.Context) (Stats, error) {
 		s.SnoozedUntil = time.UnixMicro(n[9])
 	}
 	return s, nil
+}
+
+// behindItsRun returns how long the next slot of a repeating task that is running has been due.
+func behindItsRun(record string, now time.Time) time.Duration {
+	r, err := decodeRecord("", record)
+	if err != nil || r.Schedule == nil {
+		return 0
+	}
+	all, err := r.Schedule.series()
+	if err != nil {
+		return 0
+	}
+	next := all.Next(r.Schedule.Slot)
+	if !r.Schedule.isDue(next, now) {
+		return 0
+	}
+	return now.Sub(next) - r.Schedule.delay
 }
 
 // Histogram counts the waiting tasks by how long from now they are due. The

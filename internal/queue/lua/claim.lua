@@ -27,9 +27,7 @@ end
 local function admit(id, text, due, payload, token, lane)
   local r = text and decode(text) or newRecord()
   local inLane = lane and lane ~= lanes.plain
-  if inLane and not text and not payload then
-    return nil -- what acts.deleteDamaged has left
-  elseif r.phase == 'p' then
+  if r.phase == 'p' then
     remove(PARKED, parkedMember(id, r))
   elseif r.phase ~= 'w' then
     if inLane then

@@ -66,8 +66,8 @@ local function finishEach(ids, records, places)
     if answer then
       return answer
     elseif r.phase ~= 'r' then
-      if SUCCESSES[verb] and r.schedule then
-        schedules().noteSupersededSuccess(r)
+      if r.schedule then
+        schedules().noteSuperseded(r, verb, text)
       end
       supersede(id, r, now)
       return 's'

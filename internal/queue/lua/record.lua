@@ -25,11 +25,15 @@ local function cutSchedule(fields)
   if not slot or max(#slot, #first, #written, #delay, #ends, #previous, #succeeded, #givenUp) > 18 then
     return nil, fields
   end
-  return {
+  local s = {
     slot = tonumber(slot), first = tonumber(first), written = tonumber(written), delay = tonumber(delay),
     ends = ends, previous = tonumber(previous), succeeded = tonumber(succeeded), givenUp = tonumber(givenUp),
     rule = rule, fields = others,
-  }, others
+  }
+  if max(s.slot, s.first, s.written, s.delay, tonumber(ends), s.previous, s.succeeded, s.givenUp) + 0.0 >= 4e17 then
+    return nil, fields
+  end
+  return s, others
 end
 
 -- decode returns a record's parts. The phase of one that cannot be read is '!'. Only a

@@ -35,7 +35,7 @@ end
 -- forgetRun drops the fields that speak of one claim.
 local function forgetRun(s)
   if s.fields ~= '' then
-    s.fields = string.gsub(s.fields, ',[bqmko]=[^,]*', '')
+    s.fields = string.gsub(s.fields, ',[bqnmko]=[^,]*', '')
   end
 end
 
@@ -77,5 +77,5 @@ end
 -- drop takes a task's schedule away, and the fields that go with it.
 function api.drop(r)
   r.schedule = nil
-  r.fields = string.gsub(r.fields, ',[jcahxzbqmko]=[^,]*', '')
+  r.fields = string.gsub(r.fields, ',[jcahxzbqnmko]=[^,]*', '')
 end

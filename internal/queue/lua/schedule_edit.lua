@@ -2,7 +2,10 @@
 
 -- hasBegun reports whether the task's slot has been claimed, and is not yet spent.
 local function hasBegun(r)
-  return r.phase == 'r' or r.phase == 'w' and r.token ~= 0
+  if r.phase == 'r' then
+    return not field(r.fields, 'q') or field(r.fields, 'b') ~= nil
+  end
+  return r.phase == 'w' and r.token ~= 0
 end
 
 -- redirect tells the ending of a run that any slot after cut has given way to this one.
@@ -127,13 +130,14 @@ function api.resume(id, r, slot, options)
     return false
   end
   set(s, 'p', nil)
-  if r.phase == 'r' or hasBegun(r) and not field(options, 'g') then
+  local keepsItsSlot = (hasBegun(r) or field(s.fields, 'x')) and not field(options, 'g')
+  if r.phase == 'r' or r.phase ~= 'd' and keepsItsSlot then
     if slot ~= s.slot then
       s.first = slot
       set(s, 'h', nil)
       setTimes(s, 'k', 0, slot)
     end
-    due = wasWrittenAhead(s, true) and min(due, now) or due
+    due = wasWrittenAhead(s, hasBegun(r)) and min(due, now) or due
   elseif r.phase ~= 'd' and slot ~= s.slot and isPastTheEnd(s, slot) then
     cancel(id, r)
     return true

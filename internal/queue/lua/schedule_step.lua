@@ -1,13 +1,22 @@
 -- What claims and endings do to a repeating task. The ending of one names the slot that
 -- follows, as its holder knew the schedule, or 0 for none.
 
+local function startsAreLimited(r)
+  local lane = laneOf(r)
+  return lanes.whole.limit.starts > 0 or lane ~= nil and lanes.read(lane, read('HGET', LANES, lane)).limit.starts > 0
+end
+
 -- admit notes in a task's record what its claimer must know. It returns whether the
 -- claim can only move the schedule on, and so is no start.
+--
+-- Slots that are too late would use up a limit on starts, and so make more slots late.
+-- They are skipped in a claim of their own, unless the last claim was such a one.
 function api.admit(r)
   local s, begun = scheduleOf(r), r.token ~= 0
   local hasNoAttempts = r.reason == LAPSED and maxAttempts > 0 and r.attempt >= maxAttempts
-  local isTooLate = maxLateness > 0 and now - r.due > maxLateness and not begun and not field(s.fields, 'x')
-  local isNoStart = hasNoAttempts or isTooLate or s.slot > now
+  local isTooLate = maxLateness > 0 and now - r.due > maxLateness and not begun and not field(s.fields, '[xn]') and
+    startsAreLimited(r)
+  local isNoStart = hasNoAttempts or s.slot > now or isTooLate
   if s.fields ~= '' or begun or isNoStart then
     forgetRun(s)
     s.fields = s.fields .. (begun and ',b=1' or '') .. (isNoStart and ',q=1' or '')
@@ -47,8 +56,12 @@ end
 
 -- goOn makes the task wait for a slot.
 local function goOn(id, r, s, slot)
+  local wasNoStart = field(s.fields, 'q')
   advance(s, slot)
   noteWriting(s)
+  if wasNoStart and dueOf(s) <= now then
+    set(s, 'n', '1')
+  end
   r.fields, r.token, r.attempt = s.fields, 0, 0
   requeue(id, r, nextLook(s))
 end
@@ -110,19 +123,28 @@ function unrun.wait(id, r, s, _, former)
   return 'k'
 end
 
--- Goes back to the slot, since the clock has stepped back from the time.
-function unrun.rewind(id, r, s, named, former)
+-- Goes back to the slot, since the clock has stepped back from the time. The text is
+-- the rule's first slot after it, if the slot itself was set by hand.
+function unrun.rewind(id, r, s, named, former, first)
   local slot = following(s, named)
-  if not slot then
+  if not slot and first == '' then
     undoClaim(id, r, s, dueOf(s))
     return 'k'
   end
   local earlier, previous = timesIn(s, 'z')
   setTimes(s, 'z', max(earlier or 0, former), max(previous or 0, s.previous))
-  set(s, 'h', nil)
-  s.first, s.written, s.givenUp = slot, now, 0
+  s.written, s.givenUp = now, 0
   s.previous, s.succeeded = min(s.previous, now), min(s.succeeded, now)
-  goOn(id, r, s, slot)
+  if field(s.fields, 'k') and slot then
+    goOn(id, r, s, slot) -- an edit has done the rest
+  elseif first ~= '' then
+    s.slot, s.first = named, tonumber(first)
+    undoClaim(id, r, s, named)
+  else
+    set(s, 'h', nil)
+    s.first = slot
+    goOn(id, r, s, slot)
+  end
   return 'k'
 end
 
@@ -177,15 +199,17 @@ function api.finish(id, r, named, verb, number, text)
   return nil
 end
 
--- noteSupersededSuccess counts the success of a run during which the task was reset.
-function api.noteSupersededSuccess(r)
+-- noteSuperseded counts the result of a run during which the task was reset.
+function api.noteSuperseded(r, verb, text)
   local s = scheduleOf(r)
   local slot = timesIn(s, 'o')
-  if slot then
+  if slot and SUCCESSES[verb] then
     noteSuccess(r, s, slot)
-    forgetRun(s)
-    r.fields = s.fields
+  elseif slot and (verb == 'retry' or verb == 'dead') then
+    r.reason = text
   end
+  forgetRun(s)
+  r.fields = s.fields
 end
 
 -- recheck makes some more of the schedules due that a wrong clock has written, for a

@@ -19,7 +19,24 @@ local function dueBy(time)
   return read('ZCOUNT', WAITING, '-inf', time) + (lanes and read('ZCOUNT', LANED, '-inf', time) or 0)
 end
 
--- Returns the numbers that stats.go names.
+-- longRuns returns the records of repeating tasks whose run was due over a minute ago,
+-- and that no pause holds. It looks at a thousand runs.
+local function longRuns()
+  local found = {}
+  for _, text in ipairs(valuesOf(RECORDS, read('ZRANGE', RUNNING, '0', '999'))) do
+    local due = tonumber(text and match(text, '^r %d+ %d+ (%d+) 0,r=') or '')
+    local r = due and due < now - MINUTE and decode(text)
+    if r and r.schedule and not field(r.fields, 'p') then
+      local lane = field(r.fields, 'l')
+      if not (lane and lanes.read(lane, read('HGET', LANES, lane)).paused) then
+        found[#found + 1] = text
+      end
+    end
+  end
+  return found
+end
+
+-- Returns the numbers that stats.go names, and the long runs.
 function counts.stats()
   local running = read('ZCARD', RUNNING)
   local lapsed = clock > now + CLOCK_TOLERANCE and running or read('ZCOUNT', RUNNING, '-inf', int(now - MINUTE))
@@ -37,7 +54,7 @@ function counts.stats()
     itsRecord and decode(itsRecord).phase == '!' and 1 or 0,
     repeating, repeating > 0 and read('ZLEXCOUNT', REPEATING, '-', '(1') or 0,
     repeating > 0 and awaited > now + CLOCK_TOLERANCE and 1 or 0,
-  }
+  }, repeating > 0 and running > 0 and longRuns() or nil
 end
 
 -- Returns how many tasks are due by each time from now, then how many wait.
@@ -155,8 +172,8 @@ local verb = ARGV[ARG]
 if lists[verb] then
   return answer(status(), lists[verb](unpack(ARGV, ARG + 1)))
 end
-local numbers = counts[verb](unpack(ARGV, ARG + 1))
+local numbers, strings = counts[verb](unpack(ARGV, ARG + 1))
 for i, n in ipairs(numbers) do
   numbers[i] = int(n)
 end
-return answer(status() .. concat(numbers, ' '))
+return answer(status() .. concat(numbers, ' '), strings)
