@@ -46,6 +46,11 @@ func TestWithoutASignInOnlyThisMachineIsAnswered(t *testing.T) {
 		"a proxy that forwards":   header("X-Forwarded-For"),
 		"a standard proxy":        header("Forwarded"),
 		"a proxy with a real one": header("X-Real-IP"),
+		"a proxy that says HTTPS": header("X-Forwarded-Ssl"),
+		"a page at an outer name": func(r *http.Request) {
+			r.Header.Set("Sec-Fetch-Site", "same-origin")
+			r.Header.Set("Referer", "https://ops.example/")
+		},
 		"an outer address": func(r *http.Request) {
 			*r = *r.WithContext(context.WithValue(r.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(192, 0, 2, 2)}))
 		},
@@ -152,5 +157,24 @@ func TestWrongTokensAreSlowedDown(t *testing.T) {
 		b.press("Sign in", "token", token).says(http.StatusTooManyRequests, "Too many wrong tokens")
 		time.Sleep(time.Second)
 		b.press("Sign in", "token", token).shows("No jobs yet")
+	})
+}
+
+func TestWrongSessionsAreSlowedDownAsWrongTokensAre(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		store := timertest.NewStore(t)
+		signedIn := func(token string) *browser {
+			return newBrowser(t, dashboard.New(store, dashboard.Token(token))).open("").press("Sign in", "token", token).shows()
+		}
+		wrong, right := signedIn("another token"), signedIn(token)
+		wrong.handler = dashboard.New(store, dashboard.Token(token))
+		right.handler = wrong.handler
+		for range 10 {
+			wrong.reload().says(http.StatusUnauthorized)
+		}
+		right.reload().says(http.StatusUnauthorized)
+		time.Sleep(time.Second)
+		right.reload().shows()
 	})
 }

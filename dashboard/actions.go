@@ -107,7 +107,7 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request, f frame) error {
 	}
 
 	// A browser drops the first request of a double click, which must not cut the action short.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), cmp.Or(a.takes, actionTimeout-time.Second/2))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), cmp.Or(a.takes, actionTimeout))
 	defer cancel()
 	p := pressOf(r)
 	if err := d.once(ctx, p, func() (string, error) { return a.run(ctx, d, o) }); err != nil {

@@ -79,3 +79,11 @@ func laneBadge(h queue.Hold, counts tasks.Stats) badge {
 	}
 	return healthBadge(counts.Health())
 }
+
+// describeTrouble returns the badge of a run in trouble, and a sentence on it.
+func describeTrouble(t queue.Trouble) (badge, string) {
+	if t == queue.RunIsStuck {
+		return badge{"Stuck", bad}, "A handler does not return, although it has been told to stop."
+	}
+	return badge{"Lapsed", warn}, "A run's lease has lapsed, and no worker has taken it over."
+}

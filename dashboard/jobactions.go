@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,13 +75,19 @@ func runSlot(ctx context.Context, o jobOrder) (string, error) {
 	if err := o.job.RunSlot(ctx, slot); err != nil {
 		return "", o.explainRefusal(err)
 	}
-	return "Asked for " + what + "." + o.whenItStarts(), nil
+	notice := "Asked for " + what + "." + o.whenItStarts()
+	if o.was.Paused && o.was.LastFailure.After(o.was.LastSuccess) {
+		notice += " If the pause is holding a retry, it waits for that."
+	}
+	return notice, nil
 }
 
 // explainRefusal tells a job that takes no extra run from a Redis that is away.
 func (o jobOrder) explainRefusal(err error) error {
 	const mostRequests = 1000
 	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return err
 	case len(o.was.Coming) == 0 && !o.was.Running && o.was.Kind == timer.KindTimer:
 		return conflict(o.Name + " has ended. Forget it to let it start again")
 	case len(o.was.Requested) >= mostRequests:

@@ -18,6 +18,7 @@ type laneView struct {
 	queue.LaneStats
 	At      place
 	Badge   badge
+	Trouble string // with one of its runs
 	Target  target
 	Held    []string // why it starts nothing
 	Buttons []button
@@ -31,13 +32,15 @@ type laneList struct {
 
 // newLaneView takes a lane in a row of the list, or for 0 on its own page.
 func (d *dashboard) newLaneView(ctx context.Context, f *frame, row int, name string, stats queue.Stats, found queue.Inspection) (laneView, error) {
-	lane, _, err := d.queueAt(f.At).Lane(ctx, name)
+	lane, exists, err := d.queueAt(f.At).Lane(ctx, name)
 	if err != nil && !errors.Is(err, backend.ErrDamaged) {
 		return laneView{}, err
 	}
+	if row == 0 && err == nil && !exists {
+		return laneView{}, notFound("lane", "A lane exists while it has tasks, a pause, a limit of its own, a snooze or recent starts.")
+	}
 	hold := found.ByLane[name]
 	v := laneView{LaneStats: lane, At: f.At.InLane(name)}
-	v.Limit = hold.Limit // which also a lane has that does not exist yet
 	v.Target, err = d.targetOfLane(ctx, v.At)
 	v.Held = f.heldBy(stats, found, name, "it", v.Target)
 	v.Badge = laneBadge(hold, tasks.Stats{Running: lane.Running, OldestDue: lane.OldestDue, Paused: stats.Paused})
@@ -48,6 +51,12 @@ func (d *dashboard) newLaneView(ctx context.Context, f *frame, row int, name str
 		v.Buttons = f.buttons(row, v.At, pauseVerbs(lane.Paused, !lane.SnoozedUntil.IsZero())...)
 	}
 	return v, err
+}
+
+func (v *laneView) noteTrouble(troubles queue.Troubles) {
+	if trouble := troubles.ByLane[v.Name]; trouble != "" {
+		v.Badge, v.Trouble = describeTrouble(trouble)
+	}
 }
 
 func (d *dashboard) listLanes(ctx context.Context, f *frame, q *queue.Queue, stats queue.Stats) (laneList, error) {
@@ -65,6 +74,13 @@ func (d *dashboard) listLanes(ctx context.Context, f *frame, q *queue.Queue, sta
 		return laneList{}, err
 	}
 	list.Rows, err = gather(names, func(row int, name string) (laneView, error) { return d.newLaneView(ctx, f, row, name, stats, found) })
+	if err != nil {
+		return laneList{}, err
+	}
+	troubles, err := q.Troubles(ctx, stats.Counts)
+	for i := range list.Rows {
+		list.Rows[i].noteTrouble(troubles)
+	}
 	return list, err
 }
 
@@ -93,9 +109,6 @@ type lanePage struct {
 func (d *dashboard) lanePage(ctx context.Context, f frame) (page, error) {
 	q, name := d.queueAt(f.At), f.At.Lane
 	stats, err := q.Stats(ctx)
-	if err == nil && stats.Counts == (queue.Counts{}) {
-		err = d.checkListed(ctx, q.Ref)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -108,6 +121,11 @@ func (d *dashboard) lanePage(ctx context.Context, f frame) (page, error) {
 	if err != nil {
 		return nil, err
 	}
+	troubles, err := q.Troubles(ctx, stats.Counts)
+	if err != nil {
+		return nil, err
+	}
+	p.Lane.noteTrouble(troubles)
 	page := paginate(f.At, p.Lane.Waiting)
 	p.Tasks, err = d.listTasks(ctx, &p.frame, q, stats, q.PageLane(ctx, name, page.Offset, pageSize, listedBytes(q)))
 	p.Tasks.Tab, p.Tasks.Pager = string(queue.Waiting), page

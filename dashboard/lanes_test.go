@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -128,5 +129,19 @@ func TestADamagedLaneHidesNoOther(t *testing.T) {
 		require.NoError(t, back.Client.HSet(t.Context(), back.Key(backend.ShardOf("mail"), "tasks.lanes", "mail"), "torn", "rubbish").Err())
 		assert.Equal(t, []string{"torn", "sound"}, b.open("?view=queue&kind=tasks&name=mail&show=lanes").names())
 		b.row("torn").shows("Unreadable").followRow().shows("It cannot be read")
+	})
+}
+
+func TestADeadWorkersTaskAndLaneAreNotCalledRunning(t *testing.T) {
+	each(t, func(t *testing.T, store *timer.Store, b *browser) {
+		addToLane(t, newQueue(t, store, "mail"), "a b", 1)
+		claim(t, store, 1)
+		back := (*inside.Store)(store).Backend()
+		running := back.Key(backend.ShardOf("mail"), "tasks.running", "mail")
+		require.NoError(t, back.Client.ZAdd(t.Context(), running, redis.Z{Score: 1, Member: "a b-0"}).Err())
+
+		b.open("?view=queues").follow("mail").follow("Running").row("a b-0").shows("Lapsed").followRow().shows("lease has lapsed")
+		b.follow("Lanes").row("a b").shows("Lapsed").followRow().shows("lease has lapsed")
+		b.open("?view=lane&kind=tasks&name=mail&lane=typo").says(http.StatusNotFound, "No such lane")
 	})
 }

@@ -21,11 +21,15 @@ var pressLua string
 var pressScript = script.Repeatable(pressLua)
 
 // A press is one button on one drawing of a page. However often it arrives, and at
-// whichever processes, it is carried out once. Redis keeps its notice for a minute, and
+// whichever processes within a minute, it is carried out once. Redis keeps its notice that long, and
 // that is the only source of notices, so no address can make one up.
 type press string
 
-const pressBytes = 16
+const (
+	pressBytes    = 16
+	unknownResult = "!"
+	recordTimeout = 4 * time.Second // for writing a result, also after the action has used up its time
+)
 
 // pressOf returns the press that a request, whose form has been parsed, stands for.
 func pressOf(r *http.Request) press {
@@ -46,6 +50,9 @@ func (d *dashboard) once(ctx context.Context, p press, do func() (notice string,
 		if err != nil || strings.HasPrefix(held, "=") {
 			return err
 		}
+		if held == unknownResult {
+			return inDoubt("That was pressed already", "")
+		}
 		if held == mine {
 			break
 		}
@@ -53,8 +60,14 @@ func (d *dashboard) once(ctx context.Context, p press, do func() (notice string,
 	}
 
 	notice, err := do()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
+	defer cancel()
 	if err != nil {
-		_, _ = d.swapPress(ctx, p, mine, "") // it may be pressed again; if this fails, in a minute
+		result := "" // nothing was done, so it may be pressed again
+		if explain(err).Status == http.StatusServiceUnavailable {
+			result = unknownResult
+		}
+		_, _ = d.swapPress(ctx, p, mine, result) // if this fails, the press stays taken
 		return err
 	}
 	if held, err := d.swapPress(ctx, p, mine, "="+notice); err != nil || held == "" {

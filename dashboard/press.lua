@@ -1,5 +1,5 @@
 -- The record of one press of a button: "?<request>" while a request carries it out,
--- and then "=<notice>".
+-- and then "=<notice>", or "!" if its result is not known.
 --
 -- KEYS   the record
 -- ARGV   what it must hold to be changed, and what it is to hold; "" is no record

@@ -229,3 +229,19 @@ func TestASlotCanBeRunAgain(t *testing.T) {
 		assert.NotContains(t, b.reload().shows("extra run", "None is waiting").text(), "Run again")
 	})
 }
+
+func TestCancelDeletesOnlyWhatItAskedAbout(t *testing.T) {
+	each(t, func(t *testing.T, store *timer.Store, b *browser) {
+		q := newQueue(t, store, "mail")
+		addDead(t, q, "boom", "", "x")
+		question := b.open("?view=queue&kind=tasks&name=mail&show=dead").press("Cancel").shows("It is dead").copy()
+		require.NoError(t, q.After(t.Context(), "x", time.Hour, nil))
+		question.press("Yes, cancel").says(http.StatusConflict, "is now a live task")
+		b.open("?view=queue&kind=tasks&name=mail").press("Cancel")
+		require.NoError(t, q.Put(t.Context(), tasks.Spec[[]byte]{ID: "x", Lane: "acme", Repeat: tasks.Repeat{Every: time.Hour}}))
+		b.press("Yes, cancel").says(http.StatusConflict, "is now a live schedule")
+
+		require.NoError(t, q.PauseLane(t.Context(), "acme"))
+		assert.Contains(t, b.follow("Go back").press("Run now").notice(), "Its lane is paused.")
+	})
+}

@@ -82,15 +82,10 @@ func retryAllDead(ctx context.Context, o queueOrder) (string, error) {
 	case n < o.was.Dead:
 		notice += " Of " + display.Count(o.was.Dead) + ", the rest were no longer dead or cannot be read."
 	}
-	return notice + o.stillHeld(), err
-}
-
-// stillHeld is what to add to a notice that says that a task is due.
-func (o queueOrder) stillHeld() string {
 	if o.was.Paused {
-		return " The queue is paused, so nothing starts yet."
+		notice += " The queue is paused, so nothing starts yet."
 	}
-	return ""
+	return notice, err
 }
 
 func laneActions() []action {

@@ -214,5 +214,6 @@ func TestAQueuesPageShowsLanesDoneTasksAndStuckHandlers(t *testing.T) {
 		require.NoError(t, stored.NewStepper(queue.Rules{}, nil).Do(t.Context(), step))
 		require.NoError(t, stored.MarkStuck(t.Context(), "hangs", step.Claims[0].Token))
 		b.open("?view=queues").shows("Stuck", "1 handler stuck").follow("mail").shows("1 handler stuck")
+		b.follow("Running").row("hangs").shows("Stuck").followRow().shows("A handler does not return")
 	})
 }

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"strings"
 
 	"github.com/timer/timer/internal/queue"
 )
@@ -36,6 +37,13 @@ func onTask[R any](fn func(context.Context, taskOrder) (R, error)) func(context.
 	})
 }
 
+// stillHeld is what to add to a notice that says that the task is due.
+func (o taskOrder) stillHeld(ctx context.Context) string {
+	found, _ := o.queue.Inspect(ctx, o.task.Lane) // the action is done, and the page will say what is wrong
+	f := frame{Now: o.was.Now}
+	return strings.Join(append([]string{""}, f.heldBy(o.was, found, o.task.Lane, "its lane", target{})...), " ")
+}
+
 func pauseTask(ctx context.Context, o taskOrder) (string, error) {
 	notice, err := setPaused(ctx, o.order, o.task.Paused, true, func(ctx context.Context) error { return o.queue.PauseTask(ctx, o.At.ID) })
 	if o.task.State == queue.Running {
@@ -60,7 +68,7 @@ func runTask(ctx context.Context, o taskOrder) (string, error) {
 	if was == queue.Running {
 		return "", conflict(o.Name + " is running already")
 	}
-	return o.Name + " is due now, and then goes on with its schedule." + o.stillHeld(), err
+	return o.Name + " is due now, and then goes on with its schedule." + o.stillHeld(ctx), err
 }
 
 // retryTask leaves a task alone that is no longer dead: on a page that is out
@@ -73,12 +81,24 @@ func retryTask(ctx context.Context, o taskOrder) (string, error) {
 	case o.task.Paused:
 		return o.Name + " is waiting again, and starts once it is resumed.", err
 	}
-	return o.Name + " is due again." + o.stillHeld(), err
+	return o.Name + " is due again." + o.stillHeld(ctx), err
+}
+
+// sortOfTask is what must not change between the question and the cancelling. A task may start.
+func sortOfTask(t queue.Task) string {
+	sort := "a live "
+	if t.State == queue.Dead {
+		sort = "a dead "
+	}
+	if t.Schedule != nil {
+		return sort + "schedule"
+	}
+	return sort + "task"
 }
 
 func askCancel(_ context.Context, o taskOrder) (question, error) {
 	q := question{
-		Heading:     "Cancel the task " + o.Name + "?",
+		Heading: "Cancel the task " + o.Name + "?", Seen: sortOfTask(o.task),
 		Consequence: "It is " + string(o.task.State) + ", and is deleted for good, with its payload.",
 	}
 	if o.task.Schedule != nil {
@@ -91,6 +111,9 @@ func askCancel(_ context.Context, o taskOrder) (question, error) {
 }
 
 func cancelTask(ctx context.Context, o taskOrder) (string, error) {
+	if sort := sortOfTask(o.task); o.Seen != "" && o.Seen != sort {
+		return "", conflict(o.Name + " has changed since the question, and is now " + sort)
+	}
 	was, err := o.queue.Cancel(ctx, o.At.ID)
 	if was == queue.Running {
 		return o.Name + " had already started. Its handler was told to stop, and may finish its work all the same. It will not run again.", err

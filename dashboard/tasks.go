@@ -25,6 +25,7 @@ type taskView struct {
 	At      place
 	Badge   badge
 	Damaged bool
+	Trouble string // with its run
 	Target  target
 	Held    []string  // why it would not start if it were due
 	End     time.Time // when it died, or until when it is kept
@@ -140,6 +141,10 @@ func (d *dashboard) completeTasks(ctx context.Context, f *frame, q *queue.Queue,
 	if err != nil {
 		return err
 	}
+	troubles, err := q.Troubles(ctx, stats.Counts)
+	if err != nil {
+		return err
+	}
 	targets, err := gather(views, func(_ int, v taskView) (target, error) { return d.targetOfTask(ctx, v) })
 	if err != nil {
 		return err
@@ -149,6 +154,9 @@ func (d *dashboard) completeTasks(ctx context.Context, f *frame, q *queue.Queue,
 		v.End, v.Target = ends[i], targets[i]
 		if v.State == queue.Waiting {
 			v.Held = f.heldBy(stats, found, v.Lane, "its lane", v.Target)
+		}
+		if trouble := troubles.ByID[v.ID]; trouble != "" && v.State == queue.Running {
+			v.Badge, v.Trouble = describeTrouble(trouble)
 		}
 	}
 	return nil

@@ -52,6 +52,7 @@ func truth(b bool) int {
 type survey struct {
 	store  *timer.Store
 	labels *labels
+	offer  func([]prometheus.Metric) // takes what has been read so far
 }
 
 // replicaWaits counts the masters by whether this process waits for their replicas.

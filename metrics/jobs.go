@@ -53,18 +53,27 @@ func (t *jobTotals) add(j display.Job) {
 }
 
 func (g jobGauges) read(ctx context.Context, s survey) (metrics []prometheus.Metric, whole bool) {
-	jobs, err := display.Jobs(ctx, s.store)
-	if err != nil {
-		return nil, false
-	}
-	counts, merged := map[timer.Health]int{}, map[subject]jobTotals{}
-	for _, j := range jobs {
+	const offerEvery = 1000 // jobs, which is what a listing reads at a time
+	counts, merged, read := map[timer.Health]int{}, map[subject]jobTotals{}, 0
+	for status, err := range s.store.Jobs(ctx) {
+		if err != nil && status.Name == "" {
+			return nil, false
+		}
+		j := display.Assess(status, err)
 		counts[j.Health]++
 		of := subject{timer.Kind(display.Text(string(j.Kind))), s.labels.of(j.Kind, j.Name)}
 		totals := merged[of]
 		totals.add(j)
 		merged[of] = totals
+		read++
+		if read%offerEvery == 0 {
+			s.offer(g.of(counts, merged))
+		}
 	}
+	return g.of(counts, merged), true
+}
+
+func (g jobGauges) of(counts map[timer.Health]int, merged map[subject]jobTotals) (metrics []prometheus.Metric) {
 	for _, h := range []timer.Health{
 		timer.HealthUnreadable, timer.HealthFailing, timer.HealthLate, timer.HealthPaused, timer.HealthRunning, timer.HealthOK, timer.HealthNew, timer.HealthEnded,
 	} {
@@ -83,5 +92,5 @@ func (g jobGauges) read(ctx context.Context, s survey) (metrics []prometheus.Met
 			metrics = append(metrics, gauge(g.success, float64(t.success.UnixMilli())/1000, kind, of.name))
 		}
 	}
-	return metrics, true
+	return metrics
 }

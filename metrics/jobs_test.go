@@ -2,6 +2,7 @@ package metrics_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -33,5 +34,31 @@ func TestLeadersAndWaitingRequestsAreReported(t *testing.T) {
 		}))
 		await(t, func() bool { return scrape(t, c)["timer_job_needs_attention leader consumer"] == 1 })
 		assert.NotContains(t, scrape(t, c), "timer_job_last_success_timestamp_seconds leader consumer")
+	})
+}
+
+func TestASlowScrapeGivesTheJobsThatItHasRead(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		if r.Real {
+			t.Skip("what fits in two seconds depends on the machine")
+		}
+		c := metrics.New(metrics.MaxNames(0))
+		client, faults := r.Faulty()
+		s := watched(t, c, client)
+		const jobs = 1001
+		for i := range jobs {
+			_, err := s.Scheduled(fmt.Sprint(i)).DailyAt(t.Context(), "12:00", succeed)
+			require.NoError(t, err)
+		}
+		scrape(t, c) // which opens the connections
+		partial := false
+		for delay := 100 * time.Millisecond; !partial && delay < 2*time.Second; delay += delay / 8 {
+			faults.Delay(delay)
+			got := scrape(t, c)
+			partial = got["timer_store_up jobs"] == 0 && got["timer_jobs new"] == jobs-1
+			time.Sleep(10 * time.Second) // the reading ends
+		}
+		assert.True(t, partial)
 	})
 }

@@ -50,9 +50,14 @@ type queueTotals struct {
 
 func (t *queueTotals) add(q display.Queue) {
 	t.attention += truth(q.Health().NeedsAttention())
-	t.readable = t.readable || q.Problem == ""
+	if q.Problem != "" {
+		return
+	}
+	// A paused queue must not hide one that is behind, so they count as paused only if all are.
+	t.Paused = q.Paused && (t.Paused || !t.readable)
+	t.readable = true
 	t.behind = max(t.behind, q.Behind)
-	t.Paused = t.Paused || q.Paused
+	t.OldestDue = max(t.OldestDue, q.OldestDue)
 	t.Waiting += q.Waiting
 	t.Due += q.Due
 	t.Running += q.Running
@@ -104,6 +109,9 @@ func (g queueGauges) of(by queueLabels, t queueTotals) []prometheus.Metric {
 	attention := gauge(g.attention, t.attention, by.space, by.name)
 	if !t.readable {
 		return []prometheus.Metric{attention}
+	}
+	if !t.Paused {
+		t.behind = t.OldestDue
 	}
 	return []prometheus.Metric{
 		attention,

@@ -93,3 +93,18 @@ func TestSchedulesAndThoseThatFailAreCounted(t *testing.T) {
 		})
 	})
 }
+
+func TestAPausedQueueHidesNoOtherThatSharesItsLabel(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+		c := metrics.New(metrics.MaxNames(0))
+		s := watched(t, c, r.Client())
+		require.NoError(t, queueOn(t, s, "held").After(t.Context(), "id", -100*time.Hour, 0))
+		require.NoError(t, queueOn(t, s, "held").Pause(t.Context()))
+		assert.Subset(t, scrape(t, c), map[string]float64{"timer_queue_paused (other) tasks": 1})
+		require.NoError(t, queueOn(t, s, "late").After(t.Context(), "id", -time.Hour, 0))
+		got := scrape(t, c)
+		assert.Subset(t, got, map[string]float64{"timer_queue_paused (other) tasks": 0})
+		assert.InDelta(t, 3600, got["timer_queue_oldest_due_seconds (other) tasks"], 600)
+	})
+}

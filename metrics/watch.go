@@ -3,6 +3,7 @@ package metrics
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,7 +27,7 @@ func (c *Collector) Watch(store *timer.Store) {
 		return
 	}
 	// The store's names do not take the places of those that run here.
-	s := survey{store, newLabels(c.maxNames)}
+	s := survey{store: store, labels: newLabels(c.maxNames)}
 	parts := []*part{{name: "queues", read: c.gauges.queues.read}, {name: "jobs", read: c.gauges.jobs.read}}
 	c.watched.Store(&watch{c.gauges, s, parts})
 }
@@ -70,6 +71,7 @@ type reading struct {
 	finished chan struct{}
 	metrics  []prometheus.Metric
 	whole    bool
+	soFar    atomic.Pointer[[]prometheus.Metric] // for scrapes that cannot wait for the end
 }
 
 func (p *part) start(s survey) *reading {
@@ -81,6 +83,7 @@ func (p *part) start(s survey) *reading {
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	r := &reading{due: time.Now().Add(scrapeWait), finished: make(chan struct{})}
 	p.current = r
+	s.offer = func(metrics []prometheus.Metric) { r.soFar.Store(&metrics) }
 	go func() {
 		defer cancel()
 		r.metrics, r.whole = p.read(ctx, s)
@@ -101,6 +104,9 @@ func (r *reading) wait() (metrics []prometheus.Metric, whole bool) {
 	case <-r.finished:
 		return r.metrics, r.whole
 	default:
-		return nil, false
 	}
+	if soFar := r.soFar.Load(); soFar != nil {
+		return *soFar, false
+	}
+	return nil, false
 }

@@ -94,7 +94,7 @@ async function refresh() {
   const request = ++newest;
   const { reply, page } = await load(address);
   if (request !== newest) return;
-  const away = !page || (reply.status === 503 && !$(".problem"));
+  const away = !page || reply.status === 403 || (reply.status === 503 && !$(".problem"));
   warn(away && trouble(page));
   if (!away && !switchedOff) sayHeld(!showUnlessAiming(page));
   refreshIn(period);

@@ -101,6 +101,8 @@ async function act(form) {
     notify(`${trouble(page)}. The action may have been carried out, so look before you try again.`, true);
   } else if ($(".question", page)) {
     confirmWith($(".question", page));
+  } else if (reply.redirected && !new URL(reply.url).searchParams.has("done")) {
+    notify("Nothing was done. Something in front of the dashboard, such as a sign-in, has answered instead.", true);
   } else if (reply.redirected) {
     // The action is done, also if the page that follows cannot be shown.
     notify($("#notice", page).textContent || "Done.");

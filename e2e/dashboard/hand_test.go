@@ -23,8 +23,13 @@ type point struct{ X, Y float64 }
 func (b tab) aim(selector string) point {
 	b.t.Helper()
 	element := fmt.Sprintf(`document.querySelector(%q)`, selector)
+	const noScript = `typeof isRecent === "undefined"`
 	b.until(element + ` && !document.querySelector("main").getAnimations().length`)
-	b.until(`typeof isRecent === "undefined" || !acting && !isRecent(lastPress?.at) && !isRecent(movedAt.get(` + element + `.form))`)
+	b.until(noScript + ` || !acting && !isRecent(lastPress?.at)`)
+	if evaluate[bool](b, `!(`+noScript+`) && lastPress !== null`) {
+		b.refresh() // in place of the one that follows a press, which could come between aim and hit
+	}
+	b.until(element + ` && (` + noScript + ` || !isRecent(movedAt.get(` + element + `.form)))`)
 	at := evaluate[point](b, `(element => {
 		element.scrollIntoView({block: "center"});
 		const box = element.getClientRects()[0];

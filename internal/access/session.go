@@ -5,12 +5,19 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-const sessionLife = 12 * time.Hour
+const (
+	sessionLife  = 12 * time.Hour
+	cookiePrefix = "timer_session_"
+
+	// mostSessions is how many of a request's cookies count, and so how many dashboards can share a folder of one host.
+	mostSessions = 8
+)
 
 // SignIn gives a browser a session. Its cookie holds the time when it ends,
 // signed with the token, so every process with that token knows it, and a new
@@ -27,21 +34,26 @@ func (g Gate) SignOut(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// SignedIn reports whether r belongs to a session that has not ended.
+// SignedIn reports whether r belongs to a session that has not ended. Anyone can make
+// the cookie for a guess of the token, so a request with cookies counts as a try.
 func (g Gate) SignedIn(r *http.Request) bool {
-	for _, cookie := range r.CookiesNamed(g.cookieName()) {
-		text, _, _ := strings.Cut(cookie.Value, ".")
-		end, err := strconv.ParseInt(text, 10, 64)
-		if !g.open && err == nil && time.Now().Unix() < end && hmac.Equal([]byte(cookie.Value), []byte(g.session(end))) {
-			return true
-		}
+	cookies := slices.DeleteFunc(r.Cookies(), func(c *http.Cookie) bool { return !strings.HasPrefix(c.Name, cookiePrefix) })
+	if g.open || len(cookies) == 0 {
+		return false
 	}
-	return false
+	isRight := slices.ContainsFunc(cookies[:min(len(cookies), mostSessions)], g.isSession)
+	return g.throttle.allow(r, isRight) && isRight
+}
+
+func (g Gate) isSession(cookie *http.Cookie) bool {
+	text, _, _ := strings.Cut(cookie.Value, ".")
+	end, err := strconv.ParseInt(text, 10, 64)
+	return err == nil && time.Now().Unix() < end && hmac.Equal([]byte(cookie.Value), []byte(g.session(end)))
 }
 
 // cookieName differs between tokens, because a browser shares a host's cookies among
 // all its ports.
-func (g Gate) cookieName() string { return "timer_session_" + g.sign("cookie name")[:8] }
+func (g Gate) cookieName() string { return cookiePrefix + g.sign("cookie name")[:8] }
 
 func (g Gate) session(end int64) string {
 	text := strconv.FormatInt(end, 10)

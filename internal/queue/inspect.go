@@ -99,6 +99,32 @@ func timeOrZero(micros int64) time.Time {
 	return time.UnixMicro(micros)
 }
 
+// A Trouble is what is wrong with a run, as [Counts] counts it. The zero value is nothing.
+type Trouble string
+
+// The troubles.
+const (
+	RunIsStuck   Trouble = "stuck"
+	RunHasLapsed Trouble = "lapsed"
+)
+
+// Troubles are the runs that are stuck, and up to 1,000 that have lapsed.
+type Troubles struct{ ByID, ByLane map[string]Trouble }
+
+// Troubles finds them. It does not ask Redis if the queue's counts show none.
+func (q *Queue) Troubles(ctx context.Context, counts Counts) (Troubles, error) {
+	if counts.Stuck+counts.Lapsed == 0 {
+		return Troubles{}, nil
+	}
+	list, err := q.inspect(ctx, 0, "troubles")
+	found := Troubles{make(map[string]Trouble), make(map[string]Trouble)}
+	for i := 0; i+2 < len(list); i += 3 {
+		found.ByID[list[i]] = Trouble(list[i+2])
+		found.ByLane[unescape(list[i+1])] = Trouble(list[i+2])
+	}
+	return found, err
+}
+
 // BusiestLanes returns lanes by how many of their tasks wait or run, most first. If the
 // queue has up to most lanes, those are all, and sureFrom is 0. Otherwise they are a
 // sample of about that size, which has every lane with sureFrom waiting tasks or more.

@@ -61,7 +61,7 @@ func joinScripts(shortcuts bool) *scripts {
 		lookup:  script.Repeatable(layout, lua("lookup")),
 		fetch:   script.Repeatable(layout, lua("reads", "fetch")),
 		survey:  script.Repeatable(layout, shared, lua("stuck", "survey")),
-		inspect: script.Repeatable(layout, lua("reads", "record", "writes"), openLanes("holds"), lua("inspect")),
+		inspect: script.Repeatable(layout, lua("reads", "record", "writes"), openLanes("holds"), lua("stuck", "inspect")),
 		control: script.Confirmed(control),
 		chore:   script.Once(control),
 	}

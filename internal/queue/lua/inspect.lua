@@ -40,6 +40,29 @@ function verbs.holds(...)
   return found
 end
 
+-- Returns the runs that are stuck, and some of those that have lapsed, each as its id,
+-- its lane and which it is.
+function verbs.troubles()
+  local found, ended = {}, {}
+  local function note(id, trouble)
+    local fields = decode(read('HGET', RECORDS, id) or '').fields or ''
+    local n = #found
+    found[n + 1], found[n + 2], found[n + 3] = id, field(fields, 'l') or '', trouble
+  end
+  countStuck(function(id)
+    ended[id] = true
+  end)
+  for _, id in ipairs(read('HKEYS', STUCK)) do
+    if not ended[id] then
+      note(id, 'stuck')
+    end
+  end
+  for _, id in ipairs(read('ZRANGEBYSCORE', RUNNING, '-inf', int(now - MINUTE), 'LIMIT', '0', '1000')) do
+    note(id, 'lapsed')
+  end
+  return found
+end
+
 -- sampleLanes calls fn with some lanes, of which it may repeat some. The order set
 -- has each lane's waiting tasks side by side, so probes at even distances meet every
 -- lane that is at least that long. It returns the distance.
