@@ -71,6 +71,7 @@ func TestDashboard(t *testing.T) {
 		{"a refresh disturbs nothing", refreshing},
 		{"Redis goes away", outage},
 		{"behind an HTTPS proxy", behindAProxy},
+		{"behind an application's sign-in", behindASignIn},
 		{"a narrow screen", narrowScreen},
 		{"without JavaScript", withoutJavaScript},
 	})
