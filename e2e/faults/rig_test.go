@@ -51,7 +51,7 @@ func withEverything(variant int) func(*rig) {
 		r.redis.node.Timeouts, r.terms.Resume = timeouts, timeouts.Resume()
 		r.policies = true
 		r.terms.Jobs = append(r.terms.Jobs, workload.Policies()...)
-		r.addCronHosts([]workload.Job{workload.Cron, workload.CronRerun}[variant%2])
+		r.addCronHosts([]workload.Job{workload.CronRerun, workload.Cron}[variant%2])
 		r.t.Logf("%s time-outs, %s", timeouts, r.cron.Name)
 	}
 }
