@@ -51,13 +51,13 @@ func Example_partnerLimit() {
 	calls, _ := tasks.New[string](server.Store(), "partner-calls")
 	_ = calls.Put(ctx, tasks.Spec[string]{ID: "sync-17", Lane: "acme"})
 	answers := []int{http.StatusTooManyRequests, http.StatusOK}
-	callPartner := func(_ context.Context, task tasks.Task[string]) (status int, retryAfter string, err error) {
+	callPartner := func(ctx context.Context, task tasks.Task[string]) (status int, retryAfter string, err error) {
 		status, answers = answers[0], answers[1:]
 		fmt.Println("attempt", task.Attempt, "gets", status)
 		if len(answers) == 0 {
 			stop()
 		}
-		return status, "1", nil
+		return status, strconv.Itoa(len(answers)), ctx.Err()
 	}
 
 	if err := calls.SetLimits(ctx, tasks.Limit{Running: 5, Starts: 100, Per: 61 * time.Second}, tasks.Limit{}); err != nil {
@@ -91,8 +91,7 @@ func Example_debounce() {
 	}
 
 	_ = errors.Join(changed("handbook", 1), changed("handbook", 2), changed("handbook", 3))
-	for task := range reindex.List(ctx, tasks.Waiting) {
-		fmt.Println(task.ID, "at version", task.Payload)
-	}
-	// Output: handbook at version 3
+	task, err := reindex.Get(ctx, "handbook")
+	fmt.Println("version", task.Payload, err)
+	// Output: version 3 <nil>
 }
