@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -22,7 +23,8 @@ import (
 
 // TestMain lets this program be the guard that timerd cron starts.
 func TestMain(m *testing.M) {
-	if os.Args[len(os.Args)-1] == guardName {
+	if os.Args[len(os.Args)-1] == guardName || os.Getenv(asMain) != "" {
+		logging.Enable() // as it is outside tests
 		main()
 	}
 	m.Run()
