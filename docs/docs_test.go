@@ -73,7 +73,9 @@ func TestEveryArrowOfTheArchitectureIsAnImport(t *testing.T) {
 	for _, arrow := range arrows {
 		for from := range strings.SplitSeq(arrow[1], " & ") {
 			for to := range strings.SplitSeq(arrow[2], " & ") {
-				assert.True(t, strings.Contains(imports[from], "/"+to+"\"\n"), "%s does not import %s", from, to)
+				if !strings.Contains(imports[from], "/"+to+"\"\n") {
+					t.Errorf("%s does not import %s", from, to)
+				}
 			}
 		}
 	}

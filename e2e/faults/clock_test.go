@@ -25,9 +25,10 @@ func setClock(path string, skew time.Duration) error {
 }
 
 // stepHostClocks sets the clock of every process, again and again, to up to a day ahead or behind.
-// The last setting stays.
+// The last setting stays. A holder cannot tell a step ahead from a suspended machine, and so gives
+// up its leases.
 func (b *blow) stepHostClocks() (err error) {
-	defer b.record(history.Harmless, "", history.Now())
+	defer b.record(history.Interrupts, "", history.Now())
 	for range 5 {
 		for _, p := range b.everyProcess() {
 			size := pick(b.rng, []time.Duration{time.Second, 3 * time.Second, 2 * time.Minute, 24 * time.Hour})

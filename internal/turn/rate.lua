@@ -90,8 +90,10 @@ end
 -- ask answers for a name that has a record, or could not be given one.
 local function ask(key, verb, period, burst)
   local record, token, held, since, owed, longest = read(key)
-  if not token then
-    return record and unreadable(record) or '!'
+  if not record then -- Redis is full, or the record has expired within this call
+    return give(key, verb, period, burst, 0, now, 0, period, true) or '!'
+  elseif not token then
+    return unreadable(record)
   end
   local written = writtenAhead(token, held, since)
   if not written then
