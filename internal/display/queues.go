@@ -29,6 +29,12 @@ func (q Queue) Health() timer.Health {
 	return tasks.Stats(q.Counts).Health()
 }
 
+// OtherRemark is Remark, for a page that shows the failing repeating tasks by themselves.
+func (q Queue) OtherRemark() string {
+	q.Failing = 0
+	return q.Remark()
+}
+
 // Remark is what the counts of tasks by state do not show, or empty.
 func (q Queue) Remark() string {
 	var remarks []string
