@@ -16,8 +16,8 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/memredis"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // These tests are about the caller's client: its settings, and its connections.

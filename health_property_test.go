@@ -15,7 +15,7 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/memredis"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 var healthSeeds = flag.Uint64("health-seeds", 8, "how many seeds the property test of health plays")

@@ -16,7 +16,7 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/memredis"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // These tests are about what node-wide timers may cost: in time, places, goroutines and writes.

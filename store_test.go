@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 var errJob = errors.New("the job failed")

@@ -16,8 +16,8 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/dashboard"
-	"github.com/timer/timer/internal/redistest"
 	inside "github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // A browser follows a handler's links and forms, as one without JavaScript does.

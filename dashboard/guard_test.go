@@ -16,7 +16,7 @@ import (
 	"github.com/timer/timer"
 	"github.com/timer/timer/dashboard"
 	"github.com/timer/timer/internal/access"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/timertest"
 )
 

@@ -16,8 +16,8 @@ import (
 	"github.com/timer/timer"
 	"github.com/timer/timer/dashboard"
 	"github.com/timer/timer/internal/queue"
-	"github.com/timer/timer/internal/redistest"
 	inside "github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 	"github.com/timer/timer/timertest"
 )

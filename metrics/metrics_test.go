@@ -19,9 +19,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/metrics"
 	"github.com/timer/timer/tasks"
 )

@@ -14,7 +14,7 @@ import (
 
 	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/server"
 )
 

@@ -25,8 +25,8 @@ import (
 	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/memredis"
 	"github.com/timer/timer/internal/queue"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/server"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/backend"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 )
 

@@ -19,8 +19,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/timer/timer"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 	"github.com/timer/timer/timertest"
 	"github.com/timer/timer/tracing"

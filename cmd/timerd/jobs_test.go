@@ -13,7 +13,7 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/display"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 func TestJobsListPutsFailuresAndLagFirst(t *testing.T) {

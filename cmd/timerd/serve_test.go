@@ -24,7 +24,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/server"
 )
 

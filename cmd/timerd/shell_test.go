@@ -18,8 +18,8 @@ import (
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/display"
 	"github.com/timer/timer/internal/memredis"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // hostile would clear a terminal, set its title, and reverse what follows.

@@ -19,7 +19,7 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/child"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // script notes that a slot has started, and whether beside an earlier attempt. If it is the

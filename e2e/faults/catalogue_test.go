@@ -14,7 +14,7 @@ import (
 	"github.com/timer/timer/e2e/internal/history"
 	"github.com/timer/timer/e2e/internal/network"
 	"github.com/timer/timer/e2e/internal/workload"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // A target is what a fault harms. Faults that are mixed have different ones.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/timer/timer/e2e/internal/history"
 	"github.com/timer/timer/e2e/internal/workload"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // A harm puts a master out of action. It may change the record of the fault, which says that the

@@ -21,7 +21,7 @@ import (
 	"github.com/timer/timer/e2e/internal/history"
 	"github.com/timer/timer/e2e/internal/workload"
 	"github.com/timer/timer/internal/backend"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 type topology string

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer/internal/child"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 const asMain = "FIRST_EXAMPLE_TEST"

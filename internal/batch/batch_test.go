@@ -16,8 +16,8 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/script"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // The test protocol counts: each call adds one to a key, and gets the new value.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/memredis"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // restore loads a fixture, which is data that users have stored. It must never change.

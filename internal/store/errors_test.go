@@ -14,7 +14,7 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/memredis"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/server"
 	"github.com/timer/timer/tasks"
 )

@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/script"
+	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 )
 

@@ -21,8 +21,8 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/memredis"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 )
 

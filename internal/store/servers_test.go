@@ -20,7 +20,7 @@ import (
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/memredis"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // startSlotted returns a Cluster of one node, which keeps keys in slots behind one

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/strict"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // spend spends a cost at a given time if it fits, and says when it would.

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/slots"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 func TestAnAnnexKeepsTheFieldsThatItDoesNotKnow(t *testing.T) {

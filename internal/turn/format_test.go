@@ -14,9 +14,9 @@ import (
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/calendar"
 	"github.com/timer/timer/internal/lease"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/script"
+	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/internal/wake"
 )
 

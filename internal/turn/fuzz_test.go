@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer/internal/backend"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // Whatever a quota's record holds, it is refused as damaged and left as it is, or gives an

@@ -13,8 +13,8 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/calendar"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // Goroutines count in two records and read a third of the wrong type, so that

@@ -13,8 +13,8 @@ import (
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/queue"
-	"github.com/timer/timer/internal/redistest"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/timer/timer/internal/history"
 	"github.com/timer/timer/internal/network"
-	"github.com/timer/timer/internal/redistest"
+	"github.com/timer/timer/internal/testrig/redistest"
 )
 
 // harnessDialer dials through a network that takes orders on the standard input.

@@ -149,7 +149,7 @@ func (n *node) lookForLeaks() {
 }
 
 // harnessFrame matches the parts of a stack trace that name the module but are not the library.
-var harnessFrame = regexp.MustCompile(`(?m)^\t.*|.*/timer/(e2e|internal/redistest|internal/memredis).*`)
+var harnessFrame = regexp.MustCompile(`(?m)^\t.*|.*/timer/(e2e|internal/testrig/redistest|internal/memredis).*`)
 
 func (n *node) leak() string {
 	stacks := make([]byte, 1<<20)
