@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/metrics"
 )
@@ -25,15 +26,15 @@ func TestLeadersAndWaitingRequestsAreReported(t *testing.T) {
 
 		ctx, stop := context.WithCancel(t.Context())
 		require.NoError(t, s.Lead(ctx, "consumer", func(context.Context) error {
-			assert.Subset(t, scrape(t, c), map[string]float64{
+			assert.Subset(t, wholeScrape(t, c), map[string]float64{
 				"timer_job_running leader consumer": 1, "timer_job_needs_attention leader consumer": 0,
 				"timer_job_extra_runs_waiting schedule report": 1, "timer_job_running schedule report": 0,
 			})
 			stop()
 			return nil
 		}))
-		await(t, func() bool { return scrape(t, c)["timer_job_needs_attention leader consumer"] == 1 })
-		assert.NotContains(t, scrape(t, c), "timer_job_last_success_timestamp_seconds leader consumer")
+		testrig.Until(t, "the leader to be missed", func() bool { return scrape(t, c)["timer_job_needs_attention leader consumer"] == 1 })
+		assert.NotContains(t, wholeScrape(t, c), "timer_job_last_success_timestamp_seconds leader consumer")
 	})
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/metrics"
 	"github.com/timer/timer/tasks"
@@ -68,11 +69,14 @@ func scrape(t *testing.T, c *metrics.Collector) map[string]float64 {
 	return samples
 }
 
-func await(t *testing.T, condition func() bool) {
+// wholeScrape returns the first scrape that has read all of the store. On a busy machine one may run out of time.
+func wholeScrape(t *testing.T, c *metrics.Collector) (samples map[string]float64) {
 	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !condition(); time.Sleep(10 * time.Millisecond) {
-		require.True(t, time.Now().Before(deadline), "the condition never held")
-	}
+	testrig.Until(t, "a whole scrape", func() bool {
+		samples = scrape(t, c)
+		return samples["timer_store_up queues"] == 1 && samples["timer_store_up jobs"] == 1
+	})
+	return samples
 }
 
 func TestATimersRunsAreCountedAndTimed(t *testing.T) {
@@ -124,7 +128,7 @@ func TestQueuesAndJobsAreReadFromTheStore(t *testing.T) {
 				return map[string]error{"dead": tasks.Permanent(errJob), "snoozed": tasks.Snooze(time.Hour)}[task.ID]
 			}))
 		})
-		await(t, func() bool {
+		testrig.Until(t, "the tasks to have run", func() bool {
 			stats, err := q.Stats(ctx)
 			return err == nil && stats == tasks.Stats{Waiting: 1, Dead: 1}
 		})
@@ -136,7 +140,7 @@ func TestQueuesAndJobsAreReadFromTheStore(t *testing.T) {
 			Advance(t.Context(), time.Minute, func(context.Context, time.Time, time.Time) error { return nil })
 		require.NoError(t, err)
 
-		got := scrape(t, c)
+		got := wholeScrape(t, c)
 		for key, want := range map[string]float64{
 			`timer_runs_total queue mail\xff ok`:       1,
 			`timer_runs_total queue mail\xff error`:    1,
@@ -147,8 +151,6 @@ func TestQueuesAndJobsAreReadFromTheStore(t *testing.T) {
 			`timer_queue_due mail\xff tasks`:           1,
 			`timer_queue_paused mail\xff tasks`:        1,
 			`timer_jobs late`:                          1,
-			`timer_store_up queues`:                    1,
-			`timer_store_up jobs`:                      1,
 		} {
 			assert.InDelta(t, want, got[key], 0, key)
 		}
@@ -189,7 +191,7 @@ func TestNamesPastTheCapShareASeries(t *testing.T) {
 			require.NoError(t, err)
 			require.NoError(t, queueOn(t, s, fmt.Sprint("queue", i)).After(t.Context(), "id", time.Hour, 0))
 		}
-		got := scrape(t, c)
+		got := wholeScrape(t, c)
 		assert.Subset(t, got, map[string]float64{
 			"timer_runs_total ratelimit  ok":          20,
 			"timer_queue_depth queue0 tasks waiting":  1,
@@ -199,7 +201,7 @@ func TestNamesPastTheCapShareASeries(t *testing.T) {
 		assert.NotContains(t, fmt.Sprint(got), "user:")
 
 		require.NoError(t, queueOn(t, s, "earlier by name").After(t.Context(), "id", time.Hour, 0))
-		later := scrape(t, c)
+		later := wholeScrape(t, c)
 		for key := range got {
 			assert.Contains(t, later, key, "a name keeps its series")
 		}
@@ -244,21 +246,33 @@ func TestAScrapeOutlivesASilentRedis(t *testing.T) {
 		_, err := s.RateLimit("n").OnceEvery(t.Context(), time.Hour, succeed)
 		require.NoError(t, err)
 
-		faults.Silence()
-		scrapes := 20
+		silentScrapes := func() {
+			var scrapes sync.WaitGroup
+			for range 10 {
+				scrapes.Go(func() {
+					got := scrape(t, c)
+					assert.Subset(t, got, map[string]float64{"timer_store_up queues": 0, "timer_store_up jobs": 0, "timer_runs_total ratelimit  ok": 1})
+					assert.NotContains(t, got, "timer_queue_due mail tasks")
+				})
+			}
+			scrapes.Wait()
+		}
 		if r.Real {
-			scrapes = 5 // each takes two seconds, and would leave two more connections
+			faults.Silence()
+			silentScrapes()
+		} else {
+			// A reading keeps its connection until that times out, so their number depends on the time.
+			synctest.Wait() // for the store's question about eviction, which would keep one too
+			faults.Silence()
+			for range 20 {
+				silentScrapes()
+			}
+			assert.LessOrEqual(t, client.PoolStats().TotalConns, uint32(3), "readings do not pile up")
 		}
-		for range scrapes {
-			got := scrape(t, c)
-			assert.Subset(t, got, map[string]float64{"timer_store_up queues": 0, "timer_store_up jobs": 0, "timer_runs_total ratelimit  ok": 1})
-			assert.NotContains(t, got, "timer_queue_due mail tasks")
-		}
-		assert.LessOrEqual(t, client.PoolStats().TotalConns, uint32(3), "readings do not pile up")
 
 		faults.Cut()
 		faults.Heal()
-		await(t, func() bool { return scrape(t, c)["timer_queue_due mail tasks"] == 1 })
+		assert.Subset(t, wholeScrape(t, c), map[string]float64{"timer_queue_due mail tasks": 1})
 		c.Watch(nil)
 		assert.NotContains(t, scrape(t, c), "timer_store_up jobs")
 	})
@@ -273,7 +287,12 @@ func TestADamagedQueueHidesNoOther(t *testing.T) {
 			require.NoError(t, queueOn(t, s, name).After(t.Context(), "id", 0, 0))
 		}
 		require.NoError(t, client.Set(t.Context(), client.Keys(t.Context(), "*waiting:broken").Val()[0], "junk", 0).Err())
-		assert.Subset(t, scrape(t, c), map[string]float64{"timer_store_up queues": 0, "timer_store_up jobs": 1, "timer_queue_due mail tasks": 1})
+		var got map[string]float64
+		testrig.Until(t, "a scrape with the jobs and the sound queue", func() bool {
+			got = scrape(t, c)
+			return got["timer_store_up jobs"] == 1 && got["timer_queue_due mail tasks"] == 1
+		})
+		assert.Subset(t, got, map[string]float64{"timer_store_up queues": 0})
 	})
 }
 

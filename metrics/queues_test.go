@@ -22,7 +22,7 @@ func TestQueuesAreCountedByHealth(t *testing.T) {
 		require.NoError(t, queueOn(t, s, "sound").After(t.Context(), "id", time.Hour, 0))
 		require.NoError(t, queueOn(t, s, "behind").After(t.Context(), "id", -time.Hour, 0))
 		require.NoError(t, queueOn(t, s, "held").Pause(t.Context()))
-		assert.Subset(t, scrape(t, c), map[string]float64{
+		assert.Subset(t, wholeScrape(t, c), map[string]float64{
 			"timer_queues ok": 1, "timer_queues late": 1, "timer_queues paused": 1, "timer_queues failing": 0,
 		})
 	})
@@ -58,14 +58,14 @@ func TestLanesAndLimitsAreCountedWithoutALabelPerLane(t *testing.T) {
 		for i := range 30 {
 			require.NoError(t, q.Put(t.Context(), tasks.Spec[int]{ID: fmt.Sprint(i), Lane: fmt.Sprint("user-", i), After: -time.Hour}))
 		}
-		assert.Subset(t, scrape(t, c), map[string]float64{"timer_queue_lanes mail tasks": 30, "timer_queue_held mail starts tasks": 0})
+		assert.Subset(t, wholeScrape(t, c), map[string]float64{"timer_queue_lanes mail tasks": 30, "timer_queue_held mail starts tasks": 0})
 
 		ctx, stop := context.WithCancel(t.Context())
 		require.NoError(t, q.Work(ctx, func(context.Context, tasks.Task[int]) error {
 			stop()
 			return nil
 		}, tasks.KeepDone(time.Hour)))
-		got := scrape(t, c)
+		got := wholeScrape(t, c)
 		assert.Subset(t, got, map[string]float64{
 			"timer_queue_held mail starts tasks": 1, "timer_queue_held mail snoozed tasks": 0, "timer_queue_needs_attention mail tasks": 1,
 			"timer_queue_start_rate_limit mail queue tasks": 0.001, "timer_queue_running_limit mail lane tasks": 2,
@@ -88,7 +88,7 @@ func TestSchedulesAndThoseThatFailAreCounted(t *testing.T) {
 		require.NoError(t, err)
 		ctx, stop := context.WithCancel(t.Context())
 		require.NoError(t, q.Work(ctx, func(context.Context, tasks.Task[int]) error { return tasks.Permanent(errJob) }, tasks.OnError(func(error) { stop() })))
-		assert.Subset(t, scrape(t, c), map[string]float64{
+		assert.Subset(t, wholeScrape(t, c), map[string]float64{
 			"timer_queue_schedules reports tasks": 2, "timer_queue_schedules_failing reports tasks": 1, "timer_queue_needs_attention reports tasks": 1,
 		})
 	})
@@ -101,9 +101,9 @@ func TestAPausedQueueHidesNoOtherThatSharesItsLabel(t *testing.T) {
 		s := watched(t, c, r.Client())
 		require.NoError(t, queueOn(t, s, "held").After(t.Context(), "id", -100*time.Hour, 0))
 		require.NoError(t, queueOn(t, s, "held").Pause(t.Context()))
-		assert.Subset(t, scrape(t, c), map[string]float64{"timer_queue_paused (other) tasks": 1})
+		assert.Subset(t, wholeScrape(t, c), map[string]float64{"timer_queue_paused (other) tasks": 1})
 		require.NoError(t, queueOn(t, s, "late").After(t.Context(), "id", -time.Hour, 0))
-		got := scrape(t, c)
+		got := wholeScrape(t, c)
 		assert.Subset(t, got, map[string]float64{"timer_queue_paused (other) tasks": 0})
 		assert.InDelta(t, 3600, got["timer_queue_oldest_due_seconds (other) tasks"], 600)
 	})
