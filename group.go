@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/timer/timer/internal/alarm"
-	"github.com/timer/timer/internal/gate"
 	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/semaphore"
 )
 
 // ErrGroupShutDown is the error for a timer that is started in a [Group] after
@@ -26,8 +26,8 @@ var ErrGroupShutDown = errors.New("timer: the Group has been shut down")
 type Group struct {
 	clock  *alarm.Clock[Timer]
 	limit  int
-	leases *gate.Gate // bounds those of its node-wide timers; nil without a limit
-	err    error      // from a bad option
+	leases *semaphore.Semaphore // bounds those of its node-wide timers; nil without a limit
+	err    error                // from a bad option
 
 	mu            sync.Mutex
 	uncancellable scope // of the timers whose context cannot end
@@ -68,7 +68,7 @@ func NewGroup(opts ...GroupOption) *Group {
 		g.err = fmt.Errorf("timer: MaxConcurrent must not be negative, but is %d", g.limit)
 	}
 	if g.limit > 0 {
-		g.leases = gate.New(g.limit)
+		g.leases = semaphore.New(g.limit)
 	}
 	g.clock = alarm.Shared(g.limit, (*Timer).ring)
 	g.uncancellable.group = g

@@ -7,8 +7,8 @@ import (
 
 	"github.com/timer/timer/internal/alarm"
 	"github.com/timer/timer/internal/backend"
-	"github.com/timer/timer/internal/gate"
 	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/semaphore"
 	"github.com/timer/timer/internal/store"
 	"github.com/timer/timer/internal/turn"
 )
@@ -38,7 +38,7 @@ type nodeWide struct {
 
 	timer          hostTimer
 	slots          *turn.Slots
-	places         *gate.Gate // of a Group with MaxConcurrent, or nil
+	places         *semaphore.Semaphore // of a Group with MaxConcurrent, or nil
 	longestSleep   time.Duration
 	fixedDelay     bool
 	logsOutages    bool             // there is no OnError
@@ -50,9 +50,9 @@ type nodeWide struct {
 	local       turn.Local
 	mustLook    bool               // the record may have changed since the last claim began
 	calling     bool               // a call is waiting or under way
-	claimTicket *gate.Ticket       // a claim's, among those of the store
-	stopCall    context.CancelFunc // leaves the call under way only a little longer
-	place       *gate.Ticket       // from when a run is seen to be due until its attempt ends
+	claimTicket *semaphore.Ticket  // in the store's limit on claims
+	stopCall    context.CancelFunc // gives the call under way backend.ShutdownWait to end
+	place       *semaphore.Ticket  // from when a run is seen to be due until its attempt ends
 	lease       *heldLease
 	failures    int           // of calls, in a row
 	nextLook    alarm.Instant // when to claim next
@@ -84,7 +84,7 @@ func (l *heldLease) Cancel(cause error) {
 }
 
 // configure takes over the settings of a new timer.
-func (n *nodeWide) configure(timer hostTimer, p *plan, places *gate.Gate) {
+func (n *nodeWide) configure(timer hostTimer, p *plan, places *semaphore.Semaphore) {
 	shared := turn.Plan{
 		Interval: p.interval, Once: !p.recurring, Immediate: p.immediate,
 		FixedDelay: p.fixedDelay, CatchUpAll: p.catchUpAll,
@@ -149,6 +149,8 @@ func (n *nodeWide) leavePlace() {
 	}
 }
 
+// claim returns an attempt only if the lease is at hand. Otherwise it asks Redis, and
+// endCall makes the timer ring again once the lease has come.
 func (n *nodeWide) claim(parent context.Context, _ *clock, now alarm.Instant) attempt {
 	l := n.lease
 	switch {

@@ -14,9 +14,9 @@ import (
 
 // An answer is what a call to Redis has brought.
 type answer struct {
-	step  turn.Step
-	lease *heldLease
-	err   error
+	advice turn.Advice
+	lease  *heldLease
+	err    error
 }
 
 // The methods whose names start with "begin" are called with the timer's lock. Each
@@ -33,11 +33,11 @@ func (n *nodeWide) callContext() (context.Context, context.CancelFunc) {
 	return backend.Linger(running)
 }
 
-// beginClaim asks for a run, when it is this timer's turn among those of the store.
+// beginClaim asks for a run, once the store's limit on claims lets it.
 // In a Group with a limit it only looks, unless it has a place.
 func (n *nodeWide) beginClaim(hasPlace bool) {
 	n.calling = true
-	n.claimTicket = n.store.Turns().Claims().Enter(func() {
+	n.claimTicket = n.store.Turns().ClaimLimit().Enter(func() {
 		var (
 			ctx     context.Context
 			cancel  context.CancelFunc
@@ -63,19 +63,19 @@ func (n *nodeWide) beginClaim(hasPlace bool) {
 }
 
 func (n *nodeWide) claimAndHold(ctx context.Context, local turn.Local) answer {
-	step, err := n.slots.Claim(ctx, local)
-	if step.Grant != nil {
-		lease := &heldLease{Grant: step.Grant, timer: n.timer}
+	advice, err := n.slots.Claim(ctx, local)
+	if advice.Grant != nil {
+		lease := &heldLease{Grant: advice.Grant, timer: n.timer}
 		err = lease.Hold(ctx, lease)
 		if err == nil {
-			return answer{step: step, lease: lease}
+			return answer{advice: advice, lease: lease}
 		}
 		lease.Return(ctx)
 	}
 	if ctx.Err() != nil {
 		err = nil // the timer has ended, and wants no run
 	}
-	return answer{step: step, err: err}
+	return answer{advice: advice, err: err}
 }
 
 // beginReturn gives back a lease whose attempt has not begun.
@@ -103,24 +103,24 @@ func (n *nodeWide) beginFinish(r result) {
 	ctx, cancel := n.callContext()
 	go func() {
 		defer cancel()
-		step, err := n.slots.Finish(ctx, lease.Grant, turn.Result{Outcome: r.outcome, Err: r.err, Stopping: r.stopping}, local)
+		advice, err := n.slots.Finish(ctx, lease.Grant, turn.Result{Outcome: r.outcome, Err: r.err, Stopping: r.stopping}, local)
 		switch {
 		case errors.Is(err, ErrInterrupted), err != nil && errors.Is(cause, ErrInterrupted):
-			step.Reports = []error{ErrInterrupted}
+			advice.Reports = []error{ErrInterrupted}
 			err = nil
 		case errors.Is(err, ErrLeaseLost) && r.outcome == run.Lost && r.err != nil:
 			err = nil // the run's own error has said so
 		case err != nil && ctx.Err() != nil:
 			err = fmt.Errorf("the timer has ended, and Redis did not confirm its last result within %v", backend.ShutdownWait)
 		}
-		n.endCall(answer{step: step, err: err})
+		n.endCall(answer{advice: advice, err: err})
 	}()
 }
 
 // endCall ends a call. It is called without the lock.
 func (n *nodeWide) endCall(a answer) {
-	reports := make([]error, 0, len(a.step.Reports))
-	for _, err := range a.step.Reports {
+	reports := make([]error, 0, len(a.advice.Reports))
+	for _, err := range a.advice.Reports {
 		reports = append(reports, n.slots.Wrap(err))
 	}
 	if err := n.errorToReport(a.err); err != nil {
@@ -172,17 +172,17 @@ func (n *nodeWide) planNext(a answer, now alarm.Instant) {
 		if n.mustLook {
 			a.lease.Check() // the wake-up may have been for this lease
 		}
-	case !a.step.WantsPlace:
+	case !a.advice.WantsPlace:
 		n.leavePlace()
 	case n.place == nil && !n.stopped:
 		n.place = n.places.Enter(func() { n.timer.update(func(alarm.Instant) {}) })
 	}
 
-	wait := a.step.Wait
+	wait := a.advice.Wait
 	if a.err == nil {
 		n.failures = 0
-		n.noSlotLeft = a.step.Ended
-		n.nextRun = a.step.Next
+		n.noSlotLeft = a.advice.Ended
+		n.nextRun = a.advice.Next
 	} else {
 		n.failures++
 		n.noSlotLeft = false

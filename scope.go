@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/timer/timer/internal/alarm"
-	"github.com/timer/timer/internal/gate"
+	"github.com/timer/timer/internal/semaphore"
 )
 
 // A scope is the timers that one context ends. Watching a context costs more
@@ -43,7 +43,7 @@ func (t *Timer) join() error {
 }
 
 // leasePlaces returns what bounds the leases of a new timer's group, or nil.
-func (t *Timer) leasePlaces() *gate.Gate {
+func (t *Timer) leasePlaces() *semaphore.Semaphore {
 	if t.scope == nil {
 		return nil
 	}

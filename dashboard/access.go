@@ -27,7 +27,7 @@ func Authorize(fn func(*http.Request) Access) Option {
 // Token makes people sign in with token, and programs send it as a bearer token.
 // An empty one, as from an unset variable, is as if the option were not given.
 func Token(token string) Option {
-	return func(d *dashboard) { d.gate = access.New(token) }
+	return func(d *dashboard) { d.checker = access.New(token) }
 }
 
 const howToOpen = "without a sign-in, this dashboard answers its own machine only, with no proxy between, and the Host header " +
@@ -36,11 +36,11 @@ const howToOpen = "without a sign-in, this dashboard answers its own machine onl
 
 // admit returns what a request may do. If that is less than it needs, admit answers it.
 func (d *dashboard) admit(w http.ResponseWriter, r *http.Request, needed Access) Access {
-	if d.gate.NeedsToken() && !d.checkToken(w, r) {
+	if d.checker.NeedsToken() && !d.checkToken(w, r) {
 		return Deny
 	}
 	if d.authorize == nil {
-		if !d.gate.NeedsToken() && !access.Direct(r) {
+		if !d.checker.NeedsToken() && !access.Direct(r) {
 			d.refuse(w, notAllowed(howToOpen))
 			return Deny
 		}

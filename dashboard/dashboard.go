@@ -26,7 +26,7 @@ const (
 
 type dashboard struct {
 	store     *timer.Store
-	gate      access.Gate
+	checker   access.Checker
 	authorize func(*http.Request) Access // or nil
 
 	assets    map[string]asset
@@ -44,7 +44,7 @@ type Option func(*dashboard)
 // With neither [Token] nor [Authorize], it answers only requests from this machine to a
 // loopback address that show no sign of a proxy, and tells others how to open it.
 func New(store *timer.Store, opts ...Option) http.Handler {
-	d := &dashboard{store: store, gate: access.New(""), assets: loadAssets()}
+	d := &dashboard{store: store, checker: access.New(""), assets: loadAssets()}
 	for _, opt := range opts {
 		opt(d)
 	}
@@ -82,10 +82,10 @@ func (d *dashboard) servePost(w http.ResponseWriter, r *http.Request) {
 	switch refusal, do := access.CheckOrigin(r), r.URL.Query().Get("do"); {
 	case refusal != nil:
 		d.refuse(w, notAllowed(refusal.Reason))
-	case do == "sign-in" && d.gate.NeedsToken():
+	case do == "sign-in" && d.checker.NeedsToken():
 		d.signIn(w, r)
-	case do == "sign-out" && d.gate.NeedsToken():
-		d.gate.SignOut(w, r)
+	case do == "sign-out" && d.checker.NeedsToken():
+		d.checker.SignOut(w, r)
 		redirect(w, place{}.URL())
 	case d.admit(w, r, Control) == Control:
 		d.actions.ServeHTTP(w, r)

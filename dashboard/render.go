@@ -40,7 +40,7 @@ type frame struct {
 func (f *frame) frameOf() *frame { return f }
 
 func (d *dashboard) frame(at place) frame {
-	return frame{At: at, SignOut: d.gate.NeedsToken(), drawn: rand.Text()}
+	return frame{At: at, SignOut: d.checker.NeedsToken(), drawn: rand.Text()}
 }
 
 // as names the frame's template and title.

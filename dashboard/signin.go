@@ -16,10 +16,10 @@ func (p *signInPage) Target() string { return p.At.URL("do", "sign-in") }
 
 // checkToken reports whether a request has the token or a session, and otherwise answers it.
 func (d *dashboard) checkToken(w http.ResponseWriter, r *http.Request) bool {
-	if d.gate.SignedIn(r) {
+	if d.checker.SignedIn(r) {
 		return true
 	}
-	refusal := d.gate.CheckToken(r)
+	refusal := d.checker.CheckToken(r)
 	if refusal != nil {
 		d.askForToken(w, r, refusal, "")
 	}
@@ -27,11 +27,11 @@ func (d *dashboard) checkToken(w http.ResponseWriter, r *http.Request) bool {
 }
 
 func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
-	if refusal := d.gate.Try(r, r.PostFormValue("token")); refusal != nil {
+	if refusal := d.checker.Try(r, r.PostFormValue("token")); refusal != nil {
 		d.askForToken(w, r, refusal, "That is not the token.")
 		return
 	}
-	d.gate.SignIn(w, r)
+	d.checker.SignIn(w, r)
 	redirect(w, parsePlace(r.URL.Query()).URL())
 }
 

@@ -125,7 +125,7 @@ func (s *Server) putTask(w http.ResponseWriter, r *http.Request, body []byte) er
 	spec := queue.Spec{ID: delivery.CallbackID(name, key), Payload: e.Seal(params), Lane: lane, At: due.at, After: due.delay, Trace: carried}
 
 	ctx := s.deadline.Context()
-	past, err := s.past(ctx, due)
+	past, err := s.howLongAgo(ctx, due)
 	if err != nil {
 		return err
 	}
@@ -141,8 +141,8 @@ func (s *Server) putTask(w http.ResponseWriter, r *http.Request, body []byte) er
 	return reply(w, []byte(okReply))
 }
 
-// past returns how long ago a time was by Redis's clock, or 0 if there is none.
-func (s *Server) past(ctx context.Context, due when) (time.Duration, error) {
+// howLongAgo returns how long ago a time was by Redis's clock, or 0 if there is none.
+func (s *Server) howLongAgo(ctx context.Context, due when) (time.Duration, error) {
 	if due.at.IsZero() {
 		return 0, nil
 	}

@@ -102,7 +102,7 @@ func (s *Server) awaitHandler(ctx context.Context, category string) error {
 	}
 	url, err := s.catalog.handler(ctx, category)
 	if err != nil || url != "" {
-		s.persist(ctx, func() error { return s.deliveries.WakeLane(ctx, lane) })
+		s.retryUntilDone(ctx, func() error { return s.deliveries.WakeLane(ctx, lane) })
 	} else if _, isNews := s.noHandlers.Pass(); isNews {
 		s.backend.Log().Warn("timer: callbacks are due in a category that has no handler; they wait for one", "category", category)
 	}

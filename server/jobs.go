@@ -90,7 +90,7 @@ func (s *Server) enqueue(w http.ResponseWriter, r *http.Request, body []byte) er
 	}
 
 	ctx := s.deadline.Context()
-	past, err := s.past(ctx, due)
+	past, err := s.howLongAgo(ctx, due)
 	if err != nil {
 		return err
 	}

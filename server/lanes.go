@@ -48,13 +48,13 @@ func (s *Server) limitLanes(ctx context.Context, replace bool) error {
 // tendLanes migrates what format 1 parked, and then keeps the lanes' limit until ctx ends.
 // The queue must have its limit, after which a released server can park no more.
 func (s *Server) tendLanes(ctx context.Context) {
-	s.persist(ctx, func() error { return s.freeParked(ctx) })
+	s.retryUntilDone(ctx, func() error { return s.freeParked(ctx) })
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(limitCheckEvery):
-			s.persist(ctx, func() error { return s.limitLanes(ctx, false) })
+			s.retryUntilDone(ctx, func() error { return s.limitLanes(ctx, false) })
 		}
 	}
 }
@@ -71,8 +71,8 @@ func (s *Server) freeParked(ctx context.Context) error {
 	return err
 }
 
-// persist calls try until it succeeds, ctx ends or the client is closed.
-func (s *Server) persist(ctx context.Context, try func() error) {
+// retryUntilDone calls try until it succeeds, ctx ends or the client is closed.
+func (s *Server) retryUntilDone(ctx context.Context, try func() error) {
 	backoff.Policy{First: 20 * time.Millisecond, Max: time.Second}.Retry(ctx, func() (done bool) {
 		err := try()
 		if err == nil || ctx.Err() != nil || backend.Closed(err) {

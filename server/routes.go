@@ -73,8 +73,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(clientTimeout))
 	}
-	check := s.gate.Check
-	if r.URL.Path == "/health" && s.gate.NeedsToken() {
+	check := s.checker.Check
+	if r.URL.Path == "/health" && s.checker.NeedsToken() {
 		check = access.CheckOrigin
 	}
 	if refused := check(r); refused != nil {

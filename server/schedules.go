@@ -134,7 +134,7 @@ func (s *Server) putSchedule(w http.ResponseWriter, r *http.Request, body []byte
 	}
 
 	ctx := s.deadline.Context()
-	past, err := s.past(ctx, when{at: spec.Repeat.Until})
+	past, err := s.howLongAgo(ctx, when{at: spec.Repeat.Until})
 	if err != nil {
 		return err
 	}

@@ -136,7 +136,7 @@ type Server struct {
 	config  Config
 	store   *store.Store
 	backend *backend.Backend
-	gate    access.Gate
+	checker access.Checker
 	mux     *http.ServeMux
 	catalog *catalog
 	polls   *polls
@@ -167,7 +167,7 @@ func New(on *timer.Store, config Config) (*Server, error) {
 		memory:     memory,
 		config:     config,
 		backend:    inside.Backend(),
-		gate:       access.New(config.Token),
+		checker:    access.New(config.Token),
 		deadline:   backend.SharedDeadline{Timeout: redisTimeout, SharedFor: time.Second},
 		catalog:    newCatalog(inside),
 		polls:      newPolls(inside, queue.Rules{MaxAttempts: config.MaxAttempts, KeepDead: config.KeepDead}, &memory.replies),
@@ -205,11 +205,11 @@ func (s *Server) Run(ctx context.Context) error {
 		<-ctx.Done()
 		s.polls.close()
 	})
-	s.persist(ctx, func() error { return s.limitLanes(ctx, true) })
+	s.retryUntilDone(ctx, func() error { return s.limitLanes(ctx, true) })
 	wg.Go(func() { s.tendLanes(ctx) })
 
 	settings := worker.Defaults()
 	settings.Concurrency, settings.MaxAttempts, settings.Grace = s.config.Concurrency, s.config.MaxAttempts, s.config.Grace
-	settings.KeepDead, settings.Harmless = s.config.KeepDead, true
+	settings.KeepDead, settings.NeverAlone = s.config.KeepDead, true
 	return worker.Work(ctx, s.deliveries, settings, s.deliver)
 }

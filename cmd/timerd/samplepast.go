@@ -87,13 +87,13 @@ func (p *samplePast) visit(ctx context.Context, j sampleJob, schedule timer.Sche
 		plan.Schedule = schedule
 	}
 	slots := (*store.Store)(p.store).Turns().Turn(outcomes.Timer, j.name).Slots(plan)
-	step, err := slots.Claim(ctx, turn.Local{})
-	if step.Grant == nil {
+	advice, err := slots.Claim(ctx, turn.Local{})
+	if advice.Grant == nil {
 		return err
 	}
-	if err := step.Grant.Hold(ctx, nil); err != nil {
+	if err := advice.Grant.Hold(ctx, nil); err != nil {
 		return err
 	}
-	_, err = slots.Finish(ctx, step.Grant, turn.Result{Outcome: outcomes.Failed, Err: work(ctx)}, turn.Local{})
+	_, err = slots.Finish(ctx, advice.Grant, turn.Result{Outcome: outcomes.Failed, Err: work(ctx)}, turn.Local{})
 	return err
 }

@@ -17,50 +17,50 @@ type Refusal struct {
 	Reason string
 }
 
-// A Gate guards routes. With a token, a request must carry it. Without one, it
-// must come from this machine and name this machine in its Host header, which
-// a page that has pointed its own name at loopback cannot do.
-type Gate struct {
+// A Checker decides which requests may go on. With a token, a request must carry it.
+// Without one, it must come from this machine and name this machine in its Host header,
+// which a page that has pointed its own name at loopback cannot do.
+type Checker struct {
 	open     bool // there is no token
 	digest   [sha256.Size]byte
 	throttle *throttle
 }
 
-// New returns a Gate. An empty token is none. White space around it, such as the
+// New returns a Checker. An empty token is none. White space around it, such as the
 // line break of a file, is dropped, since no header or form could carry it.
-func New(token string) Gate {
+func New(token string) Checker {
 	token = strings.TrimSpace(token)
-	return Gate{token == "", sha256.Sum256([]byte(token)), newThrottle()}
+	return Checker{open: token == "", digest: sha256.Sum256([]byte(token)), throttle: newThrottle()}
 }
 
-// NeedsToken reports whether the gate has a token.
-func (g Gate) NeedsToken() bool { return !g.open }
+// NeedsToken reports whether the checker has a token.
+func (c Checker) NeedsToken() bool { return !c.open }
 
-// accepts reports, in constant time, whether token is the gate's.
-func (g Gate) accepts(token string) bool {
+// accepts reports, in constant time, whether token is the checker's.
+func (c Checker) accepts(token string) bool {
 	digest := sha256.Sum256([]byte(token))
-	return subtle.ConstantTimeCompare(digest[:], g.digest[:]) == 1
+	return subtle.ConstantTimeCompare(digest[:], c.digest[:]) == 1
 }
 
-// CheckToken refuses a request that lacks the gate's bearer token or, if there
+// CheckToken refuses a request that lacks the checker's bearer token or, if there
 // is no token, one that is not local. It returns nil for any other.
-func (g Gate) CheckToken(r *http.Request) *Refusal {
-	if g.open {
+func (c Checker) CheckToken(r *http.Request) *Refusal {
+	if c.open {
 		return checkLocal(r)
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return &Refusal{http.StatusUnauthorized, "send the token in the header Authorization: Bearer TOKEN"}
 	}
-	return g.Try(r, token)
+	return c.Try(r, token)
 }
 
-// Try returns nil if token is the gate's. It refuses a wrong one with 401, and with 429
+// Try returns nil if token is the checker's. It refuses a wrong one with 401, and with 429
 // once the client of r has sent too many.
-func (g Gate) Try(r *http.Request, token string) *Refusal {
-	isRight := g.accepts(strings.TrimSpace(token))
+func (c Checker) Try(r *http.Request, token string) *Refusal {
+	isRight := c.accepts(strings.TrimSpace(token))
 	switch {
-	case !g.throttle.allow(r, isRight):
+	case !c.throttle.allow(r, isRight):
 		return &Refusal{http.StatusTooManyRequests, "too many wrong tokens have come from this address; try again in a second"}
 	case !isRight:
 		return &Refusal{http.StatusUnauthorized, "the bearer token is wrong"}
@@ -109,17 +109,17 @@ func CheckOrigin(r *http.Request) *Refusal {
 }
 
 // Check is CheckOrigin, then CheckToken.
-func (g Gate) Check(r *http.Request) *Refusal {
+func (c Checker) Check(r *http.Request) *Refusal {
 	if refusal := CheckOrigin(r); refusal != nil {
 		return refusal
 	}
-	return g.CheckToken(r)
+	return c.CheckToken(r)
 }
 
 // Protect passes to next the requests that Check allows.
-func (g Gate) Protect(next http.Handler) http.Handler {
+func (c Checker) Protect(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if refusal := g.Check(r); refusal != nil {
+		if refusal := c.Check(r); refusal != nil {
 			refusal.ServeHTTP(w, r)
 			return
 		}

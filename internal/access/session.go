@@ -21,56 +21,56 @@ const (
 
 // SignIn gives a browser a session. Its cookie holds the time when it ends,
 // signed with the token, so every process with that token knows it, and a new
-// token ends it. [Gate.Check] does not take it in place of the token.
-func (g Gate) SignIn(w http.ResponseWriter, r *http.Request) {
-	g.setSession(w, r, g.session(time.Now().Add(sessionLife).Unix()), int(sessionLife.Seconds()))
+// token ends it. [Checker.Check] does not take it in place of the token.
+func (c Checker) SignIn(w http.ResponseWriter, r *http.Request) {
+	c.setSession(w, r, c.sessionUntil(time.Now().Add(sessionLife).Unix()), int(sessionLife.Seconds()))
 }
 
 // SignOut makes a browser drop its session. Without one it says nothing, since the
 // cookie's name would let anyone test guesses of the token.
-func (g Gate) SignOut(w http.ResponseWriter, r *http.Request) {
-	if g.SignedIn(r) {
-		g.setSession(w, r, "", -1)
+func (c Checker) SignOut(w http.ResponseWriter, r *http.Request) {
+	if c.SignedIn(r) {
+		c.setSession(w, r, "", -1)
 	}
 }
 
 // SignedIn reports whether r belongs to a session that has not ended. Anyone can make
 // the cookie for a guess of the token, so a request with cookies counts as a try.
-func (g Gate) SignedIn(r *http.Request) bool {
-	cookies := slices.DeleteFunc(r.Cookies(), func(c *http.Cookie) bool { return !strings.HasPrefix(c.Name, cookiePrefix) })
-	if g.open || len(cookies) == 0 {
+func (c Checker) SignedIn(r *http.Request) bool {
+	cookies := slices.DeleteFunc(r.Cookies(), func(cookie *http.Cookie) bool { return !strings.HasPrefix(cookie.Name, cookiePrefix) })
+	if c.open || len(cookies) == 0 {
 		return false
 	}
-	isRight := slices.ContainsFunc(cookies[:min(len(cookies), mostSessions)], g.isSession)
-	return g.throttle.allow(r, isRight) && isRight
+	isRight := slices.ContainsFunc(cookies[:min(len(cookies), mostSessions)], c.isSession)
+	return c.throttle.allow(r, isRight) && isRight
 }
 
-func (g Gate) isSession(cookie *http.Cookie) bool {
+func (c Checker) isSession(cookie *http.Cookie) bool {
 	text, _, _ := strings.Cut(cookie.Value, ".")
 	end, err := strconv.ParseInt(text, 10, 64)
-	return err == nil && time.Now().Unix() < end && hmac.Equal([]byte(cookie.Value), []byte(g.session(end)))
+	return err == nil && time.Now().Unix() < end && hmac.Equal([]byte(cookie.Value), []byte(c.sessionUntil(end)))
 }
 
 // cookieName differs between tokens, because a browser shares a host's cookies among
 // all its ports.
-func (g Gate) cookieName() string { return cookiePrefix + g.sign("cookie name")[:8] }
+func (c Checker) cookieName() string { return cookiePrefix + c.sign("cookie name")[:8] }
 
-func (g Gate) session(end int64) string {
+func (c Checker) sessionUntil(end int64) string {
 	text := strconv.FormatInt(end, 10)
-	return text + "." + g.sign("session until "+text)
+	return text + "." + c.sign("session until "+text)
 }
 
-func (g Gate) sign(text string) string {
-	mac := hmac.New(sha256.New, g.digest[:])
+func (c Checker) sign(text string) string {
+	mac := hmac.New(sha256.New, c.digest[:])
 	mac.Write([]byte(text))
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }
 
 // setSession names no Path, so a browser keeps the cookie to the folder in which
 // it sees the page. That is right even behind a proxy that rewrites paths.
-func (g Gate) setSession(w http.ResponseWriter, r *http.Request, value string, maxAge int) {
+func (c Checker) setSession(w http.ResponseWriter, r *http.Request, value string, maxAge int) {
 	http.SetCookie(w, &http.Cookie{
-		Name: g.cookieName(), Value: value, MaxAge: maxAge,
+		Name: c.cookieName(), Value: value, MaxAge: maxAge,
 		HttpOnly: true,
 		SameSite: http.SameSiteLaxMode, // a link in an alert opens the page; a POST from elsewhere has no session
 		Secure:   r.TLS != nil || strings.HasPrefix(r.Header.Get("Origin"), "https://"),

@@ -55,17 +55,17 @@ func (t *throttle) allow(r *http.Request, isRight bool) bool {
 func (t *throttle) identify(r *http.Request) (client netip.Addr, isTrusted bool) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	client = network(r.RemoteAddr)
+	client = clientAddress(r.RemoteAddr)
 	if hops := r.Header["X-Forwarded-For"]; len(hops) > 0 && t.trusted[client] {
 		last := hops[len(hops)-1]
-		client = network(strings.TrimSpace(last[strings.LastIndex(last, ",")+1:]))
+		client = clientAddress(strings.TrimSpace(last[strings.LastIndex(last, ",")+1:]))
 	}
 	return client, t.trusted[client]
 }
 
-// network returns the address in text, without its port. Of IPv6 it keeps the first
+// clientAddress returns the address in text, without its port. Of IPv6 it keeps the first
 // half, since one machine has the whole of the second. What is no address is the zero one.
-func network(text string) netip.Addr {
+func clientAddress(text string) netip.Addr {
 	withPort, err := netip.ParseAddrPort(text)
 	addr := withPort.Addr()
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 )
 
 // tryToken returns the status that a peer gets, perhaps on behalf of another.
-func tryToken(t *testing.T, gate access.Gate, peer, forwardedFor, token string) int {
+func tryToken(t *testing.T, gate access.Checker, peer, forwardedFor, token string) int {
 	r, w := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil), httptest.NewRecorder()
 	r.RemoteAddr = peer
 	if token != "" {

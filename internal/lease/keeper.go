@@ -10,21 +10,18 @@ import (
 	"github.com/timer/timer/internal/script"
 )
 
-// The TTL is divided by these.
-const (
-	renewAfter  = 4  // a lease is renewed when it is a quarter old
-	joinAfter   = 8  // or an eighth, if another is being renewed
-	resendAfter = 20 // and again if there is no answer, on another connection
-	margin      = 10 // its run is cancelled this long before it can lapse
-)
-
 // A Keeper renews all the leases of one store. It has one timer, and goroutines
 // only while renewals are on their way. Its unexported methods expect the lock to
 // be held, unless they say otherwise.
 type Keeper struct {
 	sender  *script.Sender
 	backend *backend.Backend
-	ttl     time.Duration
+
+	ttl         time.Duration
+	renewAfter  time.Duration // a lease is renewed when it is this old
+	renewEarly  time.Duration // or this much sooner, if another is being renewed
+	resendAfter time.Duration // and again, on another connection, if there is no answer for this long
+	margin      time.Duration // its run is cancelled this long before it can lapse
 
 	mu     sync.Mutex
 	leases []*Lease
@@ -34,46 +31,53 @@ type Keeper struct {
 
 // NewKeeper returns the Keeper of a store.
 func NewKeeper(sender *script.Sender) *Keeper {
-	return &Keeper{sender: sender, backend: sender.Backend(), ttl: sender.Backend().LeaseTTL}
+	ttl := sender.Backend().LeaseTTL
+	return &Keeper{
+		sender: sender, backend: sender.Backend(),
+		ttl: ttl, renewAfter: ttl / 4, renewEarly: ttl / 8, resendAfter: ttl / 20, margin: ttl / 10,
+	}
 }
 
-// Keep renews claim, which Redis granted no earlier than the local time since,
+// Keep renews a lease, which Redis granted no earlier than the local time since,
 // until it is finished or released. If the lease is lost or cannot be proven, it
 // cancels holder, unless that is nil, with run.ErrLeaseLost.
 //
-// Keep never blocks. Call it as soon as the claim is known, and [Lease.Prove] before
+// Keep never blocks. Call it as soon as the lease is known, and [Lease.Prove] before
 // the run begins.
-func (k *Keeper) Keep(claim Claim, since time.Time, holder Holder) *Lease {
-	l := &Lease{keeper: k, claim: claim, holder: holder, proven: since, renewAt: since.Add(k.ttl / renewAfter)}
+func (k *Keeper) Keep(ref Ref, since time.Time, holder Holder) *Lease {
+	l := &Lease{keeper: k, ref: ref, holder: holder, goodSince: since, renewAt: since.Add(k.renewAfter)}
 	if now := time.Now(); k.timeLeft(since, now) < k.ttl/2 {
-		l.stale, l.proof = true, make(chan struct{})
-		l.proven, l.renewAt = now, now
+		// The grant was slow to arrive, so a renewal has to prove it.
+		l.unproven = true
+		l.provenOrLost = make(chan struct{})
+		l.goodSince = now
+		l.renewAt = now
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	l.place = len(k.leases)
+	l.index = len(k.leases)
 	k.leases = append(k.leases, l)
 	k.wakeBy(l.renewAt)
 	return l
 }
 
 func (k *Keeper) remove(l *Lease) {
-	if l.place == released {
+	if l.index == released {
 		return
 	}
 	last := len(k.leases) - 1
 	moved := k.leases[last]
-	moved.place = l.place
-	k.leases[l.place] = moved
+	moved.index = l.index
+	k.leases[l.index] = moved
 	k.leases[last] = nil
 	k.leases = k.leases[:last]
-	l.place = released
+	l.index = released
 }
 
 // timeLeft returns how much longer a run may go on. The monotonic clock stands
 // still while the machine is suspended, so the wall clock has a say too.
-func (k *Keeper) timeLeft(proven, now time.Time) time.Duration {
-	return k.ttl - k.ttl/margin - max(now.Sub(proven), now.Round(0).Sub(proven.Round(0)))
+func (k *Keeper) timeLeft(goodSince, now time.Time) time.Duration {
+	return k.ttl - k.margin - max(now.Sub(goodSince), now.Round(0).Sub(goodSince.Round(0)))
 }
 
 func (k *Keeper) wakeBy(when time.Time) {
@@ -98,7 +102,7 @@ func (k *Keeper) wake() {
 	k.wakeAt = time.Time{}
 	var next time.Time
 	for _, l := range k.leases {
-		at := now.Add(min(l.renewAt.Sub(now), k.timeLeft(l.proven, now)))
+		at := now.Add(min(l.renewAt.Sub(now), k.timeLeft(l.goodSince, now)))
 		if next.IsZero() || at.Before(next) {
 			next = at
 		}
@@ -115,7 +119,7 @@ func (k *Keeper) wake() {
 func (k *Keeper) expire(now time.Time) (cs cancellations) {
 	// Backwards, since losing a lease moves the last one into its place.
 	for _, l := range slices.Backward(k.leases) {
-		if k.timeLeft(l.proven, now) <= 0 {
+		if k.timeLeft(l.goodSince, now) <= 0 {
 			cs = k.lose(l, cs)
 		}
 	}
@@ -129,8 +133,9 @@ func (k *Keeper) takeDue(now time.Time) (due []*Lease) {
 		return nil
 	}
 	for _, l := range k.leases {
-		if l.recheck || l.renewAt.Sub(now) <= k.ttl/joinAfter {
-			l.recheck, l.renewAt = false, now.Add(k.ttl/resendAfter)
+		if l.recheck || l.renewAt.Sub(now) <= k.renewEarly {
+			l.recheck = false
+			l.renewAt = now.Add(k.resendAfter)
 			due = append(due, l)
 		}
 	}
@@ -141,14 +146,14 @@ func (k *Keeper) takeDue(now time.Time) (due []*Lease) {
 func (k *Keeper) lose(l *Lease, cs cancellations) cancellations {
 	k.remove(l)
 	l.lost = true
-	l.endProof()
+	l.endWaitForProof()
 	return cs.add(l, run.ErrLeaseLost)
 }
 
-func (l *Lease) endProof() {
-	if l.stale {
-		l.stale = false
-		close(l.proof)
+func (l *Lease) endWaitForProof() {
+	if l.unproven {
+		l.unproven = false
+		close(l.provenOrLost)
 	}
 }
 
@@ -171,4 +176,17 @@ func (cs cancellations) deliver() {
 	for _, c := range cs {
 		c.holder.Cancel(c.cause)
 	}
+}
+
+// Lapse returns the local time before which a lease cannot lapse, if it is being kept.
+// It looks through all of the store's leases.
+func (k *Keeper) Lapse(id string, token int64) (at time.Time, kept bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, l := range k.leases {
+		if l.ref.Token == token && l.ref.ID == id {
+			return l.goodSince.Add(k.ttl), true
+		}
+	}
+	return time.Time{}, false
 }

@@ -19,23 +19,23 @@ import (
 
 var recordPauses = backoff.Policy{First: 10 * time.Millisecond, Max: time.Second / 2}
 
-// A Claim names a lease in Redis.
-type Claim struct {
+// A Ref names a lease in Redis.
+type Ref struct {
 	Renewer *Renewer
 	Shard   backend.Shard
 	ID      string // what the renewer knows it by
 	Token   int64
 }
 
-// A Renewer says how claims of one kind become a call of a repeatable script, which
-// extends each by the store's LeaseTTL. Its reply has a byte for each claim:
+// A Renewer says how leases of one kind become a call of a repeatable script, which
+// extends each by the store's LeaseTTL. Its reply has a byte for each lease:
 //
 //	k  kept
 //	r  revoked: its run is to be cancelled, and it lapses unless that returns in time
-//	-  no longer this claim's
+//	-  lost: it no longer has this token
 type Renewer struct {
 	Script script.Script
-	Encode func(r *script.Request, claims []Claim)
+	Encode func(r *script.Request, refs []Ref)
 
 	// Cancelled is the cause for a run whose answer is r.
 	Cancelled error
@@ -51,31 +51,32 @@ const (
 // block, and may be called more than once.
 type Holder interface{ Cancel(cause error) }
 
-// A Lease is a claim that a [Keeper] renews.
+// A Lease is one that a [Keeper] is renewing.
 type Lease struct {
-	keeper *Keeper
-	claim  Claim
-	proof  chan struct{} // nil if the grant was fresh; closed when it is renewed or lost
+	keeper       *Keeper
+	ref          Ref
+	provenOrLost chan struct{} // nil if the grant was fresh; closed when it is renewed or lost
 
 	// The keeper's lock guards the rest.
-	holder   Holder    // nil once the run has ended
-	place    int       // among the keeper's leases, or released
-	proven   time.Time // the lease was good for a whole TTL from this local time
-	renewAt  time.Time
-	recheck  bool // renew it now, whatever answers are on their way
-	failures int  // of renewals, in a row
-	stale    bool // proof is still open, and proven only says since when
-	lost     bool
+	holder    Holder    // nil once the run has ended
+	index     int       // among the keeper's leases, or released
+	goodSince time.Time // the lease was good for a whole TTL from this local time
+	renewAt   time.Time
+	recheck   bool // renew it now, whatever answers are on their way
+	failures  int  // of renewals, in a row
+	unproven  bool // the grant was slow to arrive, and goodSince is only when it did
+	lost      bool
 }
 
+// released is the index of a lease that is renewed no more.
 const released = -1
 
 // Prove returns nil once the run may begin, which is at once unless the grant was
 // slow to arrive. After an error it must not, and the caller releases the lease.
 func (l *Lease) Prove(ctx context.Context) error {
-	if l.proof != nil {
+	if l.provenOrLost != nil {
 		select {
-		case <-l.proof:
+		case <-l.provenOrLost:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -94,7 +95,7 @@ func (l *Lease) Check() {
 	k := l.keeper
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if l.place != released {
+	if l.index != released {
 		l.recheck = true
 		k.wakeBy(time.Now())
 	}
@@ -141,5 +142,5 @@ func (l *Lease) Finish(ctx context.Context, record func(context.Context) error) 
 func (l *Lease) hasRunOut() bool {
 	l.keeper.mu.Lock()
 	defer l.keeper.mu.Unlock()
-	return l.keeper.timeLeft(l.proven, time.Now()) <= 0
+	return l.keeper.timeLeft(l.goodSince, time.Now()) <= 0
 }

@@ -27,7 +27,7 @@ type callKey struct {
 func (k *Keeper) renew(leases []*Lease) {
 	byRoute := make(map[backend.Route]map[callKey][]*Lease)
 	for _, l := range leases {
-		key := callKey{l.claim.Renewer, k.backend.CallShard(l.claim.Shard)}
+		key := callKey{l.ref.Renewer, k.backend.CallShard(l.ref.Shard)}
 		route := k.backend.Route(key.shard)
 		if byRoute[route] == nil {
 			byRoute[route] = make(map[callKey][]*Lease)
@@ -45,13 +45,14 @@ func (k *Keeper) renewTogether(byCall map[callKey][]*Lease) {
 	var renewed [][]*Lease
 	for key, leases := range byCall {
 		for part := range slices.Chunk(leases, maxPerCall) {
-			claims := make([]Claim, len(part))
+			refs := make([]Ref, len(part))
 			for i, l := range part {
-				claims[i] = l.claim
+				refs[i] = l.ref
 			}
 			call := k.sender.NewCall(key.renewer.Script, key.shard, len(part))
-			key.renewer.Encode(&call.Request, claims)
-			calls, renewed = append(calls, call), append(renewed, part)
+			key.renewer.Encode(&call.Request, refs)
+			calls = append(calls, call)
+			renewed = append(renewed, part)
 		}
 	}
 	// An answer that takes longer proves nothing.
@@ -73,7 +74,7 @@ func (k *Keeper) renewTogether(byCall map[callKey][]*Lease) {
 // noteAnswer takes what a call says of its nth lease.
 func (k *Keeper) noteAnswer(l *Lease, call *script.Call, n int, cs cancellations) cancellations {
 	switch answers := call.Reply.Text; {
-	case l.place == released:
+	case l.index == released:
 	case backend.Closed(call.Err):
 		return k.lose(l, cs)
 	case call.Err != nil || n >= len(answers):
@@ -82,8 +83,8 @@ func (k *Keeper) noteAnswer(l *Lease, call *script.Call, n int, cs cancellations
 		k.extend(l, call.Made)
 	case answers[n] == revoked:
 		k.remove(l)
-		l.endProof()
-		return cs.add(l, l.claim.Renewer.Cancelled)
+		l.endWaitForProof()
+		return cs.add(l, l.ref.Renewer.Cancelled)
 	default:
 		return k.lose(l, cs)
 	}
@@ -92,16 +93,18 @@ func (k *Keeper) noteAnswer(l *Lease, call *script.Call, n int, cs cancellations
 
 // extend notes that a renewal that was sent at the given time has succeeded.
 func (k *Keeper) extend(l *Lease, sent time.Time) {
-	if sent.Before(l.proven) {
+	if sent.Before(l.goodSince) {
 		return
 	}
-	l.proven, l.renewAt, l.failures = sent, sent.Add(k.ttl/renewAfter), 0
-	l.endProof()
+	l.goodSince = sent
+	l.renewAt = sent.Add(k.renewAfter)
+	l.failures = 0
+	l.endWaitForProof()
 }
 
-// retrySoon notes that one has failed.
+// retrySoon notes that a renewal has failed, and brings the next one forward.
 func (k *Keeper) retrySoon(l *Lease, sent time.Time) {
-	if sent.Before(l.proven) {
+	if sent.Before(l.goodSince) {
 		return
 	}
 	l.failures++

@@ -45,7 +45,7 @@ type Claim struct {
 
 // Keep renews the lease of a claim, until the task is cancelled. It never blocks.
 func (q *Queue) Keep(c *Claim, holder lease.Holder) *lease.Lease {
-	return q.store.Keeper().Keep(lease.Claim{Renewer: q.renewer, Shard: q.shard, ID: c.ID, Token: c.Token}, c.Stamp.Sent, holder)
+	return q.store.Keeper().Keep(lease.Ref{Renewer: q.renewer, Shard: q.shard, ID: c.ID, Token: c.Token}, c.Stamp.Sent, holder)
 }
 
 // MarkStuck counts a run as stuck, for as long as it holds its task.
@@ -57,7 +57,7 @@ func (q *Queue) MarkStuck(ctx context.Context, id string, token int64) error {
 func (q *Queue) newRenewer() *lease.Renewer {
 	return &lease.Renewer{
 		Script: q.scripts.renew,
-		Encode: func(r *script.Request, claims []lease.Claim) {
+		Encode: func(r *script.Request, claims []lease.Ref) {
 			q.begin(r, false)
 			r.Int(micros(q.backend.LeaseTTL))
 			for _, c := range claims {

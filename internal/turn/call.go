@@ -1,83 +1,132 @@
 package turn
 
 import (
-	"cmp"
 	"context"
-	"errors"
+	_ "embed"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/timer/timer/internal/backend"
-	"github.com/timer/timer/internal/calendar"
+	"github.com/timer/timer/internal/batch"
 	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/script"
 )
 
-// Scheduled calls fn if a slot of schedule has come since its last success, and no
-// more than maxLateness ago, unless that is 0.
-func (t Turn) Scheduled(ctx context.Context, schedule calendar.Schedule, maxLateness time.Duration, fn func(context.Context) error) (ran bool, err error) {
-	s := t.Slots(Plan{Schedule: schedule, MaxLateness: maxLateness})
-	step, err := s.Claim(ctx, Local{})
-	if step.Grant == nil {
-		t.log(step.Reports...)
-		return false, t.Wrap(err)
-	}
-	return step.Grant.call(ctx, step.Reports, fn, func(ctx context.Context, result Result) error {
-		_, err := s.Finish(ctx, step.Grant, result, Local{})
-		return err
-	})
+// The first character of a line of a script's reply; see turn.lua.
+const (
+	done       = '+'
+	current    = '='
+	notYet     = '-'
+	heldUntil  = '#'
+	notYours   = 'x'
+	full       = '!'
+	unreadable = '?'
+	badAnnex   = '&'
+)
+
+// A call is one verb of a script, and then its answer.
+type call struct {
+	Turn
+	verb string
+	args []string
+
+	stamp  backend.Stamp
+	status byte
+	text   string
+	ahead  time.Duration // of a rate limit or a quota whose clock was wrong
 }
 
-// call is the run of a helper: it calls fn on this goroutine under the lease,
-// and then finish, however fn ends. A panic goes on its way afterwards. The reports of
-// the claim are logged once the lease is being kept.
-func (g *Grant) call(ctx context.Context, reports []error, fn func(context.Context) error, finish func(context.Context, Result) error) (ran bool, err error) {
-	runCtx := run.New(ctx, g.Info)
-	err = g.Hold(ctx, runCtx)
-	g.turn.log(reports...)
-	if err := cmp.Or(g.turn.Wrap(err), ctx.Err()); err != nil {
-		g.returnSoon()
-		return false, err
-	}
-	if ctx.Done() != nil {
-		stop := context.AfterFunc(ctx, runCtx.ParentEnded)
-		defer stop()
-	}
-	b := g.turn.turns.backend
-	watch := &run.Watch{Patience: b.LeaseTTL, Stuck: g.logStuck}
-	spec := run.Spec{Kind: g.turn.kind, Late: g.Late, Observer: b.Observer, Watch: watch, Repanic: true}
-	runCtx.Call(spec, fn, func(outcome run.Outcome, fnErr error) {
-		failure := finish(context.Background(), Result{Outcome: outcome, Err: fnErr})
-		switch {
-		case fnErr != nil:
-			err = fnErr
-		case errors.Is(failure, ErrInterrupted) || failure != nil && errors.Is(runCtx.Cause(), ErrInterrupted):
-			err = g.turn.Wrap(ErrInterrupted)
-		case failure != nil:
-			err = g.turn.Wrap(fmt.Errorf("the run succeeded, but recording it failed: %w", failure))
+func (t *Turns) encode(r *script.Request, calls []*call) {
+	r.Int(t.backend.LeaseTTL.Microseconds())
+	for _, c := range calls {
+		r.Key(c.key())
+		if strings.HasPrefix(c.verb, "swap+log") || c.verb == "swap+annex" {
+			r.Key(c.historyKey())
 		}
-	})
-	return true, err
-}
-
-func (g *Grant) logStuck(_ run.Info, err error) {
-	g.NoteStuck(err)
-	g.turn.log(err)
-}
-
-// returnSoon is Return for a helper whose caller wants to leave. Unless that is
-// patient, it waits for Redis only a moment.
-func (g *Grant) returnSoon() {
-	patience := 20 * time.Millisecond
-	if g.patient {
-		patience = backend.ShutdownWait
+		if c.verb == "swap+annex" {
+			r.Key(c.annexKey())
+		}
+		r.Text(c.verb)
+		for _, arg := range c.args {
+			r.Text(arg)
+		}
 	}
-	returned := make(chan struct{})
-	g.turn.turns.backend.Go(func() {
-		defer close(returned)
-		g.Return(context.Background())
-	})
-	select {
-	case <-returned:
-	case <-time.After(patience):
+}
+
+func decode(r script.Reply, calls []*call) error {
+	rest, records := r.Text, r.Extra
+	for _, c := range calls {
+		var line string
+		line, rest, _ = strings.Cut(rest, "\n")
+		if note, ok := strings.CutPrefix(line, "@"); ok {
+			note, line, _ = strings.Cut(note, " ")
+			written, _ := strconv.ParseInt(note, 10, 64) // it only goes into a report
+			c.ahead = time.UnixMicro(written).Sub(r.Now)
+		}
+		if line == "" {
+			return fmt.Errorf("the script answered too few of %d calls", len(calls))
+		}
+		c.stamp = r.Stamp
+		c.status = line[0]
+		c.text = line[1:]
+		if c.status == current {
+			if len(records) == 0 {
+				return fmt.Errorf("the script returned too few records for %d calls", len(calls))
+			}
+			c.text = records[0]
+			records = records[1:]
+		}
+	}
+	return nil
+}
+
+// do runs one verb. The answers that mean the same for every verb become errors.
+func (t Turn) do(ctx context.Context, batcher *batch.Batcher[*call], verb string, args ...string) (*call, error) {
+	c := &call{Turn: t, verb: verb, args: args}
+	if err := batcher.Do(ctx, t.shard(), c); err != nil {
+		return nil, err
+	}
+	switch c.status {
+	case notYours:
+		return nil, run.ErrLeaseLost
+	case full:
+		return nil, backend.ErrFull
+	case unreadable:
+		return nil, damaged(t.key(), c.text)
+	case badAnnex:
+		return nil, damaged(t.annexKey(), "WRONGTYPE")
+	}
+	return c, nil
+}
+
+// damaged explains a value, or the start of one, that cannot be read.
+func damaged(key, value string) error {
+	version, _, _ := strings.Cut(value, " ")
+	why := fmt.Sprintf("holds a damaged record that starts with %.32q", value)
+	if version == "WRONGTYPE" {
+		why = "has the wrong type"
+	} else if n, err := strconv.ParseUint(version, 10, 8); err == nil && n > 1 {
+		why = fmt.Sprintf("has format %d, which needs a newer version of this library", n)
+	}
+	return fmt.Errorf("%w: key %q %s", backend.ErrDamaged, key, why)
+}
+
+// abandoned frees a lease that was granted to a caller who had gone. If that
+// fails too, the lease lapses.
+func (t *Turns) abandoned(c *call) {
+	if c.status != done {
+		return
+	}
+	switch {
+	case c.verb == "claim":
+		t.backend.Go(func() { _ = c.release(context.Background(), c.text, false) })
+	case strings.HasPrefix(c.verb, "swap") && action(c.args[0]).grants():
+		t.backend.Go(func() {
+			if header, err := parseRecord(c.text); err == nil {
+				_, _ = c.endLease(context.Background(), nil, header.token, handBack)
+			}
+		})
 	}
 }

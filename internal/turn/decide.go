@@ -39,7 +39,7 @@ func (s *Slots) decide(r *record, local Local) *change {
 	var ch *change
 	switch {
 	case asks && r.backingOff(): // a timer's own RunNow cuts the retries short
-		s.spend(r, r.Now)
+		s.endClaim(r, r.Now)
 		ch = &change{lease: free, again: true}
 	case !r.held():
 		ch = s.advance(r, local)
@@ -81,12 +81,12 @@ func (s *Slots) advance(r *record, local Local) *change {
 	st := r.state
 	asked := !st.Asked.IsZero() && (!local.Paused || s.asking || s.asked)
 	slot := s.pending(r, local)
-	come := !st.Paused && !local.Paused && !slot.IsZero() && !s.due(slot).After(r.Now)
+	slotIsDue := !st.Paused && !local.Paused && !slot.IsZero() && !s.due(slot).After(r.Now)
 
 	switch {
 	case st.Claim != nil:
-		return s.continueClaim(r, local, asked, come)
-	case come && (!asked || slots.BeforeExtra(s.due(slot), st.Asked)):
+		return s.continueClaim(r, local, asked, slotIsDue)
+	case slotIsDue && (!asked || slots.BeforeExtra(s.due(slot), st.Asked)):
 		return s.claimSlot(r, local, slot)
 	case !asked && (local.Paused || len(r.annex.Backfills) == 0 || !s.backfillFits(r, slot)):
 		return nil
@@ -134,13 +134,13 @@ func (s *Slots) claimSlot(r *record, local Local, oldest time.Time) *change {
 }
 
 // continueClaim makes the next attempt at a run that is unfinished, or gives it up.
-func (s *Slots) continueClaim(r *record, local Local, asked, laterSlot bool) *change {
+func (s *Slots) continueClaim(r *record, local Local, asked, slotIsDue bool) *change {
 	st, c := r.state, r.state.Claim
-	if !asked && s.holdsClaim(r, local) {
+	if !asked && s.pauseBlocksClaim(r, local) {
 		return nil
 	}
 	due := s.claimDue(r)
-	if ch := s.giveUpIfOver(r, due, laterSlot); ch != nil {
+	if ch := s.giveUpIfOver(r, due, slotIsDue); ch != nil {
 		return ch
 	}
 	switch {
@@ -161,10 +161,10 @@ func (r *record) claimIsEarly() bool {
 	return c != nil && !c.Extra && c.Slot.After(r.Now)
 }
 
-// holdsClaim reports whether a pause keeps this process from the unfinished run. The
+// pauseBlocksClaim reports whether a pause keeps this process from the unfinished run. The
 // job's pause lets an extra run be taken over, and the timer's own lets it retry
 // what it has begun.
-func (s *Slots) holdsClaim(r *record, local Local) bool {
+func (s *Slots) pauseBlocksClaim(r *record, local Local) bool {
 	c := r.state.Claim
 	if r.backingOff() {
 		return r.state.Paused || local.Paused && !s.failed.Equal(c.Slot)
@@ -185,12 +185,12 @@ func (s *Slots) claimDue(r *record) time.Time {
 }
 
 // giveUpIfOver returns the change that drops the unfinished run, if it is not to be tried again.
-func (s *Slots) giveUpIfOver(r *record, due time.Time, laterSlot bool) *change {
+func (s *Slots) giveUpIfOver(r *record, due time.Time, slotIsDue bool) *change {
 	p, c := &s.plan, r.state.Claim
 	interrupted := c.Attempts - r.failures()
-	replaced := laterSlot && !p.CatchUpAll && !p.FixedDelay
+	replaced := slotIsDue && !p.CatchUpAll && !p.FixedDelay
 	if c.Extra {
-		replaced = laterSlot && r.backingOff()
+		replaced = slotIsDue && r.backingOff()
 	}
 
 	var why string

@@ -9,24 +9,24 @@ import (
 )
 
 // Finish records how an attempt ended, and frees the lease.
-func (s *Slots) Finish(ctx context.Context, g *Grant, result Result, local Local) (Step, error) {
+func (s *Slots) Finish(ctx context.Context, g *Grant, result Result, local Local) (Advice, error) {
 	var overrun error
 	r, err := g.finish(ctx, func(r *record) *change {
 		overrun = s.overrun(r)
 		return s.endAttempt(r, result)
 	})
 	if err != nil || r.state == nil {
-		return Step{}, err
+		return Advice{}, err
 	}
 	s.noteAnnex(r)
-	step := s.idleStep(r, local)
+	advice := s.idleAdvice(r, local)
 	if overrun != nil {
-		step.Reports = []error{overrun}
+		advice.Reports = []error{overrun}
 	}
 	if r.unfinished() || s.turn.clockAhead(r) > 0 {
-		step.Wait = 0
+		advice.Wait = 0
 	}
-	return step, nil
+	return advice, nil
 }
 
 // endAttempt says what becomes of the claim whose attempt has ended.
@@ -36,16 +36,16 @@ func (s *Slots) endAttempt(r *record, result Result) *change {
 	ch := &change{lease: free, ttl: s.life(end), entry: r.noteResult(result)}
 	switch {
 	case result.Err == nil:
-		s.spend(r, end)
+		s.endClaim(r, end)
 	case result.Outcome == run.Lost, p.Attempts == 0 && !c.Extra:
 		// The claim stays, with this attempt counted.
 	case result.Stopping && p.Attempts > 1:
 		c.Attempts--
 	case result.Outcome == run.Cancelled:
 		r.noteSkipped(c.Slot)
-		s.spend(r, end)
+		s.endClaim(r, end)
 	default:
-		s.retryOrSpend(r, ch, started, end)
+		s.retryOrEndClaim(r, ch, started, end)
 	}
 	s.describe(st)
 	s.noteBroken(r)
@@ -58,8 +58,8 @@ func (s *Slots) endAttempt(r *record, result Result) *change {
 	return ch
 }
 
-// spend ends the claim, whose last attempt ended at the given time.
-func (s *Slots) spend(r *record, end time.Time) {
+// endClaim spends the claim's slot. Its last attempt ended at the given time.
+func (s *Slots) endClaim(r *record, end time.Time) {
 	st, c := r.state, r.state.Claim
 	st.Claim = nil
 	if c.Extra {
@@ -71,8 +71,8 @@ func (s *Slots) spend(r *record, end time.Time) {
 	}
 }
 
-// retryOrSpend plans the attempt after one that has failed, if there is to be one.
-func (s *Slots) retryOrSpend(r *record, ch *change, started, end time.Time) {
+// retryOrEndClaim plans the attempt after one that has failed, if there is to be one.
+func (s *Slots) retryOrEndClaim(r *record, ch *change, started, end time.Time) {
 	c, failures := r.state.Claim, r.failures()+1
 	left := Indefinitely
 	if slot := s.retriesEnd(r.state, started); !slot.IsZero() {
@@ -80,7 +80,7 @@ func (s *Slots) retryOrSpend(r *record, ch *change, started, end time.Time) {
 	}
 	pause, again := s.plan.Retry.Pause(failures, left)
 	if !again {
-		s.spend(r, end)
+		s.endClaim(r, end)
 		return
 	}
 	s.failed = c.Slot

@@ -128,7 +128,7 @@ func FuzzRecord(f *testing.F) {
 					}
 					require.Less(t, steps, 5)
 				}
-				require.GreaterOrEqual(t, slots.idleStep(r, Local{}).Wait, time.Duration(0))
+				require.GreaterOrEqual(t, slots.idleAdvice(r, Local{}).Wait, time.Duration(0))
 			case run.Window:
 				_, err = turn.openWindow(r, Windows{Edges: calendar.Grid{Step: time.Hour}}, r.Now)
 				require.NoError(t, err)

@@ -74,8 +74,8 @@ func (t Turn) grant(r *record, loc *time.Location, due time.Time) *Grant {
 // returns the grant. It waits for Redis only if the grant was slow to arrive.
 func (g *Grant) Hold(ctx context.Context, holder lease.Holder) error {
 	turns := g.turn.turns
-	claim := lease.Claim{Renewer: turns.renewer, Shard: g.turn.shard(), ID: g.turn.key(), Token: g.Info.Token}
-	g.lease = turns.keeper.Keep(claim, g.since, holder)
+	ref := lease.Ref{Renewer: turns.renewer, Shard: g.turn.shard(), ID: g.turn.key(), Token: g.Info.Token}
+	g.lease = turns.keeper.Keep(ref, g.since, holder)
 	return g.lease.Prove(ctx)
 }
 

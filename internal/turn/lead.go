@@ -164,7 +164,7 @@ func (c candidate) leadOneTerm(ctx context.Context, g *Grant, reports []error, f
 	}
 	// A panic or runtime.Goexit has reached finish, and ends only the term.
 	g.patient = true
-	_ = run.Shield(func() { _, _ = g.call(ctx, reports, lead, finish) })
+	_ = run.Shield(func() { _, _ = g.runInline(ctx, reports, lead, finish) })
 
 	switch {
 	case failure != nil:

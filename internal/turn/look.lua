@@ -1,9 +1,9 @@
--- Reads records and some of their annexes, and starts the lives of some anew.
+-- Reads records and some of their annexes, and renews the expiry of some.
 --
 -- KEYS    so many records; so many annexes; then the history and the annex of each
---         record that is touched
+--         record that is renewed
 -- ARGV    the number of records; the number of annexes; then for each record that is
---         touched its position among them, and how long its keys are kept, in ms
+--         renewed its position among them, and how long its keys are kept, in ms
 -- Extra   each record, as read gives it, and then each annex; empty if there is none
 
 local records = tonumber(ARGV[FIRST_ARG])

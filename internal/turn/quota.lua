@@ -9,8 +9,8 @@
 
 local match, max = string.match, math.max
 
--- decide returns the line for a record, or for none. If that is to change, it also
--- returns the new record and when that expires.
+-- decide returns the line for a quota's question, given its record or nil. If the record is
+-- to change, it also returns the new one and when that expires.
 local function decide(record, question)
   local n, per, cost = match(question, '^(%d+) (%d+) (%d+)$')
   n, per, cost = tonumber(n), tonumber(per), tonumber(cost)
@@ -28,12 +28,12 @@ local function decide(record, question)
   if spends then
     countStarts(tally, cost)
   end
-  local empty = fallsTo(tally, 0)
+  local emptyAt = fallsTo(tally, 0)
   local line
   if fits then
-    line = format('+%d %d', tally.total, empty - now)
+    line = format('+%d %d', tally.total, emptyAt - now)
   else
-    line = format('-%d %d %d %d', tally.total, empty - now,
+    line = format('-%d %d %d %d', tally.total, emptyAt - now,
       fallsTo(tally, max(n - cost, 0)) - now, fallsTo(tally, max(tally.total - 1, 0)) - now)
   end
   if tally.writtenAhead then
@@ -41,7 +41,7 @@ local function decide(record, question)
   elseif not spends then
     return line
   end
-  return line, '1 ' .. spellTally(tally) .. rest, int(math.floor(empty / 1000) + 1)
+  return line, '1 ' .. spellTally(tally) .. rest, int(math.floor(emptyAt / 1000) + 1)
 end
 
 -- decideNew is decide for a name without a record. Many ask the same, and get the same.

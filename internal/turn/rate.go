@@ -31,7 +31,7 @@ func (t Turn) OnceEvery(ctx context.Context, period time.Duration, fn func(conte
 		return false, t.Wrap(err)
 	}
 	g := &Grant{Info: run.Info{Name: t.name, Planned: c.stamp.Now, Attempt: 1, Token: token}, turn: t, since: c.stamp.Sent}
-	return g.call(ctx, c.reports(), fn, func(ctx context.Context, result Result) error {
+	return g.runInline(ctx, c.reports(), fn, func(ctx context.Context, result Result) error {
 		return g.lease.Finish(ctx, func(ctx context.Context) error { return t.release(ctx, c.text, result.Err == nil) })
 	})
 }

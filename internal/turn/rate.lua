@@ -7,21 +7,22 @@
 --   release  token, "spend"    frees the lease, and spends the turn if told to
 --   revoke   unused, unused    takes the token from a lease that is held
 --
--- A token that has passed is of no use to the next, so allow keeps the burst there.
+-- A token that the clock has passed has no say in the next one, so "allow" keeps the burst
+-- in its place, for the job's status to show.
 
 local FOREVER = 1e17
-local MAX_BURST = 1e12 -- maxStoredBurst
+local MAX_BURST = 1e12 -- maxStoredBurst in rate.go
 local match, max, min, floor = string.match, math.max, math.min, math.floor
 
 -- save stores the record until it limits nobody. A held one outlasts its lease,
 -- so that a holder that was only slow can still record its success. One whose token
 -- is ahead of the clock outlasts that, so that tokens still rise. After a failure it
 -- stays for a lease, so that the next try is no new work to a full Redis.
-local function save(key, token, held, since, owed, longest, new)
-  local record = format('1 0 %d %d %d %d %d', token, held, since, owed, longest)
-  local limitsUntil = owed > 0 and since + owed * longest or now + lease
-  local expiry = int(floor(min(max(limitsUntil, held + lease, token, now), FOREVER) / 1000) + 1)
-  if new then
+local function save(key, token, heldUntil, since, owed, longest, isNew)
+  local record = format('1 0 %d %d %d %d %d', token, heldUntil, since, owed, longest)
+  local limitsUntil = owed > 0 and since + owed * longest or now + leaseTTL
+  local expiry = int(floor(min(max(limitsUntil, heldUntil + leaseTTL, token, now), FOREVER) / 1000) + 1)
+  if isNew then
     return set(true, key, record, 'PXAT', expiry, 'NX')
   end
   return set(false, key, record, 'PXAT', expiry)
@@ -32,45 +33,45 @@ end
 local function read(key)
   local record = pcall('GET', key)
   if type(record) == 'string' then
-    local token, held, since, owed, longest = match(record, '^1 0 (%d+) (%d+) (%d+) (%d+) (%d+)$')
+    local token, heldUntil, since, owed, longest = match(record, '^1 0 (%d+) (%d+) (%d+) (%d+) (%d+)$')
     if token then
-      return record, token + 0, held + 0, since + 0, owed + 0.0, longest + 0
+      return record, token + 0, heldUntil + 0, since + 0, owed + 0.0, longest + 0
     end
   end
   return record
 end
 
--- give stores a turn that was granted, and returns the answer if it could.
-local function give(key, verb, period, burst, token, since, owed, longest, new)
+-- grant stores a turn that was granted, and returns the answer if it could.
+local function grant(key, verb, period, burst, token, since, owed, longest, isNew)
   if verb == 'claim' then
-    token = after(token)
-    return save(key, token, now + lease, since, owed, longest, new) and '+' .. int(token)
+    token = serialAfter(token)
+    return save(key, token, now + leaseTTL, since, owed, longest, isNew) and '+' .. int(token)
   end
   if token < now then
     token = min(burst, MAX_BURST)
   end
   local earned = max(floor((now - since) / period), 0)
   if earned >= owed then
-    return save(key, token, 0, now, 1, longest, new) and '+'
+    return save(key, token, 0, now, 1, longest, isNew) and '+'
   elseif owed > burst then
     -- A larger burst has run this debt up. It stays on the books, and this caller
     -- lives on the turns that are earned meanwhile, of which it can save up burst.
     earned = max(earned - burst, 0) + 1
   end
-  return save(key, token, 0, since + earned * period, owed - earned + 1, longest, new) and '+'
+  return save(key, token, 0, since + earned * period, owed - earned + 1, longest, isNew) and '+'
 end
 
--- judge answers for a name that has a record.
-local function judge(key, verb, period, burst, token, held, since, owed, longest)
-  if held > now then
-    return '#' .. int(held)
+-- decide answers "allow" or "claim", given the fields of a record.
+local function decide(key, verb, period, burst, token, heldUntil, since, owed, longest)
+  if heldUntil > now then
+    return '#' .. int(heldUntil)
   elseif since + owed * longest <= now then
     owed = 0
     longest = period
   end
   local due = since + period
   if owed < burst or due <= now then
-    return give(key, verb, period, burst, token, since, owed, max(longest, period))
+    return grant(key, verb, period, burst, token, since, owed, max(longest, period))
   elseif period > longest then
     save(key, token, 0, since, owed, period)
   end
@@ -79,35 +80,35 @@ end
 
 -- writtenAhead returns the time of writing of a record that met a wrong clock, or nil.
 -- A token stays ahead for good, so it speaks only for a lease that ends soon after it.
-local function writtenAhead(token, held, since)
+local function writtenAhead(token, heldUntil, since)
   if since > now + CLOCK_TOLERANCE then
     return since
-  elseif held > now + lease + CLOCK_TOLERANCE and held > token and held - token < token - now then
+  elseif heldUntil > now + leaseTTL + CLOCK_TOLERANCE and heldUntil > token and heldUntil - token < token - now then
     return token
   end
 end
 
--- ask answers for a name that has a record, or could not be given one.
-local function ask(key, verb, period, burst)
-  local record, token, held, since, owed, longest = read(key)
+-- readAndDecide answers for a name that has a record, or could not be given one.
+local function readAndDecide(key, verb, period, burst)
+  local record, token, heldUntil, since, owed, longest = read(key)
   if not record then -- Redis is full, or the record has expired within this call
-    return give(key, verb, period, burst, 0, now, 0, period, true) or '!'
+    return grant(key, verb, period, burst, 0, now, 0, period, true) or '!'
   elseif not token then
     return unreadable(record)
   end
-  local written = writtenAhead(token, held, since)
+  local written = writtenAhead(token, heldUntil, since)
   if not written then
-    return judge(key, verb, period, burst, token, held, since, owed, longest)
+    return decide(key, verb, period, burst, token, heldUntil, since, owed, longest)
   end
   since = min(since, now)
-  held = min(held, now + lease)
-  save(key, token, held, since, owed, longest)
-  return '@' .. int(written) .. ' ' .. judge(key, verb, period, burst, token, held, since, owed, longest)
+  heldUntil = min(heldUntil, now + leaseTTL)
+  save(key, token, heldUntil, since, owed, longest)
+  return '@' .. int(written) .. ' ' .. decide(key, verb, period, burst, token, heldUntil, since, owed, longest)
 end
 
 local function release(key, holdersToken, how)
-  local _, token, held, since, owed, longest = read(key)
-  if held == 0 or token ~= holdersToken and token ~= 0 then
+  local _, token, heldUntil, since, owed, longest = read(key)
+  if heldUntil == 0 or token ~= holdersToken and token ~= 0 then
     return 'x'
   elseif token == 0 then
     save(key, holdersToken, 0, since, owed, longest)
@@ -122,11 +123,11 @@ local function release(key, holdersToken, how)
 end
 
 local function revoke(key)
-  local record, token, held, since, owed, longest = read(key)
+  local record, token, heldUntil, since, owed, longest = read(key)
   if not token then
     return record and unreadable(record) or '-'
-  elseif held > now then
-    save(key, 0, held, since, owed, longest)
+  elseif heldUntil > now then
+    save(key, 0, heldUntil, since, owed, longest)
   end
   return '+'
 end
@@ -141,8 +142,8 @@ local function runVerb(key, verbAt)
   local period = tonumber(ARGV[verbAt + 1])
   local burst = tonumber(ARGV[verbAt + 2])
   -- A record expires once it limits nobody, so most turns go to a new one.
-  local grantedToNew = give(key, verb, period, burst, 0, now, 0, period, true)
-  return grantedToNew or ask(key, verb, period, burst)
+  local grantedToNew = grant(key, verb, period, burst, 0, now, 0, period, true)
+  return grantedToNew or readAndDecide(key, verb, period, burst)
 end
 
 return once(function()

@@ -11,16 +11,16 @@ import (
 //go:embed renew.lua
 var renewLua string
 
-// newRenewer returns what renews the leases of all names. A claim's ID is its key.
+// newRenewer returns what renews the leases of all names. A lease's ID is its record's key.
 func newRenewer(ttl time.Duration) *lease.Renewer {
 	return &lease.Renewer{
 		Cancelled: ErrInterrupted,
 		Script:    script.Repeatable(recordLua, renewLua),
-		Encode: func(r *script.Request, claims []lease.Claim) {
+		Encode: func(r *script.Request, refs []lease.Ref) {
 			r.Int(ttl.Microseconds())
-			for _, c := range claims {
-				r.Key(c.ID)
-				r.Int(c.Token)
+			for _, ref := range refs {
+				r.Key(ref.ID)
+				r.Int(ref.Token)
 			}
 		},
 	}

@@ -4,12 +4,12 @@
 -- ARGV    the lease TTL, then each one's token
 -- Reply   a byte for each: k kept, r revoked, - lost
 
-local lease = tonumber(ARGV[FIRST_ARG])
+local leaseTTL = tonumber(ARGV[FIRST_ARG])
 
--- stamp notes the time of writing. A lease that is renewed after its end may have met
--- a clock that is ahead, which must show once that is right again. A rate limit has
--- no revision, and owes nothing while it is held.
-local function stamp(revision, body)
+-- noteWriting returns the revision and the body with the present time in them. A lease
+-- that is renewed after its end may have met a clock that is ahead, which must show once
+-- that is right again. A rate limit has no revision, and owes nothing while it is held.
+local function noteWriting(revision, body)
   if revision == '0' then
     return revision, int(now) .. ' 0 ' .. (match(body, '%d+$') or '')
   end
@@ -17,13 +17,13 @@ local function stamp(revision, body)
 end
 
 local function renew(key, holdersToken)
-  local revision, token, held, body = match(read(key), HEADER .. '(.*)')
-  if token == '0' and held ~= '0' then
+  local revision, token, heldUntil, body = match(read(key), HEADER .. '(.*)')
+  if token == '0' and heldUntil ~= '0' then
     return 'r'
-  elseif token ~= holdersToken or held == '0' then
+  elseif token ~= holdersToken or heldUntil == '0' then
     return '-'
-  elseif held + 0 < now then
-    revision, body = stamp(revision, body)
+  elseif heldUntil + 0 < now then
+    revision, body = noteWriting(revision, body)
   end
   -- The record must outlast its lease. This comes first, because a full Redis
   -- checks only the first write of a script, and lets these two pass.
@@ -31,9 +31,9 @@ local function renew(key, holdersToken)
   if left < 0 then
     call('PERSIST', key)
   else
-    call('PEXPIRE', key, int(max(left, math.ceil(2 * lease / 1000))))
+    call('PEXPIRE', key, int(max(left, math.ceil(2 * leaseTTL / 1000))))
   end
-  call('SET', key, '1 ' .. revision .. ' ' .. token .. ' ' .. int(now + lease) .. ' ' .. body, 'KEEPTTL')
+  call('SET', key, '1 ' .. revision .. ' ' .. token .. ' ' .. int(now + leaseTTL) .. ' ' .. body, 'KEEPTTL')
   return 'k'
 end
 

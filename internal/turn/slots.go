@@ -55,8 +55,8 @@ type Local struct {
 	NoPlace bool      // a run could not start now, so none is claimed
 }
 
-// A Step says what to do next.
-type Step struct {
+// Advice is what a timer is to do after a claim or a result.
+type Advice struct {
 	// Grant, if set, must be held and then finished, or else returned.
 	Grant *Grant
 	// WantsPlace says that there would be one, but for Local.NoPlace.
@@ -82,7 +82,7 @@ func (t Turn) Slots(plan Plan) *Slots {
 }
 
 // Listen calls wake, which must not block, when a Claim is needed sooner than
-// the last Step said, or a grant may have been revoked.
+// the last Advice said, or a grant may have been revoked.
 func (s *Slots) Listen(wake func()) (stop func()) {
 	return s.turn.turns.hub.Listen(s.turn.turns.channel, s.turn.name, func(string) { wake() })
 }
@@ -96,7 +96,7 @@ func (s *Slots) TooLate(g *Grant, waited time.Duration) bool {
 }
 
 // Claim looks at the record, and takes the lease if a run is due.
-func (s *Slots) Claim(ctx context.Context, local Local) (Step, error) {
+func (s *Slots) Claim(ctx context.Context, local Local) (Advice, error) {
 	s.asking = s.asking || local.RunNow
 	l := &look{turn: s.turn, annex: !local.ForSlot || time.Since(s.noAnnex) >= annexEvery}
 	if time.Since(s.touched) >= touchEvery {
@@ -105,7 +105,7 @@ func (s *Slots) Claim(ctx context.Context, local Local) (Step, error) {
 	r, err := l.doAsOwner(ctx)
 	if err != nil {
 		s.noAnnex = time.Time{}
-		return Step{}, err
+		return Advice{}, err
 	}
 	if l.ttl > 0 {
 		s.touched = r.Sent
@@ -127,24 +127,24 @@ func (s *Slots) Claim(ctx context.Context, local Local) (Step, error) {
 	})
 	if err != nil {
 		s.noAnnex = time.Time{}
-		return Step{Reports: reports}, err
+		return Advice{Reports: reports}, err
 	}
 	s.noteAnnex(r)
 	if reportsFirst {
-		return Step{Reports: reports}, nil
+		return Advice{Reports: reports}, nil
 	}
 	s.asked = (s.asking || s.asked) && !r.state.Asked.IsZero()
 	s.asking = false
-	step := s.idleStep(r, local)
-	step.Reports = reports
+	advice := s.idleAdvice(r, local)
+	advice.Reports = reports
 	if s.wantsPlace {
-		step.WantsPlace = true
-		step.Wait = Indefinitely
+		advice.WantsPlace = true
+		advice.Wait = Indefinitely
 	}
 	if ch != nil && ch.lease.grants() {
-		step.Grant = s.turn.grant(r, s.plan.zone(r.state), ch.due)
+		advice.Grant = s.turn.grant(r, s.plan.zone(r.state), ch.due)
 	}
-	return step, nil
+	return advice, nil
 }
 
 // noteAnnex makes the next look read the annex, if there is one.
@@ -191,35 +191,35 @@ func (s *Slots) pending(r *record, local Local) time.Time {
 	return s.afterPause(r.state, resumed)
 }
 
-// idleStep returns the step for a record on which this process has nothing to do.
-func (s *Slots) idleStep(r *record, local Local) Step {
-	st, step := r.state, Step{Wait: Indefinitely}
+// idleAdvice returns the advice for a record on which this process has nothing to do.
+func (s *Slots) idleAdvice(r *record, local Local) Advice {
+	st, advice := r.state, Advice{Wait: Indefinitely}
 	slot := s.pending(r, local)
-	step.Ended = slot.IsZero() && !r.unfinished()
+	advice.Ended = slot.IsZero() && !r.unfinished()
 	if r.held() {
-		step.Wait = r.Until(r.until)
+		advice.Wait = r.Until(r.until)
 		// The holder sees to a slot that has already come, or else wakes us.
 		if !slot.IsZero() && !s.due(slot).After(r.Now) {
 			slot = s.firstDueAfter(st, r.Now)
 		}
 	}
 	if !slot.IsZero() && !st.Paused && !local.Paused {
-		step.Next = s.due(slot)
+		advice.Next = s.due(slot)
 	}
-	if r.backingOff() && !s.holdsClaim(r, local) {
+	if r.backingOff() && !s.pauseBlocksClaim(r, local) {
 		// After a pause, a slot may come before the retry.
-		if at := r.annex.Retry.At; s.plan.FixedDelay && !st.Claim.Extra || !step.Next.After(r.Now) || at.Before(step.Next) {
-			step.Next = at
+		if at := r.annex.Retry.At; s.plan.FixedDelay && !st.Claim.Extra || !advice.Next.After(r.Now) || at.Before(advice.Next) {
+			advice.Next = at
 		}
 	}
-	if r.claimIsEarly() && !r.held() && !s.holdsClaim(r, local) {
-		step.Next = st.Claim.Slot
+	if r.claimIsEarly() && !r.held() && !s.pauseBlocksClaim(r, local) {
+		advice.Next = st.Claim.Slot
 	}
-	if !step.Next.IsZero() {
-		step.Wait = min(step.Wait, r.Until(step.Next))
+	if !advice.Next.IsZero() {
+		advice.Wait = min(advice.Wait, r.Until(advice.Next))
 	}
-	step.Wait = max(step.Wait, 0)
-	return step
+	advice.Wait = max(advice.Wait, 0)
+	return advice
 }
 
 // unfinished reports whether a run has begun or has been asked for, and is not over.

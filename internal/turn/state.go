@@ -43,6 +43,8 @@ type state struct {
 	Error       string
 }
 
+// A claim is a run that has begun, and has neither succeeded nor been given up. It outlasts
+// the leases of its attempts.
 type claim struct {
 	Slot     time.Time
 	Extra    bool

@@ -18,15 +18,15 @@ local VERBS = {
   ['swap+log'] = {keys = 2, args = 5, run = 5},
   ['swap+wake'] = {keys = 1, args = 6, channel = 5, subject = 6},
   ['swap+log+wake'] = {keys = 2, args = 7, run = 5, channel = 6, subject = 7},
-  ['swap+annex'] = {keys = 3, args = 9, run = 5, annex = 6, heldUntil = 7, channel = 8, subject = 9},
+  ['swap+annex'] = {keys = 3, args = 9, run = 5, annex = 6, reservedUntil = 7, channel = 8, subject = 9},
 }
 
 local nowText = int(now)
-local leaseEndText = int(now + lease)
+local leaseEndText = int(now + leaseTTL)
 
--- log adds a run to the history, or deletes that if there is none. It is trimmed
+-- addToHistory adds a run, or for "" deletes the history. That is trimmed
 -- only now and then, and look.lua keeps it alive. Its damage must not hold up work.
-local function log(history, run, ttl)
+local function addToHistory(history, run, ttl)
   if run == '' then
     return call('DEL', history)
   end
@@ -52,23 +52,23 @@ end
 
 -- newHeader returns the header after an action, and until when its lease is held.
 -- change.go says what each action does to the lease.
-local function newHeader(action, revision, token, held, reservedUntil)
-  local raised = after(revision + 0)
+local function newHeader(action, revision, token, heldUntil, reservedUntil)
+  local raised = serialAfter(revision + 0)
   revision = raised == now and nowText or int(raised)
   if action == 'take' or action == 'retake' then
     token = revision
-    held = leaseEndText
+    heldUntil = leaseEndText
   elseif action == 'free' or action == 'break' then
-    held = '0'
+    heldUntil = '0'
   elseif action == 'reserve' then
     token = '0'
-    held = reservedUntil
+    heldUntil = reservedUntil
   elseif action == 'revoke' then
     token = '0'
   elseif action == 'shorten' then
-    held = leaseEndText
+    heldUntil = leaseEndText
   end
-  return '1 ' .. revision .. ' ' .. token .. ' ' .. held .. ' ', held
+  return '1 ' .. revision .. ' ' .. token .. ' ' .. heldUntil .. ' ', heldUntil
 end
 
 -- swap replaces the body, if the record still has the revision that Go saw. "take" and
@@ -77,18 +77,18 @@ end
 local function swap(verb, record, keyAt, verbAt)
   local action = ARGV[verbAt + 1]
   local expected = ARGV[verbAt + 2]
-  local revision, token, held = '0', '0', '0'
+  local revision, token, heldUntil = '0', '0', '0'
   if record ~= '' then
     if sub(record, 3, 2 + #expected) ~= expected then
       return '=' -- most swaps that lose a race end here, without parsing
     end
-    revision, token, held = match(record, HEADER)
+    revision, token, heldUntil = match(record, HEADER)
     if not revision then
       return unreadable(record)
     end
   end
   local needsFreeLease = action == 'take' or action == 'break'
-  if revision ~= expected or needsFreeLease and held ~= '0' and held + 0 > now then
+  if revision ~= expected or needsFreeLease and heldUntil ~= '0' and heldUntil + 0 > now then
     return '='
   end
   if verb.annex and failed(pcall('STRLEN', KEYS[keyAt + 2])) then
@@ -102,9 +102,9 @@ local function swap(verb, record, keyAt, verbAt)
   local key = KEYS[keyAt]
   local ttl = ARGV[verbAt + 3]
   local body = ARGV[verbAt + 4]
-  local reservedUntil = verb.heldUntil and ARGV[verbAt + verb.heldUntil]
-  local header, heldUntil = newHeader(action, revision, token, held, reservedUntil)
-  if body == '' and heldUntil == '0' then
+  local reservedUntil = verb.reservedUntil and ARGV[verbAt + verb.reservedUntil]
+  local header, newHeldUntil = newHeader(action, revision, token, heldUntil, reservedUntil)
+  if body == '' and newHeldUntil == '0' then
     call('DEL', key)
     header = '1 0 0 0 '
   elseif ttl == 'keep' then
@@ -116,7 +116,7 @@ local function swap(verb, record, keyAt, verbAt)
   end
 
   if verb.run and ARGV[verbAt + verb.run] ~= 'none' then
-    log(KEYS[keyAt + 1], ARGV[verbAt + verb.run], ttl)
+    addToHistory(KEYS[keyAt + 1], ARGV[verbAt + verb.run], ttl)
   end
   if verb.annex then
     saveAnnex(KEYS[keyAt + 2], ARGV[verbAt + verb.annex], key)
@@ -127,7 +127,7 @@ local function swap(verb, record, keyAt, verbAt)
   return '+' .. header
 end
 
--- runVerbs runs each verb that has no line yet, and returns the extra.
+-- runVerbs runs each verb that has no line yet. It returns the records of those whose line is "=".
 local function runVerbs(lines)
   local values = #KEYS > 3 and call('MGET', unpack(KEYS)) or {}
   local written = {} -- by key: what MGET gave is out of date

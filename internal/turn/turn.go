@@ -7,21 +7,19 @@
 package turn
 
 import (
-	"context"
 	_ "embed"
 	"fmt"
 	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
-	"github.com/timer/timer/internal/gate"
 	"github.com/timer/timer/internal/index"
 	"github.com/timer/timer/internal/lease"
 	"github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/script"
+	"github.com/timer/timer/internal/semaphore"
 	"github.com/timer/timer/internal/wake"
 )
 
@@ -42,15 +40,15 @@ const maxClaims = 4 * batch.MaxItems
 
 // Turns is the turn records of one store.
 type Turns struct {
-	backend  *backend.Backend
-	keeper   *lease.Keeper
-	renewer  *lease.Renewer
-	hub      *wake.Hub
-	index    *index.Index
-	channel  string
-	host     string
-	refusals *refusals
-	claims   *gate.Gate
+	backend    *backend.Backend
+	keeper     *lease.Keeper
+	renewer    *lease.Renewer
+	hub        *wake.Hub
+	index      *index.Index
+	channel    string
+	host       string
+	refusals   *refusals
+	claimLimit *semaphore.Semaphore
 
 	looks     *batch.Batcher[*look]
 	histories *batch.Batcher[*history]
@@ -66,17 +64,17 @@ func New(sender *script.Sender, keeper *lease.Keeper, hub *wake.Hub) *Turns {
 	b := sender.Backend()
 	host, _ := os.Hostname()
 	t := &Turns{
-		backend:   b,
-		keeper:    keeper,
-		renewer:   newRenewer(b.LeaseTTL),
-		hub:       hub,
-		index:     index.Jobs(sender),
-		channel:   b.Channel("jobs"),
-		host:      host + ":" + strconv.Itoa(os.Getpid()),
-		refusals:  newRefusals(),
-		claims:    gate.New(maxClaims),
-		looks:     batch.New(sender, lookProtocol()),
-		histories: batch.New(sender, historyProtocol()),
+		backend:    b,
+		keeper:     keeper,
+		renewer:    newRenewer(b.LeaseTTL),
+		hub:        hub,
+		index:      index.Jobs(sender),
+		channel:    b.Channel("jobs"),
+		host:       host + ":" + strconv.Itoa(os.Getpid()),
+		refusals:   newRefusals(),
+		claimLimit: semaphore.New(maxClaims),
+		looks:      batch.New(sender, lookProtocol()),
+		histories:  batch.New(sender, historyProtocol()),
 	}
 	batcher := func(s script.Script) *batch.Batcher[*call] {
 		return batch.New(sender, batch.Protocol[*call]{Script: s, Encode: t.encode, Decode: decode, Abandoned: t.abandoned})
@@ -89,8 +87,8 @@ func New(sender *script.Sender, keeper *lease.Keeper, hub *wake.Hub) *Turns {
 	return t
 }
 
-// Claims returns the gate through which the store's timers make their claims.
-func (t *Turns) Claims() *gate.Gate { return t.claims }
+// ClaimLimit returns the semaphore in which a timer of the store has a place while it claims.
+func (t *Turns) ClaimLimit() *semaphore.Semaphore { return t.claimLimit }
 
 // A Turn is the record of one name.
 type Turn struct {
@@ -131,123 +129,6 @@ func (t Turn) Wrap(err error) error {
 
 func (t Turn) entry(entered time.Time) index.Entry {
 	return index.Entry{Kind: t.kind, Name: t.name, Entered: entered}
-}
-
-// The first character of a line of the script's reply.
-const (
-	done       = '+'
-	current    = '='
-	notYet     = '-'
-	heldUntil  = '#'
-	notYours   = 'x'
-	full       = '!'
-	unreadable = '?'
-	badAnnex   = '&'
-)
-
-// A call is one verb of a script, and then its answer.
-type call struct {
-	Turn
-	verb string
-	args []string
-
-	stamp  backend.Stamp
-	status byte
-	text   string
-	ahead  time.Duration // of a rate limit or a quota whose clock was wrong
-}
-
-func (t *Turns) encode(r *script.Request, calls []*call) {
-	r.Int(t.backend.LeaseTTL.Microseconds())
-	for _, c := range calls {
-		r.Key(c.key())
-		if strings.HasPrefix(c.verb, "swap+log") || c.verb == "swap+annex" {
-			r.Key(c.historyKey())
-		}
-		if c.verb == "swap+annex" {
-			r.Key(c.annexKey())
-		}
-		r.Text(c.verb)
-		for _, arg := range c.args {
-			r.Text(arg)
-		}
-	}
-}
-
-func decode(r script.Reply, calls []*call) error {
-	rest, records := r.Text, r.Extra
-	for _, c := range calls {
-		var line string
-		line, rest, _ = strings.Cut(rest, "\n")
-		if note, ok := strings.CutPrefix(line, "@"); ok {
-			note, line, _ = strings.Cut(note, " ")
-			written, _ := strconv.ParseInt(note, 10, 64) // it only goes into a report
-			c.ahead = time.UnixMicro(written).Sub(r.Now)
-		}
-		if line == "" {
-			return fmt.Errorf("the script answered too few of %d calls", len(calls))
-		}
-		c.stamp = r.Stamp
-		c.status = line[0]
-		c.text = line[1:]
-		if c.status == current {
-			if len(records) == 0 {
-				return fmt.Errorf("the script returned too few records for %d calls", len(calls))
-			}
-			c.text = records[0]
-			records = records[1:]
-		}
-	}
-	return nil
-}
-
-// do runs one verb. The answers that mean the same for every verb become errors.
-func (t Turn) do(ctx context.Context, batcher *batch.Batcher[*call], verb string, args ...string) (*call, error) {
-	c := &call{Turn: t, verb: verb, args: args}
-	if err := batcher.Do(ctx, t.shard(), c); err != nil {
-		return nil, err
-	}
-	switch c.status {
-	case notYours:
-		return nil, run.ErrLeaseLost
-	case full:
-		return nil, backend.ErrFull
-	case unreadable:
-		return nil, damaged(t.key(), c.text)
-	case badAnnex:
-		return nil, damaged(t.annexKey(), "WRONGTYPE")
-	}
-	return c, nil
-}
-
-// damaged explains a value, or the start of one, that cannot be read.
-func damaged(key, value string) error {
-	version, _, _ := strings.Cut(value, " ")
-	why := fmt.Sprintf("holds a damaged record that starts with %.32q", value)
-	if version == "WRONGTYPE" {
-		why = "has the wrong type"
-	} else if n, err := strconv.ParseUint(version, 10, 8); err == nil && n > 1 {
-		why = fmt.Sprintf("has format %d, which needs a newer version of this library", n)
-	}
-	return fmt.Errorf("%w: key %q %s", backend.ErrDamaged, key, why)
-}
-
-// abandoned frees a lease that was granted to a caller who had gone. If that
-// fails too, the lease lapses.
-func (t *Turns) abandoned(c *call) {
-	if c.status != done {
-		return
-	}
-	switch {
-	case c.verb == "claim":
-		t.backend.Go(func() { _ = c.release(context.Background(), c.text, false) })
-	case strings.HasPrefix(c.verb, "swap") && action(c.args[0]).grants():
-		t.backend.Go(func() {
-			if header, err := parseRecord(c.text); err == nil {
-				_, _ = c.endLease(context.Background(), nil, header.token, handBack)
-			}
-		})
-	}
 }
 
 // micros rounds a positive duration up to microseconds.

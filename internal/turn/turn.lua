@@ -8,10 +8,11 @@
 --           ?  unreadable, and left alone             &  so is the annex
 --         If a clock was wrong, "@<the time of writing> " comes before it.
 
-local lease = tonumber(ARGV[FIRST_ARG])
+local leaseTTL = tonumber(ARGV[FIRST_ARG])
 
--- A revision or token rises even when the record that held the last one is lost.
-local function after(last)
+-- serialAfter returns the next revision or token. It follows the clock, so that it rises
+-- even when the record that held the last one is lost.
+local function serialAfter(last)
   return math.max(last + 1, now)
 end
 

@@ -36,7 +36,7 @@ func (t Turn) Advance(ctx context.Context, w Windows, fn func(ctx context.Contex
 		g, start := t.grant(r, zone, r.state.Claim.Slot.Add(w.Lag)), r.state.Last.In(zone)
 		g.patient = n > 0
 		runWindow := func(ctx context.Context) error { return fn(ctx, start, g.Info.Planned) }
-		_, err = g.call(ctx, reports, runWindow, func(ctx context.Context, result Result) (err error) {
+		_, err = g.runInline(ctx, reports, runWindow, func(ctx context.Context, result Result) (err error) {
 			r, err = g.finish(ctx, func(r *record) *change { return t.closeWindow(r, w, horizon, result, n+1 != w.Max) })
 			if err != nil {
 				return err

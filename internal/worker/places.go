@@ -8,12 +8,12 @@ import (
 // places counts what a worker may run at once. A place is taken from before a claim
 // until the task's result is recorded.
 type places struct {
-	mu      sync.Mutex
-	size    int
-	taken   int
-	alone   int  // of those, by tasks that are to run alone
-	running bool // one of those is
-	changed chan struct{}
+	mu           sync.Mutex
+	size         int
+	taken        int
+	reserved     int  // of those, by tasks that are to run alone
+	oneRunsAlone bool // one of those has begun
+	changed      chan struct{}
 }
 
 // await returns nil once ready, which is called with the lock, has returned true.
@@ -47,9 +47,10 @@ func (p *places) update(change func()) {
 	}
 }
 
-// free needs the lock. Nothing is claimed while a task waits to run alone.
+// free returns how many places may be taken: none while a task waits to run alone. It
+// needs the lock.
 func (p *places) free() int {
-	if p.alone > 0 {
+	if p.reserved > 0 {
 		return 0
 	}
 	return p.size - p.taken
@@ -70,31 +71,33 @@ func (p *places) take(most int) int {
 
 func (p *places) giveBack(n int) { p.update(func() { p.taken -= n }) }
 
-// mayRefill reports whether a place that is taken may claim another task.
-func (p *places) mayRefill() bool {
+// mayClaim reports whether a place that is taken may claim another task.
+func (p *places) mayClaim() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.alone == 0
+	return p.reserved == 0
 }
 
 // reserve notes that a place holds a task that is to run alone.
-func (p *places) reserve() { p.update(func() { p.alone++ }) }
+func (p *places) reserve() { p.update(func() { p.reserved++ }) }
 
 // awaitAlone returns nil once the caller's reserved task is the only one that runs.
 func (p *places) awaitAlone(ctx context.Context) error {
 	return p.await(ctx, func() bool {
-		if p.running || p.taken > p.alone {
+		if p.oneRunsAlone || p.taken > p.reserved {
 			return false
 		}
-		p.running = true
+		p.oneRunsAlone = true
 		return true
 	})
 }
 
 // endReservation undoes reserve, and awaitAlone if that had returned nil.
-func (p *places) endReservation(ran bool) {
+func (p *places) endReservation(ranAlone bool) {
 	p.update(func() {
-		p.alone--
-		p.running = p.running && !ran
+		p.reserved--
+		if ranAlone {
+			p.oneRunsAlone = false
+		}
 	})
 }

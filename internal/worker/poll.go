@@ -13,20 +13,20 @@ import (
 // A Poller claims tasks for callers who run them elsewhere. Nobody renews those leases:
 // a task comes back, while it has attempts, unless its ending is recorded in time.
 type Poller struct {
-	queue *queue.Queue
-	steps *queue.Stepper
-	turn  chan struct{} // full while a caller sleeps on the watch or looks
+	queue   *queue.Queue
+	steps   *queue.Stepper
+	looking chan struct{} // full while a caller sleeps on the lookTimer or looks
 
-	mu      sync.Mutex
-	waiters int
-	watch   *watch // while there are any
-	stop    func()
+	mu            sync.Mutex
+	waiters       int
+	looks         *lookTimer // while there are any
+	stopListening func()
 }
 
 // NewPoller returns a Poller. It holds nothing while nobody waits.
 func NewPoller(q *queue.Queue, rules queue.Rules) *Poller {
-	p := &Poller{queue: q, turn: make(chan struct{}, 1)}
-	p.steps = q.NewStepper(rules, p.log)
+	p := &Poller{queue: q, looking: make(chan struct{}, 1)}
+	p.steps = q.NewStepper(rules, p.logNotices)
 	return p
 }
 
@@ -44,7 +44,7 @@ func (p *Poller) Take(ctx context.Context, limit int, lease time.Duration) ([]qu
 			return nil, p.queue.Wrap("", err)
 		}
 		// Schedules that had no slot to run may hide tasks that are due.
-		if claims, skipped := p.claimsOf(ctx, s); len(claims) > 0 || !skipped {
+		if claims, skipped := p.readyClaims(ctx, s); len(claims) > 0 || !skipped {
 			return claims, nil
 		}
 	}
@@ -69,18 +69,18 @@ func (p *Poller) Next(ctx context.Context, wait time.Duration, limit int, lease 
 		}
 	}
 	defer p.queue.Backend().Join(cancel)()
-	w := p.join()
+	looks := p.join()
 	defer p.leave()
 	for {
 		s := &queue.Step{Want: min(limit, queue.MaxClaims), Lease: lease}
-		err := p.lookInTurn(ctx, waiting, w, s)
+		err := p.lookInTurn(ctx, waiting, looks, s)
 		if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) && waiting.Err() != nil {
 			return nil, nil
 		}
 		if err != nil {
 			return nil, p.queue.Wrap("", err)
 		}
-		if claims, _ := p.claimsOf(ctx, s); len(claims) > 0 {
+		if claims, _ := p.readyClaims(ctx, s); len(claims) > 0 {
 			return claims, nil
 		}
 	}
@@ -91,19 +91,19 @@ func (p *Poller) End(ctx context.Context, endings []queue.Ending) (held int, err
 	return p.steps.End(ctx, endings)
 }
 
-// lookInTurn keeps the turn until a look has brought claims or notices.
-func (p *Poller) lookInTurn(ctx, waiting context.Context, w *watch, s *queue.Step) error {
+// lookInTurn waits for the callers before it, and then looks until that brings claims or notices.
+func (p *Poller) lookInTurn(ctx, waiting context.Context, looks *lookTimer, s *queue.Step) error {
 	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
+	case p.looking <- struct{}{}:
+		defer func() { <-p.looking }()
 	case <-waiting.Done():
 		return waiting.Err()
 	}
 	for len(s.Claims) == 0 && len(s.Notices) == 0 {
-		if err := w.sleep(waiting); err != nil {
+		if err := looks.sleep(waiting); err != nil {
 			return err
 		}
-		if err := w.look(ctx, p.steps, s); err != nil {
+		if err := looks.look(ctx, p.steps, s); err != nil {
 			return err
 		}
 	}
@@ -116,15 +116,15 @@ func (p *Poller) hasWaiters() bool {
 	return p.waiters > 0
 }
 
-func (p *Poller) join() *watch {
+func (p *Poller) join() *lookTimer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.waiters++
 	if p.waiters == 1 {
-		p.watch = newWatch(nil)
-		p.stop = p.queue.Listen(p.watch)
+		p.looks = newLookTimer(nil)
+		p.stopListening = p.queue.Listen(p.looks)
 	}
-	return p.watch
+	return p.looks
 }
 
 func (p *Poller) leave() {
@@ -132,15 +132,16 @@ func (p *Poller) leave() {
 	defer p.mu.Unlock()
 	p.waiters--
 	if p.waiters == 0 {
-		p.stop()
-		p.watch, p.stop = nil, nil
+		p.stopListening()
+		p.looks = nil
+		p.stopListening = nil
 	}
 }
 
-// claimsOf returns the claims of a step that have their slots and payloads, and whether
+// readyClaims returns the claims of a step that have their slots and payloads, and whether
 // any had no slot to run. The others go back behind the tasks that are due, and the
 // notices to the log.
-func (p *Poller) claimsOf(ctx context.Context, s *queue.Step) (claims []queue.Claim, skipped bool) {
+func (p *Poller) readyClaims(ctx context.Context, s *queue.Step) (claims []queue.Claim, skipped bool) {
 	all := make([]*queue.Claim, len(s.Claims))
 	for i := range all {
 		all[i] = &s.Claims[i]
@@ -162,15 +163,15 @@ func (p *Poller) claimsOf(ctx context.Context, s *queue.Step) (claims []queue.Cl
 	if len(unread) > 0 || len(s.Notices) > 0 {
 		p.queue.Backend().Go(func() {
 			_, _ = p.End(context.Background(), queue.End(queue.Snoozed(0), unread...)) // or else their leases lapse
-			p.log(s.Notices)
+			p.logNotices(s.Notices)
 		})
 	}
 	return claims, err == nil && len(toRun) < len(all)
 }
 
-func (p *Poller) log(notices []queue.Notice) {
+func (p *Poller) logNotices(notices []queue.Notice) {
 	for _, n := range notices {
-		logFailure(p.queue, noticed(p.queue, n))
+		logFailure(p.queue, noticeError(p.queue, n))
 	}
 }
 

@@ -32,7 +32,8 @@ func taskError(q *queue.Queue, n queue.Notice, happened string) error {
 	return &TaskError{n, q.Wrap(n.ID, err).Error()}
 }
 
-func noticed(q *queue.Queue, n queue.Notice) error {
+// noticeError returns the report of what a step has come across.
+func noticeError(q *queue.Queue, n queue.Notice) error {
 	switch {
 	case n.ID == "":
 		return q.Wrap("", n.Err)
@@ -50,18 +51,18 @@ func logFailure(q *queue.Queue, err error) {
 
 // A reporter tells a worker's user what went wrong.
 type reporter struct {
-	queue   *queue.Queue
-	onError func(error) // nil is the store's logger
-	outages backend.Throttle
-	places  chan struct{} // of the goroutines that report notices
-	pending sync.WaitGroup
+	queue        *queue.Queue
+	onError      func(error) // nil is the store's logger
+	outages      backend.Throttle
+	inBackground chan struct{} // has an element for each goroutine that reports notices
+	pending      sync.WaitGroup
 }
 
 func newReporter(q *queue.Queue, onError func(error)) *reporter {
-	return &reporter{queue: q, onError: onError, places: make(chan struct{}, maxReporters)}
+	return &reporter{queue: q, onError: onError, inBackground: make(chan struct{}, maxReporters)}
 }
 
-func (r *reporter) tell(err error) {
+func (r *reporter) report(err error) {
 	if r.onError == nil {
 		logFailure(r.queue, err)
 		return
@@ -69,32 +70,32 @@ func (r *reporter) tell(err error) {
 	r.shield("OnError", func() { r.onError(err) })
 }
 
-func (r *reporter) tellNotices(notices []queue.Notice) {
+func (r *reporter) reportNotices(notices []queue.Notice) {
 	for _, n := range notices {
-		r.tell(noticed(r.queue, n))
+		r.report(noticeError(r.queue, n))
 	}
 }
 
-// tellLater reports notices without holding up the tasks behind them.
-func (r *reporter) tellLater(notices []queue.Notice) {
+// reportInBackground reports notices without holding up the tasks behind them.
+func (r *reporter) reportInBackground(notices []queue.Notice) {
 	if len(notices) == 0 {
 		return
 	}
-	r.places <- struct{}{}
+	r.inBackground <- struct{}{}
 	r.pending.Go(func() {
-		defer func() { <-r.places }()
-		r.tellNotices(notices)
+		defer func() { <-r.inBackground }()
+		r.reportNotices(notices)
 	})
 }
 
-// outage reports a failure to use Redis, unless it has just reported one.
-func (r *reporter) outage(err error) {
+// reportOutage reports a failure to use Redis, unless it has just reported one.
+func (r *reporter) reportOutage(err error) {
 	_, fresh := r.outages.Pass()
 	switch {
 	case r.onError == nil && !errors.Is(err, backend.ErrDamaged):
 		r.queue.Backend().LogOutage(err)
 	case fresh:
-		r.tell(err)
+		r.report(err)
 	}
 }
 

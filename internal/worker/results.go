@@ -13,29 +13,50 @@ import (
 // The range of a snooze of a lane or a queue.
 const minSnooze, maxSnooze = time.Second, 24 * time.Hour
 
-// A deferral is a handler's wish to run again later, at no cost in attempts.
-type deferral struct {
+// A postponement is a handler's wish to run again later, at no cost in attempts.
+type postponement struct {
 	result queue.Result
-	what   string // is put off, with a space after it; or empty for the task
+
+	// These are for the error's text.
+	prefix string // "lane " or "queue " if more than the task is put off
 	wait   time.Duration
 }
 
-func (d *deferral) Error() string      { return fmt.Sprintf("tasks: %ssnoozed for %v", d.what, d.wait) }
-func (*deferral) Outcome() run.Outcome { return run.Snoozed }
+func (d *postponement) Error() string {
+	return fmt.Sprintf("tasks: %ssnoozed for %v", d.prefix, d.wait)
+}
+func (*postponement) Outcome() run.Outcome { return run.Snoozed }
 
 // Snooze returns a handler's result that makes its task due again in d.
-func Snooze(d time.Duration) error { return &deferral{result: queue.Snoozed(d), wait: d} }
+func Snooze(d time.Duration) error { return &postponement{result: queue.Snoozed(d), wait: d} }
 
 // SnoozeLane returns a handler's result that hands its task back, and holds up its lane.
 func SnoozeLane(d time.Duration) error {
 	d = min(max(d, minSnooze), maxSnooze)
-	return &deferral{result: queue.SnoozedLane(d), what: "lane ", wait: d}
+	return &postponement{result: queue.SnoozedLane(d), prefix: "lane ", wait: d}
 }
 
 // SnoozeQueue is [SnoozeLane] for the whole queue.
 func SnoozeQueue(d time.Duration) error {
 	d = min(max(d, minSnooze), maxSnooze)
-	return &deferral{result: queue.SnoozedQueue(d), what: "queue ", wait: d}
+	return &postponement{result: queue.SnoozedQueue(d), prefix: "queue ", wait: d}
+}
+
+// HandBack returns a handler's result that puts its task back in its place, at no
+// cost in attempts. The handler sees to it that the task is not claimed again at once.
+func HandBack() error { return &postponement{result: queue.HandedBack} }
+
+// Move is [HandBack], into another lane.
+func Move(lane string) error { return &postponement{result: queue.Moved(lane)} }
+
+// YieldLane is [SnoozeLane] for a wait that may be less than a second.
+func YieldLane(d time.Duration) error {
+	return &postponement{result: queue.SnoozedLane(d), prefix: "lane ", wait: d}
+}
+
+// TurnedAway is [YieldLane], and keeps why as the task's last error.
+func TurnedAway(d time.Duration, why error) error {
+	return &postponement{result: queue.TurnedAway(d, why), prefix: "lane ", wait: d}
 }
 
 type retryAfterError struct {

@@ -15,8 +15,9 @@ type Settings struct {
 	KeepDone                       time.Duration // 0 is not at all
 	OnError                        func(error)   // nil is the store's logger
 
-	// Harmless says that no task can kill the process, so none has to run alone.
-	Harmless bool
+	// NeverAlone says that no task can kill the process, so the last attempt after a
+	// lapsed lease need not run alone.
+	NeverAlone bool
 }
 
 // Defaults returns the default settings.

@@ -18,7 +18,7 @@ import (
 // outagePauses lie between calls during an outage.
 var outagePauses = backoff.Policy{First: 20 * time.Millisecond, Max: time.Second / 2}
 
-// A Handler runs a task. It may return the results in results.go.
+// A Handler runs a task. Besides nil and errors, it may return what results.go makes.
 type Handler func(context.Context, queue.Task) error
 
 // A worker is one call of Work. Each place that runs a task is a goroutine, which
@@ -32,14 +32,14 @@ type worker struct {
 	reporter *reporter
 	stuck    *run.Watch
 
-	claiming context.Context // ends when it must claim no more
-	running  context.Context // ends when the grace does
-	parting  context.Context // ends when it must wait for Redis no more
+	claiming  context.Context // ends when it must claim no more
+	running   context.Context // ends when the grace does
+	recording context.Context // for storing results; it ends a little after running
 
 	places     places
 	goroutines sync.WaitGroup
 
-	cancellations atomic.Int64 // that it has heard of
+	cancellations atomic.Int64 // how many it has heard of, to notice one that overtakes a claim
 	mu            sync.Mutex
 	attempts      map[int64]*attempt // by token
 }
@@ -60,19 +60,19 @@ func Work(ctx context.Context, q *queue.Queue, s Settings, handle Handler) error
 	defer q.Backend().Join(stop)()
 	defer stop()
 
-	parting, stopParting := backend.Linger(running)
-	defer stopParting()
+	recording, stopRecording := backend.Linger(running)
+	defer stopRecording()
 
 	w := &worker{
 		queue: q, backend: q.Backend(), settings: s, handle: handle, reporter: newReporter(q, s.OnError),
-		claiming: claiming, running: running, parting: parting,
+		claiming: claiming, running: running, recording: recording,
 		places: places{size: s.Concurrency}, attempts: make(map[int64]*attempt),
 	}
 	rules := queue.Rules{MaxAttempts: s.MaxAttempts, MaxLateness: s.MaxLateness, KeepDead: s.KeepDead, KeepDone: s.KeepDone}
-	w.steps = q.NewStepper(rules, w.reporter.tellNotices)
+	w.steps = q.NewStepper(rules, w.reporter.reportNotices)
 	w.stuck = &run.Watch{Patience: w.backend.LeaseTTL, Stuck: w.reportStuck}
-	watch := newWatch(w.checkLeases)
-	defer q.Listen(watch)()
+	looks := newLookTimer(w.checkLeases)
+	defer q.Listen(looks)()
 
 	// The grace counts from the end of ctx, even while dispatch waits for Redis.
 	w.backend.Go(func() {
@@ -84,7 +84,7 @@ func Work(ctx context.Context, q *queue.Queue, s Settings, handle Handler) error
 		}
 		w.eachAttempt(func(a *attempt) { a.ctx.ParentEnded() })
 	})
-	err := w.dispatch(watch)
+	err := w.dispatch(looks)
 	if err != nil {
 		stop()
 	}
@@ -94,33 +94,33 @@ func Work(ctx context.Context, q *queue.Queue, s Settings, handle Handler) error
 }
 
 // dispatch fills free places until claiming ends, or the client is closed.
-func (w *worker) dispatch(watch *watch) (closed error) {
+func (w *worker) dispatch(looks *lookTimer) (closedErr error) {
 	// A claim that is on its way is waited for, so that it is handed back.
-	asking, stopAsking := backend.Linger(w.claiming)
-	defer stopAsking()
-	for closed == nil && w.claiming.Err() == nil {
+	lingering, stopLingering := backend.Linger(w.claiming)
+	defer stopLingering()
+	for closedErr == nil && w.claiming.Err() == nil {
 		outagePauses.Retry(w.claiming, func() (done bool) {
-			err := w.fillPlaces(asking, watch)
+			err := w.fillPlaces(lingering, looks)
 			switch {
 			case err == nil, w.claiming.Err() != nil:
 			case backend.Closed(err):
-				closed = err
+				closedErr = err
 			default:
-				w.reporter.outage(w.queue.Wrap("", err))
+				w.reporter.reportOutage(w.queue.Wrap("", err))
 				return false
 			}
 			return true
 		})
 	}
-	return closed
+	return closedErr
 }
 
 // fillPlaces waits for a free place and for the time to look, and starts what it finds.
-func (w *worker) fillPlaces(asking context.Context, watch *watch) error {
+func (w *worker) fillPlaces(lingering context.Context, looks *lookTimer) error {
 	if err := w.places.awaitFree(w.claiming); err != nil {
 		return err
 	}
-	if err := watch.sleep(w.claiming); err != nil {
+	if err := looks.sleep(w.claiming); err != nil {
 		return err
 	}
 	want := w.places.take(queue.MaxClaims)
@@ -128,26 +128,26 @@ func (w *worker) fillPlaces(asking context.Context, watch *watch) error {
 		return nil
 	}
 	s := &queue.Step{Want: want, Lease: w.backend.LeaseTTL}
-	heard := w.cancellations.Load()
-	if err := watch.look(asking, w.steps, s); err != nil {
+	cancellationsBefore := w.cancellations.Load()
+	if err := looks.look(lingering, w.steps, s); err != nil {
 		w.places.giveBack(want)
 		return err
 	}
 	w.reporter.outages.Reset()
 	for _, c := range s.Claims {
-		a := w.adopt(&c, heard) // a copy, so that a long run pins no other's payload
-		w.goroutines.Go(func() { w.serve(a) })
+		a := w.newAttempt(&c, cancellationsBefore) // a copy, so that a long run pins no other's payload
+		w.goroutines.Go(func() { w.runPlace(a) })
 	}
 	w.places.giveBack(want - len(s.Claims))
-	w.reporter.tellLater(s.Notices)
+	w.reporter.reportInBackground(s.Notices)
 	return nil
 }
 
-// serve runs tasks in one place for as long as each brings the next.
-func (w *worker) serve(next *attempt) {
+// runPlace runs tasks in one place for as long as each brings the next.
+func (w *worker) runPlace(next *attempt) {
 	defer func() {
 		if next != nil { // the handler called runtime.Goexit
-			w.goroutines.Go(func() { w.serve(next) })
+			w.goroutines.Go(func() { w.runPlace(next) })
 		} else {
 			w.places.giveBack(1)
 		}
@@ -159,11 +159,11 @@ func (w *worker) serve(next *attempt) {
 	}
 }
 
-// windUp returns the context for recording a result or handing a task back. A run
+// recordingContext returns the context for recording a result or handing a task back. A run
 // that has outlasted the grace gets a little time of its own.
-func (w *worker) windUp() (context.Context, context.CancelFunc) {
+func (w *worker) recordingContext() (context.Context, context.CancelFunc) {
 	if w.running.Err() == nil {
-		return w.parting, func() {}
+		return w.recording, func() {}
 	}
 	return backend.Linger(w.running)
 }
@@ -201,5 +201,5 @@ func (w *worker) reportStuck(info run.Info, err error) {
 		})
 	})
 	notice := queue.Notice{ID: info.TaskID, Attempt: info.Attempt, Err: err}
-	w.reporter.tell(taskError(w.queue, notice, fmt.Sprintf("attempt %d", info.Attempt)))
+	w.reporter.report(taskError(w.queue, notice, fmt.Sprintf("attempt %d", info.Attempt)))
 }

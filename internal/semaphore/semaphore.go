@@ -1,43 +1,43 @@
-// Package gate bounds how many things go on at once. Those that wait for a place
+// Package semaphore bounds how many things go on at once. Those that wait for a place
 // cost no goroutine.
-package gate
+package semaphore
 
 import (
 	"container/list"
 	"sync"
 )
 
-// A Gate has a fixed number of places, which it gives out in the order of asking.
-type Gate struct {
+// A Semaphore has a fixed number of places, which it gives out in the order of asking.
+type Semaphore struct {
 	mu      sync.Mutex
 	free    int
 	waiting list.List // of *Ticket
 }
 
-// New returns a Gate with so many places.
-func New(places int) *Gate { return &Gate{free: places} }
+// New returns a Semaphore with so many places.
+func New(places int) *Semaphore { return &Semaphore{free: places} }
 
 // A Ticket is a place, or the wait for one.
 type Ticket struct {
-	gate     *Gate
-	admitted func()
+	semaphore *Semaphore
+	admitted  func()
 
-	// The gate's lock guards the rest.
+	// The semaphore's lock guards the rest.
 	inLine *list.Element
 	inside bool
 }
 
 // Enter asks for a place. Once the ticket has one, admitted is called on a
 // goroutine of its own.
-func (g *Gate) Enter(admitted func()) *Ticket {
-	t := &Ticket{gate: g, admitted: admitted}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.free > 0 {
-		g.free--
+func (s *Semaphore) Enter(admitted func()) *Ticket {
+	t := &Ticket{semaphore: s, admitted: admitted}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.free > 0 {
+		s.free--
 		t.admit()
 	} else {
-		t.inLine = g.waiting.PushBack(t)
+		t.inLine = s.waiting.PushBack(t)
 	}
 	return t
 }
@@ -49,15 +49,15 @@ func (t *Ticket) admit() {
 
 // Inside reports whether the ticket has a place.
 func (t *Ticket) Inside() bool {
-	t.gate.mu.Lock()
-	defer t.gate.mu.Unlock()
+	t.semaphore.mu.Lock()
+	defer t.semaphore.mu.Unlock()
 	return t.inside
 }
 
 // Withdraw ends the wait for a place, and reports whether the ticket was waiting.
 func (t *Ticket) Withdraw() bool {
-	t.gate.mu.Lock()
-	defer t.gate.mu.Unlock()
+	t.semaphore.mu.Lock()
+	defer t.semaphore.mu.Unlock()
 	return t.withdraw()
 }
 
@@ -65,25 +65,25 @@ func (t *Ticket) withdraw() bool {
 	if t.inLine == nil {
 		return false
 	}
-	t.gate.waiting.Remove(t.inLine)
+	t.semaphore.waiting.Remove(t.inLine)
 	t.inLine = nil
 	return true
 }
 
 // Leave gives up the place, or the wait for it. It may be called again.
 func (t *Ticket) Leave() {
-	g := t.gate
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	s := t.semaphore
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if t.withdraw() || !t.inside {
 		return
 	}
 	t.inside = false
-	if g.waiting.Len() == 0 {
-		g.free++
+	if s.waiting.Len() == 0 {
+		s.free++
 		return
 	}
-	next := g.waiting.Front().Value.(*Ticket)
+	next := s.waiting.Front().Value.(*Ticket)
 	next.withdraw()
 	next.admit()
 }

@@ -1,4 +1,4 @@
-package gate_test
+package semaphore_test
 
 import (
 	"testing"
@@ -6,15 +6,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/timer/timer/internal/gate"
+	"github.com/timer/timer/internal/semaphore"
 )
 
 func TestPlacesAreGivenInOrderToThoseWhoStillWait(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		g := gate.New(2)
+		g := semaphore.New(2)
 		var admitted []int
-		var tickets []*gate.Ticket
+		var tickets []*semaphore.Ticket
 		enter := func() {
 			n := len(tickets)
 			tickets = append(tickets, g.Enter(func() { admitted = append(admitted, n) }))
