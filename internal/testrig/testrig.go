@@ -3,6 +3,8 @@
 package testrig
 
 import (
+	"flag"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -13,16 +15,31 @@ import (
 // it is more than any busy machine needs.
 const Patience = time.Minute
 
+// LeaseTTL is the shortest lease for a test in real time. It outlasts a machine that stops for three
+// seconds just before a renewal.
+const LeaseTTL = 5 * time.Second
+
+// Main runs more tests at once than there are cores, since those on a real server mostly wait.
+// Those in simulated time compute instead. Each gets a thread, or they would keep the others from
+// the network.
+func Main(m *testing.M) {
+	runtime.GOMAXPROCS(16)
+	_ = flag.Set("test.parallel", "12") // the flag exists, and the command line still wins
+	m.Run()
+}
+
 // Until waits for condition to hold, and fails the test after Patience. It calls condition on the
-// test's goroutine, and works in a synctest bubble.
+// test's goroutine, and works in a synctest bubble. It asks every 5 ms at first, and then up to
+// twenty times less often, since asking is what a long wait costs.
 func Until(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	began := time.Now()
 	for !condition() {
-		if time.Now().After(deadline) {
+		waited := time.Since(began)
+		if waited > Patience {
 			t.Fatalf("still waiting for %s", what)
 		}
-		time.Sleep(5 * time.Millisecond)
+		time.Sleep(min(max(waited/20, 5*time.Millisecond), 100*time.Millisecond))
 	}
 }
 

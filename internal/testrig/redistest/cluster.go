@@ -9,11 +9,17 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"github.com/timer/timer/internal/testrig"
 )
 
 const (
 	masterCount = 3
 	slotCount   = 16384
+
+	// These are how many milliseconds of a server's silence make it count as dead.
+	quickNodeTimeout, patientNodeTimeout = "2000", "60000"
 )
 
 // Cluster is a Redis Cluster of three masters, each with a third of the hash slots.
@@ -26,7 +32,7 @@ type Cluster struct {
 func LaunchCluster(dir string, replicas int, args ...string) (*Cluster, error) {
 	own := []string{"--cluster-enabled", "yes", "--cluster-require-full-coverage", "no", "--cluster-allow-replica-migration", "no"}
 	if replicas > 0 {
-		own = append(own, "--cluster-node-timeout", "2000", "--cluster-replica-validity-factor", "0")
+		own = append(own, "--cluster-node-timeout", quickNodeTimeout, "--cluster-replica-validity-factor", "0")
 	}
 	servers, err := launchMany(dir, masterCount*(1+replicas), append(own, args...))
 	c := &Cluster{Servers: servers}
@@ -40,11 +46,31 @@ func LaunchCluster(dir string, replicas int, args ...string) (*Cluster, error) {
 	return c, nil
 }
 
-// StartCluster is to LaunchCluster as Start is to Launch.
+// StartCluster is to LaunchCluster as Start is to Launch. It takes no stall of the machine for the
+// death of a master, until FailOverQuickly.
 func StartCluster(t testing.TB, replicas int, args ...string) *Cluster {
 	t.Helper()
 	needRedisItself(t, "Cluster")
-	return start(t, func(dir string) (*Cluster, error) { return LaunchCluster(dir, replicas, args...) })
+	// With a short time-out the servers talk more, and so agree sooner.
+	args = append([]string{"--cluster-replica-no-failover", "yes"}, args...)
+	c := start(t, func(dir string) (*Cluster, error) { return LaunchCluster(dir, replicas, args...) })
+	require.NoError(t, c.FailOverQuickly(false))
+	return c
+}
+
+// FailOverQuickly makes the servers, which all run, fail over after two seconds or not at all.
+func (c *Cluster) FailOverQuickly(quickly bool) error {
+	timeout, never := patientNodeTimeout, "yes"
+	if quickly {
+		timeout, never = quickNodeTimeout, "no"
+	}
+	var errs []error
+	for _, s := range c.Servers {
+		errs = append(errs,
+			s.do("CONFIG", "SET", "cluster-node-timeout", timeout).Err(),
+			s.do("CONFIG", "SET", "cluster-replica-no-failover", never).Err())
+	}
+	return errors.Join(append(errs, c.Settle())...)
 }
 
 func (c *Cluster) form() error {
@@ -161,7 +187,7 @@ func (c *Cluster) MoveSlot(slot int, to *Server, pause time.Duration) error {
 		if keys, err = from.do("CLUSTER", "GETKEYSINSLOT", slot, 1).StringSlice(); len(keys) == 0 {
 			break
 		}
-		err = from.do("MIGRATE", "127.0.0.1", to.port, keys[0], 0, patience.Milliseconds()).Err()
+		err = from.do("MIGRATE", "127.0.0.1", to.port, keys[0], 0, testrig.Patience.Milliseconds()).Err()
 	}
 	for _, s := range slices.Concat([]*Server{to, from}, c.Masters()) {
 		if err == nil {

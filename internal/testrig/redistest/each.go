@@ -26,6 +26,16 @@ type Redis struct {
 // If the environment chooses the real server, the first is skipped.
 func Each(t *testing.T, fn func(t *testing.T, r *Redis)) {
 	t.Helper()
+	Simulated(t, fn)
+	t.Run("redis", func(t *testing.T) {
+		s := Start(t)
+		fn(t, &Redis{Real: true, Server: s, t: t, options: s.options})
+	})
+}
+
+// Simulated is the first half of Each, for a test of timing.
+func Simulated(t *testing.T, fn func(t *testing.T, r *Redis)) {
+	t.Helper()
 	t.Run("miniredis", func(t *testing.T) {
 		if serverIsChosen() {
 			t.Skip("only the chosen server is tested")
@@ -35,10 +45,6 @@ func Each(t *testing.T, fn func(t *testing.T, r *Redis)) {
 			t.Cleanup(s.Close)
 			fn(t, &Redis{t: t, options: s.Options})
 		})
-	})
-	t.Run("redis", func(t *testing.T) {
-		s := Start(t)
-		fn(t, &Redis{Real: true, Server: s, t: t, options: s.options})
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -17,7 +18,9 @@ var count = redis.NewScript(`return redis.call('INCR', KEYS[1])`)
 
 var counter = []string{"n"}
 
-func impatient(opt *redis.Options) { opt.ReadTimeout, opt.MaxRetries = time.Second, -1 }
+func TestMain(m *testing.M) { testrig.Main(m) }
+
+func noResends(opt *redis.Options) { opt.MaxRetries = -1 }
 
 func TestDroppedRepliesComeFromScriptsThatRan(t *testing.T) {
 	t.Parallel()
@@ -53,7 +56,7 @@ func TestOutagesEndWithHeal(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
-				client, faults := r.Faulty(impatient)
+				client, faults := r.Faulty(noResends)
 				require.NoError(t, client.Incr(t.Context(), "n").Err())
 				c.begin(faults)
 				require.Error(t, client.Incr(t.Context(), "n").Err())

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/timer/timer/internal/testrig"
 )
 
 // launchMany starts n servers that replicate without delay, each in a folder of its own. With an
@@ -42,9 +44,9 @@ func all(servers []*Server, holds func(*Server) bool) bool {
 }
 
 func await(what string, done func() bool) error {
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(testrig.Patience); !done(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			return fmt.Errorf("waited %v for %s", patience, what)
+			return fmt.Errorf("waited %v for %s", testrig.Patience, what)
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package redistest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,30 +15,52 @@ import (
 // MasterName is what the sentinels of a Sentinel call their master.
 const MasterName = "main"
 
-// Sentinel is a master and a replica, watched by three sentinels that fail over after a second.
+// These are how many milliseconds of a master's silence make it count as dead.
+const quickDownAfter, patientDownAfter = "1000", "60000"
+
+// Sentinel is a master and a replica, watched by three sentinels.
 type Sentinel struct {
 	Servers   []*Server // the first is the master until a failover
 	Sentinels []*Server
 }
 
-// LaunchSentinel starts the set and waits until it can fail over. The args go to master and replica.
+// LaunchSentinel starts the set and waits until it can fail over, which it does after a second. The
+// args go to master and replica.
 func LaunchSentinel(dir string, args ...string) (*Sentinel, error) {
+	return launchSentinel(dir, quickDownAfter, args)
+}
+
+// StartSentinel is to LaunchSentinel as Start is to Launch. It takes no stall of the machine for the
+// death of the master, until FailOverQuickly.
+func StartSentinel(t testing.TB, args ...string) *Sentinel {
+	t.Helper()
+	needRedisItself(t, "Sentinel")
+	return start(t, func(dir string) (*Sentinel, error) { return launchSentinel(dir, patientDownAfter, args) })
+}
+
+// FailOverQuickly makes the sentinels fail over after a second, or after a minute again.
+func (s *Sentinel) FailOverQuickly(quickly bool) error {
+	downAfter := patientDownAfter
+	if quickly {
+		downAfter = quickDownAfter
+	}
+	var errs []error
+	for _, sentinel := range s.Sentinels {
+		errs = append(errs, sentinel.do("SENTINEL", "SET", MasterName, "down-after-milliseconds", downAfter).Err())
+	}
+	return errors.Join(errs...)
+}
+
+func launchSentinel(dir, downAfter string, args []string) (*Sentinel, error) {
 	s := &Sentinel{}
-	if err := s.launch(dir, args); err != nil {
+	if err := s.launch(dir, downAfter, args); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-// StartSentinel is to LaunchSentinel as Start is to Launch.
-func StartSentinel(t testing.TB, args ...string) *Sentinel {
-	t.Helper()
-	needRedisItself(t, "Sentinel")
-	return start(t, func(dir string) (*Sentinel, error) { return LaunchSentinel(dir, args...) })
-}
-
-func (s *Sentinel) launch(dir string, args []string) (err error) {
+func (s *Sentinel) launch(dir, downAfter string, args []string) (err error) {
 	if s.Servers, err = launchMany(dir, 2, args); err != nil {
 		return err
 	}
@@ -50,9 +73,9 @@ func (s *Sentinel) launch(dir string, args []string) (err error) {
 		return err
 	}
 	config := fmt.Appendf(nil, `sentinel monitor %[1]s 127.0.0.1 %[2]s 2
-sentinel down-after-milliseconds %[1]s 1000
+sentinel down-after-milliseconds %[1]s %[3]s
 sentinel failover-timeout %[1]s 3000
-`, MasterName, master.port)
+`, MasterName, master.port, downAfter)
 	for i := range 3 {
 		file := filepath.Join(dir, "sentinel-"+strconv.Itoa(i)+".conf")
 		if err := os.WriteFile(file, config, 0o600); err != nil {

@@ -22,16 +22,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer/internal/child"
+	"github.com/timer/timer/internal/testrig"
 )
 
-const (
-	// Ports, and Cluster's bus ports 10,000 above them, lie below the range that the system gives to
-	// outgoing connections, so that a killed server finds its port free when it restarts.
-	firstPort, portCount = 11000, 10000
-
-	// patience bounds every wait for servers to start or agree.
-	patience = time.Minute
-)
+// Ports, and Cluster's bus ports 10,000 above them, lie below the range that the system gives to
+// outgoing connections, so that a killed server finds its port free when it restarts.
+const firstPort, portCount = 11000, 10000
 
 var errPortTaken = errors.New("the port is taken")
 
@@ -116,7 +112,12 @@ func Start(t testing.TB, args ...string) *Server {
 
 func start[T interface{ Close() }](t testing.TB, launch func(dir string) (T, error)) T {
 	t.Helper()
-	servers, err := launch(t.TempDir())
+	dir := t.TempDir()
+	// The fork of a server that was saving outlives it, and may still write there.
+	t.Cleanup(func() {
+		testrig.Until(t, "the servers' files to go", func() bool { return os.RemoveAll(dir) == nil })
+	})
+	servers, err := launch(dir)
 	if errors.Is(err, exec.ErrNotFound) && os.Getenv("CI") == "" && !serverIsChosen() {
 		t.Skip(err)
 	}
@@ -225,7 +226,7 @@ func (s *Server) restart(extra ...string) error {
 
 // awaitReady watches the log, since an answer on the port could come from some other server.
 func awaitReady(p *child.Process, logFile string) error {
-	deadline := time.After(patience)
+	deadline := time.After(testrig.Patience)
 	for ended := false; ; {
 		log, err := os.ReadFile(logFile)
 		switch {
