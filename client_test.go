@@ -17,6 +17,7 @@ import (
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/memredis"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -48,6 +49,7 @@ func countJobs(t *testing.T, s *timer.Store) (n int) {
 }
 
 func TestAnyClientSettingsWorkThroughLostReplies(t *testing.T) {
+	t.Parallel()
 	for name, edit := range map[string]func(*redis.Options){
 		"RESP2":            func(o *redis.Options) { o.Protocol = 2 },
 		"one connection":   func(o *redis.Options) { o.PoolSize = 1 },
@@ -89,22 +91,26 @@ func TestAnyClientSettingsWorkThroughLostReplies(t *testing.T) {
 }
 
 func TestAClaimWhoseCallerTimedOutIsFreed(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		client, faults := r.Faulty(func(o *redis.Options) { o.ContextTimeoutEnabled = true })
 		a, b := storeOn(t, client, timer.LeaseTTL(time.Hour)), storeOn(t, r.Client())
-		_, err := a.RateLimit("connect").OnceEvery(t.Context(), time.Hour, succeed)
-		require.NoError(t, err)
-		time.Sleep(100 * milli)
+		admin := r.Client()
+		// A call that has to connect first, or that stalls, times out before it has claimed anything.
+		testrig.Until(t, "a claim to arrive", func() bool {
+			_, err := a.RateLimit("connect").OnceEvery(t.Context(), time.Hour, succeed)
+			require.NoError(t, err)
 
-		faults.Delay(400 * milli)
-		ctx, cancel := context.WithTimeout(t.Context(), 200*milli)
-		defer cancel()
-		ran, err := a.RateLimit("n").OnceEvery(ctx, time.Hour, succeed)
-		assert.False(t, ran)
-		assert.ErrorIs(t, err, context.DeadlineExceeded)
-
-		faults.Delay(0)
-		pollUntil(t, "the turn", func() bool {
+			faults.SilenceReplies()
+			defer faults.Heal()
+			ctx, cancel := context.WithTimeout(t.Context(), 200*milli)
+			defer cancel()
+			ran, err := a.RateLimit("n").OnceEvery(ctx, time.Hour, succeed)
+			assert.False(t, ran)
+			assert.ErrorIs(t, err, context.DeadlineExceeded)
+			return len(admin.Keys(t.Context(), "*:ratelimit:n").Val()) == 1
+		})
+		testrig.Until(t, "the turn", func() bool {
 			ran, err := b.RateLimit("n").OnceEvery(t.Context(), time.Hour, succeed)
 			require.NoError(t, err)
 			return ran
@@ -202,9 +208,9 @@ func TestAnIdleStoreHoldsNoSubscription(t *testing.T) {
 		node := process(t, r.Client())
 		for range 2 {
 			tm := tr.every(time.Hour, succeed, node)
-			pollUntil(t, "the subscription", subscribed)
+			testrig.Until(t, "the subscription", subscribed)
 			tm.Cancel()
-			pollUntil(t, "its end", func() bool { return !subscribed() })
+			testrig.Until(t, "its end", func() bool { return !subscribed() })
 		}
 	})
 }
@@ -244,11 +250,11 @@ func TestAnEvictionPolicyIsReportedThoughTheFirstLookFails(t *testing.T) {
 	client := redistest.Start(t, "--maxmemory-policy", "allkeys-lru").Client()
 	client.AddHook(new(failingInfo))
 	s := storeOn(t, client, log.option())
-	pollUntil(t, "the report", func() bool {
+	testrig.Until(t, "the report", func() bool {
 		_, _, err := s.RateLimit("n").Allow(t.Context(), time.Microsecond)
 		require.NoError(t, err)
-		return log.count("allkeys-lru") > 0
+		return log.Count("allkeys-lru") > 0
 	})
 	(*store.Store)(s).Backend().Stop()
-	assert.Equal(t, 1, log.count("allkeys-lru"))
+	assert.Equal(t, 1, log.Count("allkeys-lru"))
 }

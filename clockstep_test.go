@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -86,12 +87,15 @@ func (s site) node(opts ...timer.StoreOption) timer.Option {
 
 func (s site) health() timer.Health { return statusOf(s.t, s.job).Health() }
 
-func (s site) awaitHealth(want timer.Health) {
+// awaitHealth returns the first status that has the given health.
+func (s site) awaitHealth(want timer.Health) (status timer.Status) {
 	s.t.Helper()
-	pollUntil(s.t, "the job to be "+string(want), func() bool {
-		status, err := s.job.Status(s.t.Context())
+	testrig.Until(s.t, "the job to be "+string(want), func() bool {
+		var err error
+		status, err = s.job.Status(s.t.Context())
 		return err == nil && status.Health() == want
 	})
+	return status
 }
 
 func (s site) history() []timer.PastRun {
@@ -104,7 +108,7 @@ func (s site) history() []timer.PastRun {
 // awaitHistory waits for n entries, and for the lease to be free.
 func (s site) awaitHistory(n int) []timer.PastRun {
 	s.t.Helper()
-	pollUntil(s.t, "the history", func() bool { return len(s.history()) >= n && !statusOf(s.t, s.job).Running })
+	testrig.Until(s.t, "the history", func() bool { return len(s.history()) >= n && !statusOf(s.t, s.job).Running })
 	return s.history()
 }
 
@@ -117,19 +121,24 @@ func (s site) quit(tm *timer.Timer) {
 
 func (s site) awaitRunBeyond(ahead time.Duration) {
 	s.t.Helper()
-	pollUntil(s.t, "a run under the wrong clock", func() bool {
+	testrig.Until(s.t, "a run under the wrong clock", func() bool {
 		runs := s.history()
 		return len(runs) > 0 && time.Until(runs[0].Started) > ahead
 	})
 }
 
 func TestTimersGoOnAfterAClockThatWasAYearFast(t *testing.T) {
+	t.Parallel()
 	const period = 50 * milli
-	tests := map[string]func(s site, opts ...timer.Option){
-		"an interval": func(s site, opts ...timer.Option) { s.every(period, succeed, opts...) },
-		"FixedDelay":  func(s site, opts ...timer.Option) { s.every(period, succeed, append(opts, timer.FixedDelay())...) },
-		"CatchUpAll":  func(s site, opts ...timer.Option) { s.every(time.Hour, succeed, append(opts, timer.CatchUpAll())...) },
-		"a calendar":  func(s site, opts ...timer.Option) { s.at(multiples(period), succeed, opts...) },
+	tests := map[string]func(s site, opts ...timer.Option) *timer.Timer{
+		"an interval": func(s site, opts ...timer.Option) *timer.Timer { return s.every(period, succeed, opts...) },
+		"FixedDelay": func(s site, opts ...timer.Option) *timer.Timer {
+			return s.every(period, succeed, append(opts, timer.FixedDelay())...)
+		},
+		"CatchUpAll": func(s site, opts ...timer.Option) *timer.Timer {
+			return s.every(time.Hour, succeed, append(opts, timer.CatchUpAll())...)
+		},
+		"a calendar": func(s site, opts ...timer.Option) *timer.Timer { return s.at(multiples(period), succeed, opts...) },
 	}
 	for name, start := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -137,12 +146,12 @@ func TestTimersGoOnAfterAClockThatWasAYearFast(t *testing.T) {
 				if name == "CatchUpAll" && !s.redis.Real {
 					t.Skip("catching up takes no time in a bubble, so the clock is never right again before it is over")
 				}
-				for range 2 {
-					start(s, s.node(), timer.SubInterval(period), timer.Immediate())
-				}
+				start(s, s.node(), timer.SubInterval(period), timer.Immediate())
 				s.awaitHealth(timer.HealthOK)
 				s.clock.set(year)
 				s.awaitRunBeyond(year / 2)
+				// The leap ends any lease, so a process that met it too could run beside the first.
+				awaitNext(t, start(s, s.node(), timer.SubInterval(period), timer.Immediate()))
 				s.clock.set(0)
 				s.awaitReport("the clock has been")
 				// Catching up, a run may end under the right clock, and leave only its slot ahead.
@@ -150,9 +159,8 @@ func TestTimersGoOnAfterAClockThatWasAYearFast(t *testing.T) {
 					s.awaitReport("the clock has been 87")
 					s.awaitRuns(len(s.seen()) + 3)
 				}
-				s.awaitHealth(timer.HealthOK)
 
-				status, runs := statusOf(t, s.job), s.seen()
+				status, runs := s.awaitHealth(timer.HealthOK), s.seen()
 				assert.WithinDuration(t, time.Now(), status.LastSuccess, time.Minute)
 				assert.WithinDuration(t, time.Now(), status.Coming[0], time.Hour)
 				for i := 1; i < len(runs); i++ {
@@ -222,7 +230,7 @@ func TestAScheduleGoesOnAfterAClockThatWasAYearFast(t *testing.T) {
 		store := s.store()
 		call := func(offset time.Duration) bool {
 			s.clock.set(offset)
-			ran, err := store.Scheduled("job").At(t.Context(), multiples(24*time.Hour), succeed)
+			ran, err := store.Scheduled("job").At(t.Context(), sinceStart{s.began.Add(-12 * time.Hour), 24 * time.Hour}, succeed)
 			require.NoError(t, err)
 			return ran
 		}
@@ -231,7 +239,7 @@ func TestAScheduleGoesOnAfterAClockThatWasAYearFast(t *testing.T) {
 		assert.Equal(t, timer.HealthLate, statusOf(t, store.Job(timer.KindSchedule, "job")).Health())
 		assert.Equal(t, []bool{false, true, false}, []bool{call(0), call(24 * time.Hour), call(24 * time.Hour)})
 		assert.Equal(t, timer.HealthOK, statusOf(t, store.Job(timer.KindSchedule, "job")).Health())
-		assert.Equal(t, 1, s.log.count("the clock has been"))
+		assert.Equal(t, 1, s.log.Count("the clock has been"))
 	})
 }
 
@@ -248,7 +256,7 @@ func TestAWindowStaysLateAfterAWrongClockUntilItIsMoved(t *testing.T) {
 		}
 		assert.Equal(t, position, statusOf(t, job).Position)
 		assert.Equal(t, timer.HealthLate, statusOf(t, job).Health())
-		assert.Equal(t, 1, s.log.count("until MoveTo"))
+		assert.Equal(t, 1, s.log.Count("until MoveTo"))
 
 		require.NoError(t, window.MoveTo(t.Context(), time.Now().Add(-2*time.Hour)))
 		assert.NotEmpty(t, advance(t, window, time.Hour))
@@ -269,7 +277,7 @@ func TestPositionsThatAreMeantToLieAheadAreNoWrongClock(t *testing.T) {
 		s.awaitHealth(timer.HealthFailing)
 		awaitNext(t, s.every(year, succeed, s.node()))
 		assert.Zero(t, statusOf(t, s.job).ClockAhead)
-		assert.Zero(t, s.reportsOf("clock")+s.log.count("clock"))
+		assert.Zero(t, s.reportsOf("clock")+s.log.Count("clock"))
 	})
 }
 
@@ -284,12 +292,13 @@ func TestALimitCountsFromNowAfterAWrongClock(t *testing.T) {
 		assert.Equal(t, time.Hour, wait)
 		s.clock.set(time.Hour)
 		assert.True(t, allowed(t, s.store().RateLimit("job"), time.Hour))
-		assert.Equal(t, 1, s.log.count("the limit counts from now"))
+		assert.Equal(t, 1, s.log.Count("the limit counts from now"))
 	})
 }
 
 func TestLeasesCountFromNowAndTokensRiseAfterAWrongClock(t *testing.T) {
-	const ttl = 2 * time.Second
+	t.Parallel()
+	const ttl = testrig.LeaseTTL
 	for _, when := range []string{"claimed", "renewed"} {
 		t.Run(when, func(t *testing.T) {
 			eachHelper(t, func(t *testing.T, r *redistest.Redis, _ timer.Kind, call helperCall) {
@@ -301,10 +310,10 @@ func TestLeasesCountFromNowAndTokensRiseAfterAWrongClock(t *testing.T) {
 				}
 				_, _ = call(t.Context(), holder, "job", s.noting(func(ctx context.Context) error {
 					s.clock.set(2 * time.Hour)
-					pollUntil(t, "a lease under the wrong clock", func() bool { return time.Until(leaseEnd(t, r)) > time.Hour })
+					testrig.Until(t, "a lease under the wrong clock", func() bool { return time.Until(leaseEnd(t, r)) > time.Hour })
 					faults.Cut()
 					s.clock.set(0)
-					pollUntil(t, "the takeover", func() bool {
+					testrig.Until(t, "the takeover", func() bool {
 						ran, _ := call(t.Context(), heir, "job", s.noting(succeed))
 						return ran
 					})
@@ -312,7 +321,7 @@ func TestLeasesCountFromNowAndTokensRiseAfterAWrongClock(t *testing.T) {
 				}))
 				runs := s.seen()
 				assert.Greater(t, runs[1].Token, runs[0].Token)
-				assert.Positive(t, s.log.count("the clock has been"))
+				assert.Positive(t, s.log.Count("the clock has been"))
 			})
 		})
 	}
@@ -344,6 +353,7 @@ func TestARetryThatWasPlannedUnderAWrongClockIsMade(t *testing.T) {
 }
 
 func TestAClockThatWasSlowForAMomentReplaysNothing(t *testing.T) {
+	t.Parallel()
 	const day = 24 * time.Hour
 	tests := map[string]func(s site, opts ...timer.Option) *timer.Timer{
 		"a calendar": func(s site, opts ...timer.Option) *timer.Timer {
@@ -361,9 +371,9 @@ func TestAClockThatWasSlowForAMomentReplaysNothing(t *testing.T) {
 				next := awaitNext(t, tm)
 				s.clock.set(-year)
 				s.awaitReport("the clock has been")
-				pollUntil(t, "the rewind", func() bool { return !tm.Next().IsZero() && tm.Next().Before(s.began) })
+				testrig.Until(t, "the rewind", func() bool { return !tm.Next().IsZero() && tm.Next().Before(s.began) })
 				s.clock.set(0)
-				pollUntil(t, "the former place", func() bool { return tm.Next().Equal(next) })
+				testrig.Until(t, "the former place", func() bool { return tm.Next().Equal(next) })
 				assert.Empty(t, s.seen())
 				assert.Equal(t, timer.HealthNew, s.health())
 			})
@@ -397,7 +407,7 @@ func TestAWrongClockCutsNoLeaseThatWasGrantedUnderTheRightOne(t *testing.T) {
 		s.awaitReport("waits for it")
 		before := s.reportsOf("the lease counts from now")
 		require.NoError(t, s.job.RunNow(t.Context()))
-		pollUntil(t, "the extra run", func() bool { return statusOf(t, s.job).Running })
+		testrig.Until(t, "the extra run", func() bool { return statusOf(t, s.job).Running })
 		awaitNext(t, s.at(multiples(50*milli), succeed, s.node(timer.LeaseTTL(time.Second))))
 		assert.Greater(t, time.Until(leaseEnd(t, s.redis)), 9*time.Minute)
 		assert.Equal(t, before, s.reportsOf("the lease counts from now"))

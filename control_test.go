@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -37,7 +38,7 @@ func TestControlReachesEveryReplicaWithinASecond(t *testing.T) {
 				return holds(replicas[0].Next()) && holds(replicas[1].Next()) && holds(replicas[2].Next())
 			}
 		}
-		pollUntil(t, "the start", everywhere(func(next time.Time) bool { return !next.IsZero() }))
+		testrig.Until(t, "the start", everywhere(func(next time.Time) bool { return !next.IsZero() }))
 		slot := replicas[0].Next()
 
 		for _, step := range []struct {
@@ -54,7 +55,7 @@ func TestControlReachesEveryReplicaWithinASecond(t *testing.T) {
 			time.Sleep(200 * time.Millisecond) // all sleep again, and a new start gives a later slot
 			began := time.Now()
 			require.NoError(t, step.act(ctx), step.name)
-			pollUntil(t, step.name, step.reached)
+			testrig.Until(t, step.name, step.reached)
 			if !r.Real {
 				assert.Less(t, time.Since(began), time.Second, step.name)
 			}

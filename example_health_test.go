@@ -91,7 +91,7 @@ func ExampleScheduled_MaxLateness() {
 	everySecond, _ := timer.Cron("* * * * * *", nil)
 	wake := func(context.Context) error { return nil }
 
-	wakeUpCall := store.Scheduled("wake-up call").MaxLateness(time.Millisecond)
+	wakeUpCall := store.Scheduled("wake-up call").MaxLateness(time.Microsecond)
 	_, _ = wakeUpCall.At(ctx, everySecond, wake)
 	time.Sleep(time.Until(everySecond.Next(time.Now())) + 10*time.Millisecond) // it comes by too late
 	ran, _ := wakeUpCall.At(ctx, everySecond, wake)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/timertest"
 )
 
@@ -20,13 +21,17 @@ func TestExtraRunsNeverStarveANodeWideTimersSlots(t *testing.T) {
 		ranSlot := func(n int) bool {
 			return slices.ContainsFunc(s.seen(), func(r timer.Run) bool { return r.Planned.Sub(first) == time.Duration(n)*200*milli })
 		}
-		pollUntil(t, "the fifth slot", func() bool {
+		extras := func() int {
+			return len(slices.DeleteFunc(s.seen(), func(r timer.Run) bool { return r.Planned.Sub(first)%(200*milli) == 0 }))
+		}
+		testrig.Until(t, "the fifth slot", func() bool {
 			tm.RunNow()
 			require.NoError(t, s.job.RunNow(t.Context()))
-			return ranSlot(5)
+			// After a stall, the slots have waited longer than any extra run.
+			return ranSlot(5) && (!s.redis.Real || extras() > 1)
 		})
 		assert.True(t, ranSlot(1) && ranSlot(2) && ranSlot(3) && ranSlot(4))
-		assert.Greater(t, len(s.seen()), 7, "nor the slots the extra runs")
+		assert.Greater(t, extras(), 1, "nor the slots the extra runs")
 	})
 }
 

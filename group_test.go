@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 )
 
 func inGroup(t *testing.T, test func(t *testing.T, tr *trace, g *timer.Group), opts ...timer.GroupOption) {
@@ -148,7 +149,7 @@ func TestCancelledTimersLeaveNothingBehind(t *testing.T) {
 	}
 	require.NoError(t, g.Shutdown(t.Context()))
 	require.NoError(t, g.Shutdown(t.Context()))
-	pollUntil(t, "the timers to be collected", func() bool {
+	testrig.Until(t, "the timers to be collected", func() bool {
 		runtime.GC()
 		left = slices.DeleteFunc(left, func(p weak.Pointer[timer.Timer]) bool { return p.Value() == nil })
 		return len(left) == 0 && runtime.NumGoroutine() <= goroutines

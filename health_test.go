@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 )
 
 func TestAJobHasTheFirstHealthThatApplies(t *testing.T) {
@@ -73,6 +74,7 @@ func TestJobsNeedsAStore(t *testing.T) {
 }
 
 func TestAJobThatNoProcessHasIsLateOnceARunIsDueAlsoAfterAPause(t *testing.T) {
+	t.Parallel()
 	for _, pause := range []time.Duration{0, 90 * time.Minute, 1000*time.Hour + 30*time.Minute} {
 		t.Run(pause.String(), func(t *testing.T) {
 			eachSite(t, func(t *testing.T, s site) {
@@ -96,6 +98,7 @@ func TestAJobThatNoProcessHasIsLateOnceARunIsDueAlsoAfterAPause(t *testing.T) {
 }
 
 func TestWorkThatWaitsForAProcessIsLate(t *testing.T) {
+	t.Parallel()
 	tests := map[string]func(s site){
 		"a one-shot that came due in a pause": func(s site) {
 			tm := s.once(time.Minute, succeed, s.node())
@@ -178,7 +181,7 @@ func TestScheduledSkipsASlotThatIsLaterThanMaxLateness(t *testing.T) {
 		}
 		assert.Equal(t, []bool{false, false, false}, []bool{call(0), call(26 * time.Hour), call(27 * time.Hour)})
 		assert.Equal(t, timer.HealthLate, s.health())
-		assert.Equal(t, 1, s.log.count("skipped the slot"))
+		assert.Equal(t, 1, s.log.Count("skipped the slot"))
 		assert.True(t, call(48*time.Hour+30*time.Minute))
 		assert.Equal(t, timer.HealthOK, s.health())
 
@@ -217,7 +220,7 @@ func TestFixedDelayIsNotLateDuringItsOwnRunAndIsHandedOver(t *testing.T) {
 
 func TestARunThatDiedIsInTheHistoryBeforeAnyTakeover(t *testing.T) {
 	eachSite(t, func(t *testing.T, s site) {
-		node, crash := cutOff(t, s.redis)
+		node, crash := cutOff(t, s.redis, testrig.LeaseTTL)
 		s.every(time.Hour, crash, node, timer.Immediate())
 		lost := s.awaitHistory(1)[0]
 		assert.Equal(t, timer.OutcomeLost, lost.Outcome)

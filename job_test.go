@@ -34,6 +34,7 @@ func listJobs(t *testing.T, s *timer.Store) (jobs []string) {
 }
 
 func TestStatusTellsWhoRunsAJobAndHowItWent(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		s, operator, ctx := storeOn(t, r.Client()), storeOn(t, r.Client()), t.Context()
 		job := operator.Job(timer.KindWindow, "n")
@@ -77,6 +78,7 @@ func TestStatusTellsWhoRunsAJobAndHowItWent(t *testing.T) {
 }
 
 func TestJobsListsEveryKindButRateLimits(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		client, ctx := r.Client(), t.Context()
 		s := storeOn(t, client)
@@ -127,6 +129,7 @@ func TestForgettingARunningJobLetsNothingOverlapIt(t *testing.T) {
 }
 
 func TestAPausedScheduleSkipsSlotsButRunsWhenAsked(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s, ctx := timertest.NewStore(t), t.Context()
 		daily, job := s.Scheduled("n"), s.Job(timer.KindSchedule, "n")
@@ -145,6 +148,7 @@ func TestAPausedScheduleSkipsSlotsButRunsWhenAsked(t *testing.T) {
 }
 
 func TestAPausedWindowCatchesUp(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		s, ctx := storeOn(t, r.Client()), t.Context()
 		w, job := s.SlidingWindow("n").From(noon1999).MaxWindows(3), s.Job(timer.KindWindow, "n")
@@ -160,6 +164,7 @@ func TestAPausedWindowCatchesUp(t *testing.T) {
 }
 
 func TestARateLimitCanBeShownButNotPaused(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		s := storeOn(t, r.Client())
 		assert.True(t, allowed(t, s.RateLimit("n"), time.Hour))

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/timertest"
 )
@@ -87,7 +88,7 @@ func TestLeadersFollowEachOtherAfterShutdowns(t *testing.T) {
 		assert.Equal(t, timer.HealthLate, statusOf(t, job).Health())
 		assert.Equal(t, []string{"n leader true"}, listJobs(t, operator))
 		assert.Equal(t, []timer.Outcome{"ok", "ok", "ok"}, termOutcomes(t, job))
-		assert.Zero(t, log.count("ERROR"))
+		assert.Zero(t, log.Count("ERROR"))
 	})
 }
 
@@ -113,7 +114,7 @@ func TestALeaderThatIsCutOffStopsBeforeAnotherLeads(t *testing.T) {
 
 		server.Reconnect(first.by)
 		time.Sleep(time.Minute)
-		assert.Equal(t, 1, log.count("lease lost"))
+		assert.Equal(t, 1, log.Count("lease lost"))
 		second.resign()
 		assert.Same(t, first.by, (<-terms).by)
 	})
@@ -140,7 +141,7 @@ func TestALeaderThatEndsEarlyIsReportedAndCampaignsAgainWithBackOff(t *testing.T
 				assert.Equal(t, timer.HealthLate, status.Health())
 				assert.Equal(t, 100*time.Millisecond, status.Lag.Round(time.Millisecond))
 				assert.Contains(t, status.LastError, report)
-				assert.Equal(t, i+1, log.count(report))
+				assert.Equal(t, i+1, log.Count(report))
 
 				next := <-terms
 				assert.InDelta(t, seconds*3/4, time.Since(ended).Seconds(), seconds/4)
@@ -197,7 +198,7 @@ func TestAnOperatorControlsALeader(t *testing.T) {
 		assert.ErrorIs(t, job.RunNow(ctx), timer.ErrInvalid)
 
 		require.NoError(t, job.Forget(ctx))
-		pollUntil(t, "the leader to be named again", func() bool {
+		testrig.Until(t, "the leader to be named again", func() bool {
 			status, _ := job.Status(ctx)
 			return status.Holder != ""
 		})
@@ -208,7 +209,7 @@ func TestAnOperatorControlsALeader(t *testing.T) {
 		require.NoError(t, job.Interrupt(ctx))
 		<-first.Done()
 		assert.ErrorIs(t, context.Cause(first), timer.ErrInterrupted)
-		pollUntil(t, "the lease to be freed", func() bool { return !statusOf(t, job).Running })
+		testrig.Until(t, "the lease to be freed", func() bool { return !statusOf(t, job).Running })
 		if !r.Real {
 			time.Sleep(time.Hour)
 		}
@@ -233,7 +234,7 @@ func TestAStuckLeaderIsFailingAndKeepsItsLeaseUntilInterrupted(t *testing.T) {
 		campaign(t, s, terms, leadToTheEnd)
 		time.Sleep(time.Minute)
 		assert.Equal(t, timer.HealthFailing, statusOf(t, job).Health())
-		assert.Equal(t, 1, log.count("stuck"))
+		assert.Equal(t, 1, log.Count("stuck"))
 		assert.Empty(t, terms)
 
 		require.NoError(t, job.Interrupt(t.Context()))
@@ -256,10 +257,7 @@ func campaignUntilLeading(t *testing.T, s *timer.Store, terms chan<- term, unsti
 
 func TestALeadersRecordLastsUntil35DaysAfterItsLastProcess(t *testing.T) {
 	t.Parallel()
-	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
-		if r.Real {
-			t.Skip("it is a test of timing")
-		}
+	redistest.Simulated(t, func(t *testing.T, r *redistest.Redis) {
 		const day = 24 * time.Hour
 		client, terms := r.Client(), make(chan term, 10)
 		s := storeOn(t, client)
@@ -277,10 +275,7 @@ func TestALeadersRecordLastsUntil35DaysAfterItsLastProcess(t *testing.T) {
 
 func TestLeadReturnsSoonAfterItsContextWhenRedisIsSilent(t *testing.T) {
 	t.Parallel()
-	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
-		if r.Real {
-			t.Skip("it is a test of timing")
-		}
+	redistest.Simulated(t, func(t *testing.T, r *redistest.Redis) {
 		client, faults := r.Faulty()
 		s, terms := storeOn(t, client, new(storeLog).option()), make(chan term, 10)
 		resignLeader := campaign(t, s, terms, leadToTheEnd)
@@ -357,10 +352,7 @@ func TestNoTwoLeadAtOnceWhateverHappens(t *testing.T) {
 
 func TestALeaseFromAFastClockDelaysTheNextLeaderByOneTTL(t *testing.T) {
 	t.Parallel()
-	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
-		if r.Real {
-			t.Skip("it is a test of timing")
-		}
+	redistest.Simulated(t, func(t *testing.T, r *redistest.Redis) {
 		var log storeLog
 		client, terms := r.Client(), make(chan term, 10)
 		s := storeOn(t, client, log.option())
@@ -373,7 +365,7 @@ func TestALeaseFromAFastClockDelaysTheNextLeaderByOneTTL(t *testing.T) {
 		campaign(t, s, terms, leadToTheEnd)
 		assert.Greater(t, timer.RunFrom(<-terms).Token, ahead.UnixMicro())
 		assert.Equal(t, 15*time.Second, time.Since(began))
-		assert.Equal(t, 1, log.count("the lease counts from now"))
+		assert.Equal(t, 1, log.Count("the lease counts from now"))
 		status := statusOf(t, s.Job(timer.KindLeader, "n"))
 		assert.Equal(t, timer.HealthRunning, status.Health())
 		assert.Zero(t, status.ClockAhead)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/memredis"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -168,6 +169,7 @@ func TestManyTimersWaitForRedisWithFewGoroutines(t *testing.T) {
 }
 
 func TestIdleTimersWriteNothing(t *testing.T) {
+	t.Parallel()
 	t.Run("for hours", func(t *testing.T) {
 		onEmbedded(t, func(t *testing.T, _ *memredis.Server, client *redis.Client, _ *redistest.Faults) {
 			tr := newTrace(t)
@@ -192,7 +194,7 @@ func TestIdleTimersWriteNothing(t *testing.T) {
 			return regexp.MustCompile(`rdb_changes_since_last_save:\d+`).FindString(info)
 		}
 		before, looked := changes(), looks.Load()
-		pollUntil(t, "more looks", func() bool { return looks.Load() > looked+20 })
+		testrig.Until(t, "more looks", func() bool { return looks.Load() > looked+20 })
 		assert.Equal(t, before, changes())
 	})
 }

@@ -285,7 +285,7 @@ func TestOutageDoesNotFloodTheLog(t *testing.T) {
 		}
 		f.until(150 * time.Second)
 		assert.Empty(t, f.seen())
-		assert.Equal(t, 3, log.count("level=ERROR"))
+		assert.Equal(t, 3, log.Count("level=ERROR"))
 		f.server.Reconnect(s)
 		f.until(155 * time.Second)
 		assert.GreaterOrEqual(t, len(f.seen()), 20)

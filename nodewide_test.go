@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -34,25 +35,25 @@ func process(t *testing.T, client redis.UniversalClient, opts ...timer.StoreOpti
 
 func (tr *trace) awaitRuns(n int) []timer.Run {
 	tr.t.Helper()
-	pollUntil(tr.t, "runs", func() bool { return len(tr.seen()) >= n })
+	testrig.Until(tr.t, "runs", func() bool { return len(tr.seen()) >= n })
 	return tr.seen()[:n]
 }
 
 func (tr *trace) awaitReport(text string) {
 	tr.t.Helper()
-	pollUntil(tr.t, "a report of "+text, func() bool { return tr.reportsOf(text) > 0 })
+	testrig.Until(tr.t, "a report of "+text, func() bool { return tr.reportsOf(text) > 0 })
 }
 
 func awaitDone(t *testing.T, timers ...*timer.Timer) {
 	t.Helper()
 	for _, tm := range timers {
-		pollUntil(t, "the timer to end", func() bool { return isDone(tm) })
+		testrig.Until(t, "the timer to end", func() bool { return isDone(tm) })
 	}
 }
 
 func awaitNext(t *testing.T, tm *timer.Timer) (next time.Time) {
 	t.Helper()
-	pollUntil(t, "the next slot", func() bool { next = tm.Next(); return !next.IsZero() })
+	testrig.Until(t, "the next slot", func() bool { next = tm.Next(); return !next.IsZero() })
 	return next
 }
 
@@ -120,17 +121,18 @@ func TestNodeWideSlotsSurviveRestarts(t *testing.T) {
 
 func TestNodeWideRunsNeverOverlap(t *testing.T) {
 	eachNode(t, func(t *testing.T, tr *trace, r *redistest.Redis) {
+		const long = testrig.LeaseTTL * 3 / 2
 		var inside atomic.Int32
-		work := inTurn(lasting(2500 * milli))
+		work := inTurn(lasting(long))
 		for range 2 {
 			tr.every(100*milli, func(ctx context.Context) error {
 				assert.EqualValues(t, 1, inside.Add(1))
 				defer inside.Add(-1)
 				return work(ctx)
-			}, process(t, r.Client(), timer.LeaseTTL(time.Second)))
+			}, process(t, r.Client(), timer.LeaseTTL(testrig.LeaseTTL)))
 		}
 		runs := tr.awaitRuns(2)
-		assert.GreaterOrEqual(t, runs[1].Planned.Sub(runs[0].Planned), 2500*milli, "only the latest slot")
+		assert.GreaterOrEqual(t, runs[1].Planned.Sub(runs[0].Planned), long, "only the latest slot")
 		tr.awaitReport("outlasted the next slot")
 	})
 }
@@ -142,7 +144,7 @@ func TestNodeWideErrorSpendsTheSlot(t *testing.T) {
 			tr.every(50*milli, work, process(t, r.Client()), timer.CatchUpAll())
 		}
 		assertEachSlotOnce(t, tr.awaitRuns(4), 50*milli)
-		assert.Contains(t, tr.reported(), errJob)
+		testrig.Until(t, "the report", func() bool { return slices.Contains(tr.reported(), errJob) })
 	})
 }
 
@@ -159,11 +161,14 @@ func TestNodeWideRetriesUnderALeaseEach(t *testing.T) {
 	})
 }
 
+// briefLease is for a process that has no rival until its run has begun, and is then to lose it.
+const briefLease = 400 * milli
+
 // cutOff returns a process whose run cuts it off from Redis, as a crash would.
-func cutOff(t *testing.T, r *redistest.Redis) (timer.Option, timer.Func) {
+func cutOff(t *testing.T, r *redistest.Redis, ttl time.Duration) (timer.Option, timer.Func) {
 	t.Helper()
 	client, faults := r.Faulty()
-	return process(t, client, timer.LeaseTTL(400*milli)), func(ctx context.Context) error {
+	return process(t, client, timer.LeaseTTL(ttl)), func(ctx context.Context) error {
 		faults.Cut()
 		err := untilCancelled(ctx)
 		assert.ErrorIs(t, err, timer.ErrLeaseLost)
@@ -173,8 +178,11 @@ func cutOff(t *testing.T, r *redistest.Redis) (timer.Option, timer.Func) {
 
 func TestNodeWideTakesOverUpToAttemptThree(t *testing.T) {
 	eachNode(t, func(t *testing.T, tr *trace, r *redistest.Redis) {
-		for range 4 {
-			node, crash := cutOff(t, r)
+		for i := range 4 {
+			if r.Real {
+				tr.awaitRuns(i)
+			}
+			node, crash := cutOff(t, r, briefLease)
 			tr.every(time.Hour, crash, node, timer.Immediate())
 		}
 		tr.awaitReport("all 3 attempts were interrupted")
@@ -187,6 +195,7 @@ func TestNodeWideTakesOverUpToAttemptThree(t *testing.T) {
 }
 
 func TestNodeWideTakeoverOfAnOldSlot(t *testing.T) {
+	t.Parallel()
 	tests := map[string]struct {
 		opts  []timer.Option
 		again bool
@@ -199,7 +208,7 @@ func TestNodeWideTakeoverOfAnOldSlot(t *testing.T) {
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			eachNode(t, func(t *testing.T, tr *trace, r *redistest.Redis) {
-				node, crash := cutOff(t, r)
+				node, crash := cutOff(t, r, briefLease)
 				tr.every(100*milli, crash, append([]timer.Option{node}, test.opts...)...)
 				tr.awaitRuns(1)
 				tr.every(100*milli, succeed, append([]timer.Option{process(t, r.Client())}, test.opts...)...)
@@ -274,15 +283,17 @@ func TestNodeWideOneShotRunsOnceEver(t *testing.T) {
 }
 
 func TestNodeWidePauseAndCancelAreLocal(t *testing.T) {
-	eachNode(t, func(t *testing.T, tr *trace, r *redistest.Redis) {
-		other, first := newTrace(t), time.Now().Add(time.Second).Truncate(milli)
-		schedule := sinceStart{first, 50 * milli}
-		paused := other.at(notBefore{schedule}, succeed, process(t, r.Client()), timer.CatchUpAll())
+	eachSite(t, func(t *testing.T, s site) {
+		other, often := newTrace(t), timer.SubInterval(20*milli)
+		schedule := notBefore{sinceStart{s.began.Add(time.Hour).Truncate(milli), 50 * milli}}
+		paused := other.at(schedule, succeed, s.node(), timer.CatchUpAll(), often)
 		paused.Pause()
-		other.at(notBefore{schedule}, succeed, process(t, r.Client())).Cancel()
-		active := tr.at(notBefore{schedule}, succeed, process(t, r.Client()), timer.CatchUpAll())
+		other.at(schedule, succeed, s.node(), often).Cancel()
+		active := s.at(schedule, succeed, s.node(), timer.CatchUpAll(), often)
 		assert.False(t, active.Reset(0))
-		assertEachSlotOnce(t, tr.awaitRuns(3), 50*milli)
+		awaitNext(t, active)
+		s.clock.set(time.Hour)
+		assertEachSlotOnce(t, s.awaitRuns(3), 50*milli)
 		assert.Empty(t, other.seen())
 		assert.Zero(t, paused.Next())
 
@@ -307,9 +318,10 @@ func TestNodeWideRunNowRunsOnceAnywhere(t *testing.T) {
 	eachNode(t, func(t *testing.T, tr *trace, r *redistest.Redis) {
 		release := make(chan struct{})
 		work := inTurn(func(context.Context) error { <-release; return nil })
-		a, b := tr.every(time.Hour, work, process(t, r.Client())), tr.every(time.Hour, work, process(t, r.Client()))
+		a := tr.every(time.Hour, work, process(t, r.Client()))
 		a.RunNow() // during its first claim
 		tr.awaitRuns(1)
+		b := tr.every(time.Hour, work, process(t, r.Client()))
 		slot := awaitNext(t, b)
 		a.Pause()
 		a.RunNow() // during the run
@@ -343,7 +355,7 @@ func TestNodeWideOutlivesAnOutage(t *testing.T) {
 func TestNodeWideEndsWhenItsClientIsClosed(t *testing.T) {
 	eachNode(t, func(t *testing.T, tr *trace, r *redistest.Redis) {
 		client := r.Client()
-		s := storeOn(t, client, timer.LeaseTTL(time.Second))
+		s := storeOn(t, client, timer.LeaseTTL(testrig.LeaseTTL))
 		idle := tr.every(time.Hour, succeed, timer.NodeWide(s, "idle"), timer.SubInterval(time.Hour))
 		running := tr.once(0, untilCancelled, timer.NodeWide(s, "running"))
 		awaitNext(t, idle)
@@ -355,6 +367,7 @@ func TestNodeWideEndsWhenItsClientIsClosed(t *testing.T) {
 }
 
 func TestNodeWideReportsADeletedRecordOnce(t *testing.T) {
+	t.Parallel()
 	tests := map[string]timer.Func{
 		"the run is cancelled":      untilCancelled,
 		"the run gives ctx.Err":     lasting(time.Hour),
@@ -369,7 +382,7 @@ func TestNodeWideReportsADeletedRecordOnce(t *testing.T) {
 				tr.every(50*milli, inTurn(func(ctx context.Context) error {
 					assert.NoError(t, admin.FlushAll(ctx).Err())
 					return rest(ctx)
-				}), process(t, r.Client(), timer.LeaseTTL(2*time.Second)), timer.FixedDelay(), timer.Retry(2, time.Hour))
+				}), process(t, r.Client(), timer.LeaseTTL(testrig.LeaseTTL)), timer.FixedDelay(), timer.Retry(2, time.Hour))
 				runs := tr.awaitRuns(3)
 				assert.IsIncreasing(t, []int64{runs[0].Token, runs[1].Token, runs[2].Token})
 				errs := slices.DeleteFunc(tr.reported(), func(err error) bool { return err == errJob }) //nolint:errorlint // It is passed as it is.

@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/timertest"
 )
@@ -242,7 +243,7 @@ func TestAQuotasRecordIsSmallAndExpires(t *testing.T) {
 			}
 			time.Sleep(2 * time.Millisecond)
 		}
-		pollUntil(t, "the records to expire", func() bool { return len(client.Keys(ctx, "*:quota-*").Val()) == 0 })
+		testrig.Until(t, "the records to expire", func() bool { return len(client.Keys(ctx, "*:quota-*").Val()) == 0 })
 	})
 }
 
@@ -287,7 +288,7 @@ func TestAQuotaThatMetAFastClockCountsFromNow(t *testing.T) {
 		assert.Equal(t, time.Hour, spend(t, q, 1).RetryAfter)
 		time.Sleep(time.Millisecond)
 		assert.Less(t, spend(t, q, 0).ResetAfter, time.Hour)
-		assert.Equal(t, 1, log.count("counts from now"))
+		assert.Equal(t, 1, log.Count("counts from now"))
 	})
 }
 

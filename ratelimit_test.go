@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/timertest"
 )
@@ -35,6 +37,7 @@ func allowed(t *testing.T, limit timer.RateLimit, period time.Duration) bool {
 }
 
 func TestAllowKeepsItsPeriodToTheMicrosecond(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		const period = 1500 * time.Millisecond
 		limit := timertest.NewStore(t).RateLimit("n")
@@ -51,6 +54,7 @@ func TestAllowKeepsItsPeriodToTheMicrosecond(t *testing.T) {
 }
 
 func TestAllowSaysHowLongToWait(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		const period = 100 * time.Millisecond
 		limit, began, turns := storeOn(t, r.Client()).RateLimit("n"), time.Now(), 0
@@ -66,6 +70,7 @@ func TestAllowSaysHowLongToWait(t *testing.T) {
 }
 
 func TestFiftyCallersAtOnceGetOneTurn(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		stores := []*timer.Store{storeOn(t, r.Client()), storeOn(t, r.Client())}
 		var (
@@ -94,11 +99,12 @@ func TestFiftyCallersAtOnceGetOneTurn(t *testing.T) {
 }
 
 func TestOnceEveryCountsFromTheEndOfTheSuccess(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		const period = 200 * time.Millisecond
 		limit := storeOn(t, r.Client()).RateLimit("n")
 		var ends []time.Time
-		pollUntil(t, "two runs", func() bool {
+		testrig.Until(t, "two runs", func() bool {
 			_, err := limit.OnceEvery(t.Context(), period, func(context.Context) error {
 				if len(ends) > 0 {
 					assert.GreaterOrEqual(t, time.Since(ends[0]), period)
@@ -114,6 +120,7 @@ func TestOnceEveryCountsFromTheEndOfTheSuccess(t *testing.T) {
 }
 
 func TestAllowAndOnceEveryShareARecord(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		limit := storeOn(t, r.Client()).RateLimit("n")
 		_, err := limit.OnceEvery(t.Context(), time.Hour, func(context.Context) error {
@@ -132,6 +139,7 @@ func TestAllowAndOnceEveryShareARecord(t *testing.T) {
 }
 
 func TestEachCallerGetsItsOwnPeriod(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		limit := storeOn(t, r.Client()).RateLimit("n")
 		assert.True(t, allowed(t, limit, math.MaxInt64))
@@ -145,6 +153,7 @@ func TestEachCallerGetsItsOwnPeriod(t *testing.T) {
 }
 
 func TestBurstMatchesATokenBucket(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(10) {
 		synctest.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 1))
@@ -167,6 +176,7 @@ func TestBurstMatchesATokenBucket(t *testing.T) {
 }
 
 func TestLostRepliesSpendEachTurnOnce(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		client, faults := r.Faulty()
 		limit := storeOn(t, client).RateLimit("n").Burst(5)
@@ -178,6 +188,7 @@ func TestLostRepliesSpendEachTurnOnce(t *testing.T) {
 }
 
 func TestNotYetIsRememberedForAtMostASecond(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		server := timertest.NewServer()
 		defer server.Close()
@@ -213,23 +224,31 @@ func TestManyNamesLeaveNothingBehind(t *testing.T) {
 	}
 	before := heap()
 	var callers sync.WaitGroup
+	var slowest [100]time.Duration
 	for caller := range 100 {
 		callers.Go(func() {
 			for i := range names / 100 {
 				limit := s.RateLimit(strings.Repeat("n", 200) + strconv.Itoa(i*100+caller))
+				began := time.Now()
 				allowed(t, limit, 500*time.Millisecond)
 				allowed(t, limit, 500*time.Millisecond)
+				slowest[caller] = max(slowest[caller], time.Since(began))
 			}
 		})
 	}
 	callers.Wait()
 	assert.Less(t, heap()-before, int64(5<<20))
 
-	pollUntil(t, "the records to expire", func() bool { return len(client.Keys(t.Context(), "*:ratelimit:*").Val()) == 0 })
+	testrig.Until(t, "the records to expire", func() bool { return len(client.Keys(t.Context(), "*:ratelimit:*").Val()) == 0 })
 	rest := client.Keys(t.Context(), "*").Val()
-	assert.LessOrEqual(t, len(rest), 3)
+	// Each flight in the air has a resend record. Two more take off when those are overdue.
+	records := 3
+	for overdue := 200 * time.Millisecond; overdue <= slices.Max(slowest[:]); overdue *= 2 {
+		records += 2
+	}
+	assert.LessOrEqual(t, len(rest), records)
 	for _, key := range rest {
-		assert.Positive(t, client.PTTL(t.Context(), key).Val(), key)
+		assert.NotEqualValues(t, -1, client.PTTL(t.Context(), key).Val(), "%s never expires", key)
 	}
 }
 
@@ -260,6 +279,7 @@ func TestASmallerBurstWaitsAtMostItsPeriodAndRefundsNothing(t *testing.T) {
 }
 
 func TestALongerPeriodDoesNotMultiplyTheDebtOfALargeBurst(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		limit := timertest.NewStore(t).RateLimit("n")
 		for range 600 {

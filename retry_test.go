@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 )
 
 func TestEachFailedAttemptIsRecordedAndMakesTheJobFailing(t *testing.T) {
@@ -21,7 +22,7 @@ func TestEachFailedAttemptIsRecordedAndMakesTheJobFailing(t *testing.T) {
 			assert.Equal(t, timer.HealthFailing, status.Health())
 			assert.Equal(t, errJob.Error(), status.LastError)
 			assert.WithinDuration(t, status.LastFailure.Add(wait), status.Coming[0], time.Minute)
-			pollUntil(t, "Next to be the retry", func() bool { return tm.Next().Equal(status.Coming[0]) })
+			testrig.Until(t, "Next to be the retry", func() bool { return tm.Next().Equal(status.Coming[0]) })
 			s.clock.set(time.Until(status.Coming[0]))
 		}
 		assert.Equal(t, timer.OutcomeOK, s.awaitHistory(3)[0].Outcome)
@@ -48,7 +49,7 @@ func TestRetryCountsItsAttemptsThroughRestarts(t *testing.T) {
 func TestInterruptedAttemptsSpendNoRetryAndFailedOnesNoTakeover(t *testing.T) {
 	eachSite(t, func(t *testing.T, s site) {
 		retry := timer.Retry(5, milli)
-		node, crash := cutOff(t, s.redis)
+		node, crash := cutOff(t, s.redis, testrig.LeaseTTL)
 		s.once(0, inTurn(fail, fail, fail, crash), node, retry)
 		s.awaitRuns(4)
 		awaitDone(t, s.once(0, fail, s.node(), retry))
@@ -72,7 +73,7 @@ func TestJobRunNowEndsABackOffAndPauseHoldsTheRetries(t *testing.T) {
 		s.awaitHistory(2)
 
 		require.NoError(t, s.job.Pause(t.Context()))
-		pollUntil(t, "the pause", func() bool { return tm.Next().IsZero() })
+		testrig.Until(t, "the pause", func() bool { return tm.Next().IsZero() })
 		s.clock.set(30 * time.Hour)
 		time.Sleep(100 * milli)
 		assert.Len(t, s.seen(), 2)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/timertest"
 )
@@ -29,6 +30,7 @@ func pollDaily(t *testing.T, s timer.Scheduled, at string, d time.Duration, days
 }
 
 func TestDailyAtRunsOncePerDayInItsZone(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := timertest.NewStore(t)
 		tokyo := s.Scheduled("tokyo").In(time.FixedZone("JST", 9*3600))
@@ -39,6 +41,7 @@ func TestDailyAtRunsOncePerDayInItsZone(t *testing.T) {
 }
 
 func TestWeeklyAtRunsOnceAfterDowntimeForTheLatestSlot(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		weekly := timertest.NewStore(t).Scheduled("n")
 		var runs []timer.Run
@@ -64,6 +67,7 @@ func TestWeeklyAtRunsOnceAfterDowntimeForTheLatestSlot(t *testing.T) {
 }
 
 func TestAnEditedTimeFiresForThePastOnlyIfTheOldOneMissedASlot(t *testing.T) {
+	t.Parallel()
 	const day = 24 * time.Hour
 	for name, c := range map[string]struct {
 		before, after string
@@ -88,6 +92,7 @@ func TestAnEditedTimeFiresForThePastOnlyIfTheOldOneMissedASlot(t *testing.T) {
 }
 
 func TestASlotThatNoScheduleHasAnyMoreIsNotMissed(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := timertest.NewStore(t).Scheduled("n")
 		pollDaily(t, s, "10:00", 8*time.Hour)
@@ -97,6 +102,7 @@ func TestASlotThatNoScheduleHasAnyMoreIsNotMissed(t *testing.T) {
 }
 
 func TestScheduledRunsEachSlotOnceAmongReplicas(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		client := r.Client()
 		replicas := []*timer.Store{storeOn(t, client), storeOn(t, r.Client())}
@@ -106,7 +112,7 @@ func TestScheduledRunsEachSlotOnceAmongReplicas(t *testing.T) {
 		assert.False(t, ran, "the first call only starts the clock")
 
 		var runs []timer.Run
-		pollUntil(t, "five slots", func() bool {
+		testrig.Until(t, "five slots", func() bool {
 			for _, s := range replicas {
 				_, err := s.Scheduled("n").At(t.Context(), every, func(ctx context.Context) error {
 					runs = append(runs, timer.RunFrom(ctx))
@@ -126,6 +132,7 @@ func TestScheduledRunsEachSlotOnceAmongReplicas(t *testing.T) {
 }
 
 func TestScheduledTriesAFailedSlotUntilTheNextComes(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := timertest.NewStore(t).Scheduled("n")
 		var attempts []int

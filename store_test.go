@@ -1,7 +1,6 @@
 package timer_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -17,8 +16,11 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
+
+func TestMain(m *testing.M) { testrig.Main(m) }
 
 var errJob = errors.New("the job failed")
 
@@ -50,14 +52,6 @@ func keyOf(t *testing.T, client *redis.Client, suffix string) string {
 	return keys[0]
 }
 
-// pollUntil waits for a condition, by the bubble's clock or the real one.
-func pollUntil(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !condition(); time.Sleep(5 * time.Millisecond) {
-		require.True(t, time.Now().Before(deadline), "still waiting for %s", what)
-	}
-}
-
 // multiples is a Schedule with a slot at each multiple of its value.
 type multiples time.Duration
 
@@ -65,22 +59,7 @@ func (m multiples) Next(after time.Time) time.Time {
 	return after.Truncate(time.Duration(m)).Add(time.Duration(m))
 }
 
-type storeLog struct {
-	mu  sync.Mutex
-	buf bytes.Buffer
-}
-
-func (l *storeLog) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.buf.Write(p)
-}
-
-func (l *storeLog) count(text string) int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Count(l.buf.String(), text)
-}
+type storeLog struct{ testrig.Output }
 
 func (l *storeLog) option() timer.StoreOption {
 	return timer.Logger(slog.New(slog.NewTextHandler(l, nil)))
@@ -153,6 +132,7 @@ func TestNewStoreNamesWhatIsWrong(t *testing.T) {
 }
 
 func TestAnyTextIsANameOfItsOwn(t *testing.T) {
+	t.Parallel()
 	names := []string{"a", "A", "a ", "}", "{a}", "a:b", "a\nb", "\x00", "\xff", "*", "日本", strings.Repeat("n", 512)}
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		stores := []*timer.Store{storeOn(t, r.Client()), storeOn(t, r.Client(), timer.Prefix("other"))}
@@ -171,6 +151,7 @@ func TestAnyTextIsANameOfItsOwn(t *testing.T) {
 }
 
 func TestBadHelperInputIsRefusedBeforeAnyWrite(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		client, ctx := r.Client(), t.Context()
 		s := storeOn(t, client)
@@ -258,11 +239,11 @@ func TestSuccessIsRecordedAfterTheContextEnds(t *testing.T) {
 }
 
 func TestALeaseIsRenewedUntilTheCallbackReturns(t *testing.T) {
-	const ttl = time.Second
+	const ttl = testrig.LeaseTTL
 	eachHelper(t, func(t *testing.T, r *redistest.Redis, _ timer.Kind, call helperCall) {
 		a, b := storeOn(t, r.Client(), timer.LeaseTTL(ttl)), storeOn(t, r.Client())
 		ran, err := call(t.Context(), a, "n", func(ctx context.Context) error {
-			for range 10 {
+			for range 6 { // which is longer than one renewal lasts
 				time.Sleep(ttl / 4)
 				ran, err := call(ctx, b, "n", succeed)
 				require.NoError(t, err)
@@ -278,11 +259,14 @@ func TestALeaseIsRenewedUntilTheCallbackReturns(t *testing.T) {
 func TestAHolderThatIsCutOffStopsFirstAndThenChangesNothing(t *testing.T) {
 	eachHelper(t, func(t *testing.T, r *redistest.Redis, _ timer.Kind, call helperCall) {
 		client, faults := r.Faulty()
-		a, b := storeOn(t, client, timer.LeaseTTL(2*time.Second)), storeOn(t, r.Client())
+		a, b := storeOn(t, client, timer.LeaseTTL(testrig.LeaseTTL)), storeOn(t, r.Client())
 		ran, err := call(t.Context(), a, "n", func(former context.Context) error {
 			faults.Cut()
-			pollUntil(t, "the takeover", func() bool {
+			testrig.Until(t, "the takeover", func() bool {
 				ran, _ := call(t.Context(), b, "n", func(ctx context.Context) error {
+					if r.Real {
+						<-former.Done() // after a stall, the holder and its heir wake together
+					}
 					assert.ErrorIs(t, context.Cause(former), timer.ErrLeaseLost)
 					assert.Greater(t, timer.RunFrom(ctx).Token, timer.RunFrom(former).Token)
 					return errJob
@@ -436,14 +420,15 @@ func TestUnreadableRecordsFailAloneAndStayAsTheyAre(t *testing.T) {
 }
 
 func TestAFullRedisRefusesNewNamesButFinishesOldOnes(t *testing.T) {
+	t.Parallel()
 	for kind, call := range helperCalls {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			client, ctx := redistest.Start(t).Client(), t.Context()
-			s := storeOn(t, client, timer.LeaseTTL(time.Second))
+			s := storeOn(t, client, timer.LeaseTTL(testrig.LeaseTTL))
 			ran, err := call(ctx, s, "old", func(ctx context.Context) error {
 				require.NoError(t, client.ConfigSet(ctx, "maxmemory", "1").Err())
-				time.Sleep(1500 * time.Millisecond)
+				time.Sleep(testrig.LeaseTTL)
 				require.NoError(t, ctx.Err(), "the lease is renewed")
 				return errJob
 			})
@@ -461,6 +446,7 @@ func TestAFullRedisRefusesNewNamesButFinishesOldOnes(t *testing.T) {
 }
 
 func TestAnEvictionPolicyIsReportedOnce(t *testing.T) {
+	t.Parallel()
 	for policy, want := range map[string]int{"volatile-lru": 1, "allkeys-random": 1, "noeviction": 0} {
 		var log storeLog
 		s := storeOn(t, redistest.Start(t, "--maxmemory-policy", policy).Client(), log.option())
@@ -469,6 +455,6 @@ func TestAnEvictionPolicyIsReportedOnce(t *testing.T) {
 			require.NoError(t, err)
 		}
 		(*store.Store)(s).Backend().Stop()
-		assert.Equal(t, want, log.count("policy="+policy))
+		assert.Equal(t, want, log.Count("policy="+policy))
 	}
 }

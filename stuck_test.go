@@ -3,6 +3,8 @@ package timer_test
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -50,12 +53,11 @@ func TestAnInProcessCallbackIsReportedAsStuck(t *testing.T) {
 
 func TestAStuckRunKeepsItsLeaseUntilItIsInterrupted(t *testing.T) {
 	eachSite(t, func(t *testing.T, s site) {
-		const ttl = time.Second
 		fn, release := hang(t)
-		opts := []timer.Option{timer.Timeout(10 * milli), timer.Retry(3, milli), timer.CatchUpAll()}
-		s.every(200*milli, inTurn(fn), append(opts, s.node(timer.LeaseTTL(ttl)))...)
+		opts := []timer.Option{timer.Timeout(10 * milli), timer.Retry(3, milli), timer.CatchUpAll(), timer.Immediate()}
+		s.every(time.Second, inTurn(fn), append(opts, s.node(timer.LeaseTTL(testrig.LeaseTTL)))...)
 		s.awaitRuns(1)
-		s.every(200*milli, succeed, append(opts, s.node())...)
+		s.every(time.Second, succeed, append(opts, s.node())...)
 		s.awaitReport("stuck")
 		s.awaitHealth(timer.HealthFailing)
 		status := statusOf(t, s.job)
@@ -66,13 +68,17 @@ func TestAStuckRunKeepsItsLeaseUntilItIsInterrupted(t *testing.T) {
 		require.NoError(t, s.job.Interrupt(t.Context()))
 		assert.Equal(t, status.Holder, s.history()[len(s.history())-1].Host)
 		runs := s.awaitRuns(2)
-		assert.Equal(t, []any{1, 200 * milli}, []any{runs[1].Attempt, runs[1].Planned.Sub(runs[0].Planned)}, "its slot has failed")
+		assert.Equal(t, []any{1, time.Second}, []any{runs[1].Attempt, runs[1].Planned.Sub(runs[0].Planned)}, "its slot has failed")
 		assert.Greater(t, runs[1].Token, runs[0].Token)
 		s.awaitHealth(timer.HealthOK)
 
 		release()
 		s.awaitReport("interrupted by an operator")
-		assert.Len(t, s.reported(), 2)
+		reports := s.reported()
+		if s.redis.Real { // where a slot can come during any run
+			reports = slices.DeleteFunc(reports, func(err error) bool { return strings.Contains(err.Error(), "outlasted the next slot") })
+		}
+		assert.Len(t, reports, 2)
 	})
 }
 
@@ -132,19 +138,19 @@ func TestInterruptEndsABackOff(t *testing.T) {
 func TestAStuckHelperIsReportedAndCanBeInterrupted(t *testing.T) {
 	eachHelper(t, func(t *testing.T, r *redistest.Redis, kind timer.Kind, call helperCall) {
 		s := newSite(t, r)
-		holder, heir := s.store(timer.LeaseTTL(time.Second)), s.store()
+		holder, heir := s.store(timer.LeaseTTL(testrig.LeaseTTL)), s.store()
 		s.job = heir.Job(kind, "job")
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		ran, err := call(ctx, holder, "job", func(context.Context) error {
 			cancel()
-			pollUntil(t, "the report", func() bool { return s.log.count("stuck") == 1 })
+			testrig.Until(t, "the report", func() bool { return s.log.Count("stuck") == 1 })
 			if kind != timer.KindRateLimit {
 				s.awaitHealth(timer.HealthFailing)
 			}
 			assert.True(t, statusOf(t, s.job).Running)
 			require.NoError(t, s.job.Interrupt(t.Context()))
-			pollUntil(t, "another to run", func() bool {
+			testrig.Until(t, "another to run", func() bool {
 				ran, err := call(t.Context(), heir, "job", succeed)
 				require.NoError(t, err)
 				return ran
@@ -158,7 +164,7 @@ func TestAStuckHelperIsReportedAndCanBeInterrupted(t *testing.T) {
 
 func TestAnInterruptedHelperFreesItsLeaseWhenItReturns(t *testing.T) {
 	eachHelper(t, func(t *testing.T, r *redistest.Redis, kind timer.Kind, call helperCall) {
-		store := storeOn(t, r.Client(), timer.LeaseTTL(2*time.Second))
+		store := storeOn(t, r.Client(), timer.LeaseTTL(testrig.LeaseTTL))
 		job := store.Job(kind, "job")
 		_, err := call(t.Context(), store, "job", func(ctx context.Context) error {
 			require.NoError(t, job.Interrupt(ctx))

@@ -31,6 +31,7 @@ func advance(t *testing.T, w timer.SlidingWindow, width time.Duration) (windows 
 var noon1999 = time.Date(1999, 12, 31, 12, 0, 0, 0, time.UTC)
 
 func TestWindowsCatchUpFromTheLatestCompleteOne(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		w := timertest.NewStore(t).SlidingWindow("n")
 		time.Sleep(12*time.Hour + time.Minute)
@@ -43,6 +44,7 @@ func TestWindowsCatchUpFromTheLatestCompleteOne(t *testing.T) {
 }
 
 func TestWindowsEndOnMultiplesOfTheirWidth(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		client := r.Client()
 		w := storeOn(t, client).SlidingWindow("n").From(noon1999.Add(7 * time.Minute)).MaxWindows(2)
@@ -55,6 +57,7 @@ func TestWindowsEndOnMultiplesOfTheirWidth(t *testing.T) {
 }
 
 func TestANewWindowsStartIsStoredBeforeItRuns(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		w := storeOn(t, r.Client()).SlidingWindow("n")
 		var starts []time.Time
@@ -74,6 +77,7 @@ func TestANewWindowsStartIsStoredBeforeItRuns(t *testing.T) {
 }
 
 func TestACallRunsOnlyWindowsThatWereCompleteAndPastTheirLag(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		const width, lag = 20 * time.Millisecond, time.Second
 		from := time.Now().Add(-lag - 5*width)
@@ -94,6 +98,7 @@ func TestACallRunsOnlyWindowsThatWereCompleteAndPastTheirLag(t *testing.T) {
 }
 
 func TestAdvanceByFollowsLocalDaysThroughAClockChange(t *testing.T) {
+	t.Parallel()
 	berlin, err := time.LoadLocation("Europe/Berlin")
 	require.NoError(t, err)
 	midnight, err := timer.Daily("00:00", berlin)
@@ -117,6 +122,7 @@ func TestAdvanceByFollowsLocalDaysThroughAClockChange(t *testing.T) {
 }
 
 func TestMoveToWinsOverARunningWindow(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		w := storeOn(t, r.Client()).SlidingWindow("n").From(noon1999).MaxWindows(2)
 		n, err := w.Advance(t.Context(), time.Hour, func(ctx context.Context, _, _ time.Time) error {
@@ -131,6 +137,7 @@ func TestMoveToWinsOverARunningWindow(t *testing.T) {
 }
 
 func TestAdvanceStopsBetweenWindowsWhenItsContextEnds(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		w := storeOn(t, r.Client()).SlidingWindow("n").From(noon1999)
 		ctx, cancel := context.WithCancel(t.Context())
@@ -146,6 +153,7 @@ func TestAdvanceStopsBetweenWindowsWhenItsContextEnds(t *testing.T) {
 }
 
 func TestWindowsTileTimeUnderAnyMixOfCallers(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(4) {
 		redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 			var (

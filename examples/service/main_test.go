@@ -7,12 +7,12 @@ import (
 	"net/http"
 	"net/url"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 )
@@ -44,10 +44,10 @@ func TestItTakesAnOrderExpiresItAndShutsDown(t *testing.T) {
 	assert.Equal(t, Order{"Ada"}, task.Payload)
 	_, err = expiries.Reset(ctx, "17", 0)
 	require.NoError(t, err)
-	assert.Eventually(t, func() bool {
+	testrig.Until(t, "the order to expire", func() bool {
 		_, err := expiries.Get(ctx, "17")
 		return errors.Is(err, tasks.ErrNotFound)
-	}, time.Minute, 5*time.Millisecond)
+	})
 
 	stop()
 	assert.NoError(t, <-ended)

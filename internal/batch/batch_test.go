@@ -7,8 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
@@ -79,12 +77,13 @@ func (c *counter) expect(t *testing.T, want int) {
 
 // gate holds script calls back until it is opened, and remembers them.
 type gate struct {
-	open    chan struct{}
-	arrived chan []any
+	open       chan struct{}
+	arrived    chan []any
+	afterReply bool // it holds them on their way back
 }
 
 func newGate(client *redis.Client) *gate {
-	g := &gate{make(chan struct{}), make(chan []any, 1000)}
+	g := &gate{open: make(chan struct{}), arrived: make(chan []any, 1000)}
 	client.AddHook(g)
 	return g
 }
@@ -97,21 +96,30 @@ func (*gate) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPi
 
 func (g *gate) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		if strings.HasPrefix(cmd.Name(), "eval") {
+		hold := func() {
 			g.arrived <- cmd.Args()
 			<-g.open
+		}
+		switch {
+		case !strings.HasPrefix(cmd.Name(), "eval"):
+		case g.afterReply:
+			defer hold()
+		default:
+			hold()
 		}
 		return next(ctx, cmd)
 	}
 }
 
-// settleDown lets goroutines reach their waits.
-func settleDown(r *redistest.Redis) {
-	if r.Real {
-		time.Sleep(300 * time.Millisecond)
-	} else {
-		synctest.Wait()
-	}
+// watched is the context of a call, which says when its caller begins to wait.
+type watched struct {
+	context.Context
+	waits func()
+}
+
+func (c watched) Done() <-chan struct{} {
+	c.waits()
+	return c.Context.Done()
 }
 
 func TestWaitingCallsShareBoundedFlights(t *testing.T) {
@@ -120,17 +128,18 @@ func TestWaitingCallsShareBoundedFlights(t *testing.T) {
 		client := r.Client()
 		g, c := newGate(client), newCounter(t, client)
 		var (
-			callers sync.WaitGroup
-			seen    [calls + 1]atomic.Bool
+			callers, waiting sync.WaitGroup
+			seen             [calls + 1]atomic.Bool
 		)
+		waiting.Add(calls)
 		for range calls {
 			callers.Go(func() {
-				value, err := c.next(t.Context())
+				value, err := c.next(watched{t.Context(), sync.OnceFunc(waiting.Done)})
 				assert.NoError(t, err)
 				assert.False(t, seen[value].Swap(true))
 			})
 		}
-		settleDown(r)
+		waiting.Wait()
 		close(g.open)
 		callers.Wait()
 		assert.Less(t, c.flights.Load(), int64(calls/10))
@@ -210,21 +219,21 @@ func TestACallerThatLeavesFailsNobodyElse(t *testing.T) {
 
 func TestAResultWhoseCallerHasLeftIsAbandoned(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
-		client, faults := r.Faulty()
+		client := r.Client()
 		c := newCounter(t, client)
 		c.expect(t, 1)
-		faults.Delay(time.Second)
+		g := &gate{open: make(chan struct{}), arrived: make(chan []any, 1000), afterReply: true}
+		client.AddHook(g)
 		leaving, leave := context.WithCancel(t.Context())
 		left := make(chan error)
 		go func() {
 			_, err := c.next(leaving)
 			left <- err
 		}()
-		for admin := r.Client(); admin.Get(t.Context(), "count").Val() != "2"; {
-			time.Sleep(time.Millisecond)
-		}
+		<-g.arrived
 		leave()
-		require.ErrorIs(t, <-left, context.Canceled)
+		assert.ErrorIs(t, <-left, context.Canceled)
+		close(g.open)
 		assert.Equal(t, 2, <-c.abandoned)
 	})
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/testrig"
 )
 
 func TestMain(m *testing.M) {
@@ -58,15 +59,10 @@ func (p *printed) all() []string {
 // session waits for the first line, which is the shell's $$.
 func (p *printed) session(t *testing.T) session {
 	t.Helper()
-	eventually(t, func() bool { return len(p.all()) > 0 })
+	testrig.Until(t, "the first line", func() bool { return len(p.all()) > 0 })
 	id, err := strconv.Atoi(p.all()[0])
 	require.NoError(t, err)
 	return session(id)
-}
-
-func eventually(t *testing.T, condition func() bool) {
-	t.Helper()
-	require.Eventually(t, condition, 30*time.Second, 5*time.Millisecond)
 }
 
 // shell returns a command whose lease is always far from its lapse.
@@ -204,7 +200,7 @@ func TestTheGuardEndsACommandWhoseRunnerHangs(t *testing.T) {
 	}
 	ended := background(t.Context(), newRunner(t, time.Second), c)
 	g := out.session(t)
-	eventually(t, func() bool { return !g.alive() })
+	testrig.Until(t, "the command to end", func() bool { return !g.alive() })
 	close(thaw)
 	assert.ErrorContains(t, <-ended, "stopped before its end")
 }
@@ -221,12 +217,12 @@ func TestAGuardThatDiesIsReplacedAndKillsWhenItsOrdersEnd(t *testing.T) {
 	ended := background(t.Context(), r, c)
 	g, first := out.session(t), guard()
 	require.NoError(t, first.Signal(syscall.SIGKILL))
-	eventually(t, func() bool { return guard() != first })
+	testrig.Until(t, "a new guard", func() bool { return guard() != first })
 	assert.True(t, g.alive())
 
 	r.guard.mu.Lock() // no more is told, as by a process that has died
 	require.NoError(t, r.guard.orders.Close())
-	eventually(t, func() bool { return !g.alive() })
+	testrig.Until(t, "the command to end", func() bool { return !g.alive() })
 	r.guard.mu.Unlock()
 	assert.True(t, strings.HasPrefix((<-ended).Error(), "signal: killed"))
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/memredis"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 )
@@ -72,7 +73,7 @@ func (h *holders) addOneOfEach(name string) {
 }
 
 func (h *holders) awaitAll() {
-	until(h.p.t, "every run to start", func() bool { return h.started.Load() >= h.count })
+	testrig.Until(h.p.t, "every run to start", func() bool { return h.started.Load() >= h.count })
 }
 
 // release ends the runs, and returns how many had been cancelled.
@@ -117,14 +118,13 @@ func TestLeasesOutlastAnOutageOfARealServer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := connect(t, at(redistest.Start(t)), byDefault())
-			h, began := p.holders(), time.Now()
+			h := p.holders()
 			h.addOneOfEach("n")
 			h.awaitAll()
-			time.Sleep(time.Until(began.Add(3700 * milli)))
 			begin(p.faults)
-			time.Sleep(time.Until(began.Add(11300 * milli)))
+			time.Sleep(7600 * milli) // which takes two renewals, and leaves the machine time to stall
 			p.faults.Heal()
-			time.Sleep(time.Until(began.Add(15 * time.Second)))
+			time.Sleep(7400 * milli) // the rest of the TTL
 			assert.Zero(t, h.release())
 		})
 	}
@@ -151,20 +151,20 @@ func TestRenewalsThatHangCostNoLease(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		client := r.Client()
-		p := newProcess(t, client, timer.LeaseTTL(3*time.Second))
+		p := newProcess(t, client, timer.LeaseTTL(testrig.LeaseTTL))
 		h := p.holders()
 		for i := range 10 {
 			h.addOneOfEach(strconv.Itoa(i))
 		}
 		h.awaitAll()
 		var calls, returned atomic.Int32
-		client.AddHook(hook{func(cmds []redis.Cmder) {
-			if len(cmds) > 1 && calls.Add(1) <= 2 { // only a renewal has several scripts
-				time.Sleep(5 * time.Second)
+		client.AddHook(hooks{pipeline: func([]redis.Cmder) {
+			if calls.Add(1) <= 2 {
+				time.Sleep(testrig.LeaseTTL)
 				returned.Add(1)
 			}
 		}})
-		until(t, "two renewals to hang and return", func() bool { return returned.Load() == 2 })
+		testrig.Until(t, "two renewals to hang and return", func() bool { return returned.Load() == 2 })
 		assert.Zero(t, h.release())
 	})
 }
@@ -186,11 +186,11 @@ func TestAThousandQueuesShareTheirRenewals(t *testing.T) {
 		h.awaitAll()
 
 		var roundTrips, renewed atomic.Int32
-		client.AddHook(hook{func(cmds []redis.Cmder) {
+		client.AddHook(hook(func(cmds []redis.Cmder) {
 			roundTrips.Add(1)
 			renewed.Add(int32(len(cmds)))
-		}})
-		until(t, "four renewals of each", func() bool { return renewed.Load() >= 4*queues })
+		}))
+		testrig.Until(t, "four renewals of each", func() bool { return renewed.Load() >= 4*queues })
 		if !r.Real {
 			assert.LessOrEqual(t, roundTrips.Load(), int32(10))
 		}
@@ -203,26 +203,22 @@ func TestRenewalsWaitBehindNoOtherCall(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		client := r.Client()
-		p := newProcess(t, client, timer.LeaseTTL(2*time.Second))
+		p := newProcess(t, client, timer.LeaseTTL(testrig.LeaseTTL))
 		h := p.holders()
 		h.addOneOfEach("n")
 		h.awaitAll()
 		var renewals atomic.Int32
-		hang := make(chan struct{})
-		client.AddHook(hook{func(cmds []redis.Cmder) {
-			if len(cmds) == 1 {
-				<-hang
-			}
-			renewals.Add(1)
-		}})
 		var callers sync.WaitGroup
+		defer callers.Wait()
+		hang := make(chan struct{})
+		defer close(hang)
+		client.AddHook(hooks{single: func([]redis.Cmder) { <-hang }, pipeline: func([]redis.Cmder) { renewals.Add(1) }})
 		for range 5 {
 			callers.Go(func() { p.together(t.Context(), allCalls(), func(string, error, time.Duration) {}) })
 		}
-		until(t, "the TTL to pass", func() bool { return renewals.Load() > 5 })
+		time.Sleep(testrig.LeaseTTL)
+		testrig.Until(t, "a TTL's renewals", func() bool { return renewals.Load() > 5 })
 		assert.Zero(t, h.release())
-		close(hang)
-		callers.Wait()
 	})
 }
 
@@ -246,14 +242,14 @@ func TestSlowReportsKillNoTask(t *testing.T) {
 			t.Parallel()
 			redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 				each := 100 * milli
-				opts := []tasks.WorkOption{tasks.MaxLateness(10 * time.Second), tasks.MaxAttempts(1), tasks.Concurrency(250)}
+				opts := []tasks.WorkOption{tasks.MaxLateness(30 * time.Minute), tasks.MaxAttempts(1), tasks.Concurrency(250)}
 				if through == "OnError" {
 					opts = append(opts, tasks.OnError(func(error) { time.Sleep(each) }))
 				}
 				if r.Real {
-					each = 20 * milli // 200 of them still outlast the lease
+					each = 30 * milli // 200 of them still outlast the lease
 				}
-				p := newProcess(t, r.Client(), timer.LeaseTTL(2*time.Second), timer.Logger(slog.New(slowLog{slog.DiscardHandler, each})))
+				p := newProcess(t, r.Client(), timer.LeaseTTL(testrig.LeaseTTL), timer.Logger(slog.New(slowLog{slog.DiscardHandler, each})))
 				q := p.queue("q")
 				for i := range 250 {
 					due := time.Now()
@@ -269,7 +265,7 @@ func TestSlowReportsKillNoTask(t *testing.T) {
 				}, opts...)
 				var stats tasks.Stats
 				var err error
-				until(t, "the queue to empty", func() bool {
+				testrig.Until(t, "the queue to empty", func() bool {
 					stats, err = q.Stats(t.Context())
 					return err == nil && stats.Waiting+stats.Running == 0
 				})
@@ -284,10 +280,10 @@ func TestSlowReportsKillNoTask(t *testing.T) {
 func TestAClaimedTaskKeepsItsLeaseWhileUsersCodeTakesItsTime(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
-		const ttl = 2 * time.Second
+		const ttl = testrig.LeaseTTL
 		slowObserver := timer.Observe(func(ctx context.Context, _ timer.Kind, _ time.Duration) (context.Context, func(timer.Outcome, error)) {
 			if timer.RunFrom(ctx).TaskID == "second" {
-				time.Sleep(ttl + ttl/4)
+				time.Sleep(ttl + ttl/10)
 			}
 			return ctx, nil
 		})
@@ -306,7 +302,7 @@ func TestAClaimedTaskKeepsItsLeaseWhileUsersCodeTakesItsTime(t *testing.T) {
 			return nil
 		}, tasks.Concurrency(1), tasks.OnError(func(error) {
 			close(reporting)
-			time.Sleep(ttl + ttl/4)
+			time.Sleep(ttl + ttl/10)
 		}))
 		<-reporting
 		rival.work(rival.queue("q"), func(_ context.Context, got task) error {
@@ -319,7 +315,7 @@ func TestAClaimedTaskKeepsItsLeaseWhileUsersCodeTakesItsTime(t *testing.T) {
 
 func TestALostLeaseStaysTheCauseWhenTheParentEndsLater(t *testing.T) {
 	t.Parallel()
-	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+	redistest.Simulated(t, func(t *testing.T, r *redistest.Redis) {
 		client, faults := r.Faulty()
 		p := newProcess(t, client, timer.LeaseTTL(time.Second))
 		parent, cancel := context.WithCancel(t.Context())

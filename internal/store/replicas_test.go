@@ -3,8 +3,7 @@ package store_test
 import (
 	"context"
 	"errors"
-	"io"
-	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/script"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 )
@@ -28,82 +28,12 @@ const (
 	logStopped = "no replica confirms"
 )
 
-// A pair is a master, and a replica that follows it through a relay.
-type pair struct {
-	master, replica *redistest.Server
-	admin           *redis.Client
-	lag             atomic.Int64 // of what the relay passes to the replica, which dies with the master
-}
-
-func startPair(t *testing.T) *pair {
-	t.Helper()
-	p := startMaster(t)
-	p.attachReplica(t)
-	return p
-}
-
-func startMaster(t *testing.T) *pair {
-	t.Helper()
-	master := redistest.Start(t, "--repl-diskless-sync", "no")
-	return &pair{master: master, admin: master.Client()}
-}
-
-func (p *pair) attachReplica(t *testing.T) {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	go func() {
-		for {
-			replica, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go p.relay(replica)
-		}
-	}()
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	p.replica = redistest.Start(t, "--replicaof", "127.0.0.1", port)
-	until(t, "the replica to catch up", func() bool {
-		conn := p.admin.Conn()
-		defer conn.Close()
-		return conn.Set(t.Context(), "probe", 1, 0).Err() == nil && conn.Wait(t.Context(), 1, 200*milli).Val() == 1
-	})
-}
-
-func (p *pair) relay(replica net.Conn) {
-	defer replica.Close()
-	master, err := net.Dial("tcp", p.master.Addr())
-	if err != nil {
-		return
-	}
-	defer master.Close()
-	go func() { _, _ = io.Copy(master, replica) }()
-	for buffer := make([]byte, 1<<20); ; {
-		n, err := master.Read(buffer)
-		time.Sleep(time.Duration(p.lag.Load()))
-		if err != nil {
-			return
-		}
-		if p.lag.Load() >= 0 {
-			_, _ = replica.Write(buffer[:n])
-		}
-	}
-}
-
-// crash kills the master, with whatever the replica has not received.
-func (p *pair) crash() {
-	p.lag.Store(-1)
-	p.master.Kill()
-}
-
 func (p *process) waitStates() []script.WaitState { return p.inside().Sender().WaitStates() }
 
-// putUntilWaiting goes on until the store waits for replicas. A stall of the machine can
-// have made it stop.
+// putUntilWaiting goes on until the store waits for replicas.
 func (p *process) putUntilWaiting() {
 	p.t.Helper()
-	until(p.t, "a replica to confirm", func() bool {
+	testrig.Until(p.t, "a replica to confirm", func() bool {
 		p.put("confirmed")
 		return slices.Equal(p.waitStates(), []script.WaitState{script.Waiting})
 	})
@@ -116,9 +46,9 @@ func (p *process) put(id string) {
 
 // lostInACrash puts and cancels tasks while the master dies, and returns how many of
 // the acknowledged changes the replica lacks.
-func lostInACrash(t *testing.T, servers *pair, p *process) (lost int) {
+func lostInACrash(t *testing.T, servers *pair, p *process, lag time.Duration) (lost int) {
 	t.Helper()
-	servers.lag.Store(int64(50 * milli))
+	servers.lag.Store(int64(lag))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	q := p.queue("q")
@@ -140,7 +70,7 @@ func lostInACrash(t *testing.T, servers *pair, p *process) (lost int) {
 			}
 		})
 	}
-	until(t, "some changes", func() bool { return count.Load() >= 100 })
+	testrig.Until(t, "some changes", func() bool { return count.Load() >= 100 })
 	servers.crash()
 	cancel()
 	callers.Wait()
@@ -157,42 +87,29 @@ func lostInACrash(t *testing.T, servers *pair, p *process) (lost int) {
 	return lost
 }
 
-// lostThoughTheReplicaKeptUp is lostInACrash for a process that waits. On a machine that
-// stalls for a second no replica keeps up, so then it starts again.
-func lostThoughTheReplicaKeptUp(t *testing.T, start func(*pair) *process) (lost int) {
-	t.Helper()
-	for range 5 {
-		servers := startPair(t)
-		p := start(servers)
-		lost = lostInACrash(t, servers, p)
-		if p.log.count(logStopped) == 0 {
-			return lost
-		}
-	}
-	require.FailNow(t, "the store always stops waiting")
-	return lost
-}
-
 func TestAcceptedWorkSurvivesACrashWithTheReplicaBehind(t *testing.T) {
 	eachClient(t, func(t *testing.T, kind clientKind) {
-		assert.Zero(t, lostThoughTheReplicaKeptUp(t, func(servers *pair) *process { return connect(t, at(servers.master), kind) }))
+		servers := startPair(t)
+		p := connect(t, servers.options(), kind)
+		assert.Zero(t, lostInACrash(t, servers, p, 50*milli))
+		assert.Zero(t, p.log.Count(logStopped))
 	})
 }
 
 func TestWaitingForNoReplicasNeverWaits(t *testing.T) {
 	t.Parallel()
 	servers := startPair(t)
-	p := connect(t, at(servers.master), byDefault(), timer.WaitForReplicas(0))
+	p := connect(t, servers.options(), byDefault(), timer.WaitForReplicas(0))
 	before := waitCalls(t, servers.admin)
 	p.put("id")
 	assert.Equal(t, before, waitCalls(t, servers.admin))
-	assert.Positive(t, lostInACrash(t, servers, p))
+	assert.Positive(t, lostInACrash(t, servers, p, never))
 }
 
 func TestACallThatWasResentStillWaitsForTheReplica(t *testing.T) {
 	t.Parallel()
 	servers := startPair(t)
-	p := connect(t, at(servers.master), byDefault())
+	p := connect(t, servers.options(), byDefault())
 	p.putUntilWaiting()
 	servers.lag.Store(int64(100 * milli))
 	heir := newProcess(t, redis.NewClient(at(servers.replica))).queue("q")
@@ -209,21 +126,24 @@ func TestACallThatWasResentStillWaitsForTheReplica(t *testing.T) {
 func TestOnlyChangesOfWorkWaitForReplicas(t *testing.T) {
 	t.Parallel()
 	servers := startPair(t)
-	p := connect(t, at(servers.master), byDefault(), timer.WaitForReplicas(1), timer.LeaseTTL(2*time.Second))
+	p := connect(t, servers.options(), byDefault(), timer.WaitForReplicas(1), timer.LeaseTTL(testrig.LeaseTTL))
 	p.prepare()
 	q := p.queue("work")
 	require.NoError(t, q.After(t.Context(), "id", 0, nil))
 
-	servers.replica.Freeze()
+	servers.loseReplica((*redistest.Server).Freeze)
 	before := waitCalls(t, servers.admin)
 	for _, calls := range []map[string]call{reads(), claims()} {
 		p.together(t.Context(), calls, func(name string, err error, _ time.Duration) { assert.NoError(t, err, name) })
 	}
+	renewing, renewed := context.WithCancel(t.Context())
+	defer renewed()
+	p.client.AddHook(hooks{pipeline: func([]redis.Cmder) { renewed() }})
 	stop := p.work(q, func(context.Context, task) error {
-		time.Sleep(time.Second) // for a renewal
+		<-renewing.Done()
 		return nil
 	})
-	until(t, "the task to finish", func() bool { return errors.Is(ignoring(q.Get(t.Context(), "id")), tasks.ErrNotFound) })
+	testrig.Until(t, "the task to finish", func() bool { return errors.Is(ignoring(q.Get(t.Context(), "id")), tasks.ErrNotFound) })
 	stop()
 	assert.Equal(t, before, waitCalls(t, servers.admin))
 
@@ -237,7 +157,7 @@ func TestCallsThatShareAFlightShareTheWait(t *testing.T) {
 	t.Parallel()
 	servers := startPair(t)
 	servers.lag.Store(int64(50 * milli))
-	p := connect(t, at(servers.master), byDefault())
+	p := connect(t, servers.options(), byDefault())
 	p.put("warm")
 	q, before := p.queue("q"), waitCalls(t, servers.admin)
 	var callers sync.WaitGroup
@@ -259,55 +179,64 @@ func TestTheStoreStopsWaitingUntilAReplicaKeepsUpAgain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			servers := startPair(t)
-			p := connect(t, at(servers.master), kind)
+			p := connect(t, servers.options(), kind)
 			p.putUntilWaiting()
-			assert.Equal(t, 1, p.log.count(logWaiting))
-			stalls := p.log.count(logStopped)
+			before := p.replicaNews()
+			require.NotEmpty(t, before)
+			assert.Equal(t, logWaiting, before[len(before)-1])
 
-			servers.replica.Freeze()
+			servers.loseReplica((*redistest.Server).Freeze)
 			began := time.Now()
 			p.put("unconfirmed")
 			assert.GreaterOrEqual(t, time.Since(began), 990*milli)
 			assert.Equal(t, []script.WaitState{script.Stopped}, p.waitStates())
-			waits, surveys := waitCalls(t, servers.admin), 0
-			p.client.AddHook(hook{func(cmds []redis.Cmder) {
+			surveys := 0
+			p.client.AddHook(hook(func(cmds []redis.Cmder) {
 				if slices.Contains(cmds[0].Args(), "info") {
 					surveys++
 				}
-			}})
-			until(t, "two more looks at the replica", func() bool {
+				assert.False(t, surveys <= 2 && cmds[len(cmds)-1].Name() == "wait", "it still waits")
+			}))
+			testrig.Until(t, "more looks at the replica", func() bool {
 				p.put("not waited for")
-				return surveys >= 2
+				return surveys > 2
 			})
-			assert.Equal(t, waits, waitCalls(t, servers.admin))
-			assert.Equal(t, stalls+1, p.log.count(logStopped))
+			assert.Equal(t, append(before, logStopped), p.replicaNews())
 
 			servers.replica.Thaw()
 			p.putUntilWaiting()
-			assert.Equal(t, 2, p.log.count(logWaiting))
+			assert.Equal(t, append(before, logStopped, logWaiting), p.replicaNews())
 		})
 	}
+}
+
+// replicaNews returns what the log has said of replicas, and holds that nothing is said twice in a row.
+func (p *process) replicaNews() []string {
+	p.t.Helper()
+	news := regexp.MustCompile(logWaiting+"|"+logStopped).FindAllString(p.log.String(), -1)
+	assert.Equal(p.t, slices.Compact(slices.Clone(news)), news)
+	return news
 }
 
 func TestAServerWithoutReplicasCostsNothingUntilItHasOne(t *testing.T) {
 	t.Parallel()
 	servers := startMaster(t)
-	p := connect(t, at(servers.master), byDefault())
+	p := connect(t, servers.options(), byDefault())
 	p.put("warm")
 	q, roundTrips := p.queue("q"), 0
-	p.client.AddHook(hook{func([]redis.Cmder) { roundTrips++ }})
+	p.client.AddHook(hook(func([]redis.Cmder) { roundTrips++ }))
 	for i := range 100 {
 		require.NoError(t, q.After(t.Context(), strconv.Itoa(i), time.Hour, nil))
 	}
 	assert.Equal(t, 100, roundTrips)
 	assert.Zero(t, waitCalls(t, servers.admin))
-	assert.Zero(t, p.log.count("replica"))
+	assert.Zero(t, p.log.Count("replica"))
 	assert.Equal(t, []script.WaitState{script.NoReplicas}, p.waitStates())
 
 	servers.attachReplica(t)
-	until(t, "waiting to begin", func() bool {
+	testrig.Until(t, "waiting to begin", func() bool {
 		p.put("id")
-		return p.log.count(logWaiting) == 1
+		return p.log.Count(logWaiting) == 1
 	})
 }
 
@@ -325,7 +254,7 @@ func TestAServerThatRefusesToWaitIsReported(t *testing.T) {
 	p := connect(t, asUser(t, servers.master, "-wait"), byDefault())
 	p.put("first")
 	p.put("second")
-	assert.Equal(t, 1, p.log.count("Redis refuses to wait: NOPERM"))
+	assert.Equal(t, 1, p.log.Count("Redis refuses to wait: NOPERM"))
 	assert.Equal(t, []script.WaitState{script.Stopped}, p.waitStates())
 
 	strict := connect(t, asUser(t, servers.master, "-wait"), byDefault(), timer.WaitForReplicas(1))
@@ -340,24 +269,42 @@ func TestWithoutInfoTheStoreFindsReplicasByWaiting(t *testing.T) {
 	waits := waitCalls(t, servers.admin)
 	alone.put("second")
 	assert.Equal(t, waits, waitCalls(t, servers.admin))
-	assert.Equal(t, 1, alone.log.count("INFO does not say"))
+	assert.Equal(t, 1, alone.log.Count("INFO does not say"))
 
-	assert.Zero(t, lostThoughTheReplicaKeptUp(t, func(servers *pair) *process {
-		return connect(t, asUser(t, servers.master, "-info"), byDefault())
-	}))
+	servers = startPair(t)
+	options := asUser(t, servers.master, "-info")
+	options.Dialer = servers.options().Dialer
+	p := connect(t, options, byDefault())
+	assert.Zero(t, lostInACrash(t, servers, p, 50*milli))
+	assert.Zero(t, p.log.Count(logStopped))
 }
 
 func TestWaitForReplicasFailsWithTooFew(t *testing.T) {
 	t.Parallel()
 	servers := startPair(t)
-	assert.NoError(t, connect(t, at(servers.master), byDefault(), timer.WaitForReplicas(1)).Ping(t.Context()))
-	two := connect(t, at(servers.master), byDefault(), timer.WaitForReplicas(2))
+	assert.NoError(t, connect(t, servers.options(), byDefault(), timer.WaitForReplicas(1)).Ping(t.Context()))
+
+	servers.waitFor.Store(int64(3 * time.Second)) // enough for the one, and it is waited out
+	options := servers.options()
+	options.ReadTimeout = testrig.Patience
+	two := connect(t, options, byDefault(), timer.WaitForReplicas(2))
 	assert.ErrorContains(t, two.queue("q").After(t.Context(), "id", 0, nil), "1 of 2 answered within 1s")
 }
 
 func TestEachMasterOfAClusterIsWaitedForOnItsOwn(t *testing.T) {
 	t.Parallel()
-	cluster := redistest.StartCluster(t, 1, "--cluster-node-timeout", "60000")
+	cluster := redistest.StartCluster(t, 1)
+	var frozen atomic.Bool
+	client := func() *redis.ClusterClient {
+		options := cluster.Options()
+		options.Dialer = stretchWaits(func(addr string) time.Duration {
+			if frozen.Load() && addr == cluster.Servers[0].Addr() {
+				return 0
+			}
+			return testrig.Patience
+		})
+		return redis.NewClusterClient(options)
+	}
 	const queues = 24 // enough to reach every master
 	putInEach := func(p *process) (failed int) {
 		var failures atomic.Int32
@@ -372,15 +319,16 @@ func TestEachMasterOfAClusterIsWaitedForOnItsOwn(t *testing.T) {
 		callers.Wait()
 		return int(failures.Load())
 	}
-	lenient := newProcess(t, redis.NewClusterClient(cluster.Options()))
-	strict := newProcess(t, redis.NewClusterClient(cluster.Options()), timer.WaitForReplicas(1))
-	hidden := newProcess(t, wrapped{redis.NewClusterClient(cluster.Options())}, timer.WaitForReplicas(1))
-	until(t, "every replica to confirm", func() bool { return strict.Ping(t.Context()) == nil })
+	lenient := newProcess(t, client())
+	strict := newProcess(t, client(), timer.WaitForReplicas(1))
+	hidden := newProcess(t, wrapped{client()}, timer.WaitForReplicas(1))
+	testrig.Until(t, "every replica to confirm", func() bool { return strict.Ping(t.Context()) == nil })
 	for _, p := range []*process{lenient, strict, hidden} {
 		assert.Zero(t, putInEach(p))
 	}
 	assert.Equal(t, []script.WaitState{script.Waiting, script.Waiting, script.Waiting}, lenient.waitStates())
 
+	frozen.Store(true)
 	cluster.Servers[3].Freeze() // the replica of the first master
 	affected := len(cluster.Servers[0].Client().Keys(t.Context(), "*tasks.payloads:*").Val())
 	require.Positive(t, affected)
@@ -393,16 +341,15 @@ func TestEachMasterOfAClusterIsWaitedForOnItsOwn(t *testing.T) {
 func TestShortDeadlinesDoNotKeepTheStoreWaitingForADeadReplica(t *testing.T) {
 	eachClient(t, func(t *testing.T, kind clientKind) {
 		servers := startPair(t)
-		p := connect(t, at(servers.master), kind)
+		p := connect(t, servers.options(), kind)
 		p.putUntilWaiting()
-		stalls := p.log.count(logStopped)
-		servers.replica.Kill()
+		servers.loseReplica((*redistest.Server).Kill)
 		q := p.queue("q")
-		until(t, "a put to succeed", func() bool {
+		testrig.Until(t, "a put to succeed", func() bool {
 			ctx, cancel := context.WithTimeout(t.Context(), 400*milli)
 			defer cancel()
 			return q.After(ctx, "id", time.Hour, nil) == nil
 		})
-		until(t, "the report", func() bool { return p.log.count(logStopped) == stalls+1 })
+		testrig.Until(t, "the report", func() bool { return p.log.Count(logStopped) == 1 })
 	})
 }

@@ -1,13 +1,11 @@
 package store_test
 
 import (
-	"bytes"
 	"context"
-	"flag"
+	"errors"
 	"iter"
 	"log/slog"
 	"maps"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,20 +20,14 @@ import (
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/memredis"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 )
 
 // The tests of this package are about the link to Redis, as the public API shows it.
 
-// TestMain runs more tests at once than there are cores, since they mostly wait. Those in
-// simulated time compute instead. Each gets a thread, or they would keep the others from
-// the network for as long as a replica has to confirm.
-func TestMain(m *testing.M) {
-	runtime.GOMAXPROCS(16)
-	_ = flag.Set("test.parallel", "12") // the flag exists, and the command line still wins
-	m.Run()
-}
+func TestMain(m *testing.M) { testrig.Main(m) }
 
 const milli = time.Millisecond
 
@@ -84,7 +76,7 @@ type process struct {
 	t      *testing.T
 	client redis.UniversalClient
 	faults *redistest.Faults // nil if it has a client of the test's own
-	log    *logLines
+	log    *testrig.Output
 }
 
 // connect returns a process whose connections pass through faults.
@@ -106,7 +98,7 @@ func at(server *redistest.Server) *redis.Options { return &redis.Options{Addr: s
 // newProcess stops the store and closes its client when the test ends.
 func newProcess(t *testing.T, client redis.UniversalClient, opts ...timer.StoreOption) *process {
 	t.Helper()
-	p := &process{t: t, client: client, log: new(logLines)}
+	p := &process{t: t, client: client, log: new(testrig.Output)}
 	var err error
 	p.Store, err = timer.NewStore(client, append([]timer.StoreOption{timer.Logger(slog.New(slog.NewTextHandler(p.log, nil)))}, opts...)...)
 	require.NoError(t, err)
@@ -141,55 +133,34 @@ func (p *process) work(q *tasks.Queue[[]byte], handle func(context.Context, task
 	return stop
 }
 
-type logLines struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *logLines) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logLines) count(text string) int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Count(l.text.String(), text)
-}
-
-// until waits for a condition, by the bubble's clock or the real one.
-func until(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(5 * milli) {
-		require.True(t, time.Now().Before(deadline), "still waiting for %s", what)
-	}
-}
-
 // hook calls before ahead of each round trip that has a script call.
-type hook struct{ before func(cmds []redis.Cmder) }
+func hook(before func(cmds []redis.Cmder)) redis.Hook { return hooks{before, before} }
 
-func (hook) DialHook(next redis.DialHook) redis.DialHook { return next }
+// hooks is a hook that tells single commands from pipelines. With one server, only renewals and
+// calls that wait for a replica go as pipelines.
+type hooks struct{ single, pipeline func(cmds []redis.Cmder) }
 
-func (h hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+func (hooks) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (h hooks) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		h.see([]redis.Cmder{cmd})
+		if h.single != nil && isScript(cmd) {
+			h.single([]redis.Cmder{cmd})
+		}
 		return next(ctx, cmd)
 	}
 }
 
-func (h hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+func (h hooks) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
-		h.see(cmds)
+		if isScript(cmds[0]) {
+			h.pipeline(cmds)
+		}
 		return next(ctx, cmds)
 	}
 }
 
-func (h hook) see(cmds []redis.Cmder) {
-	if strings.HasPrefix(cmds[0].Name(), "eval") {
-		h.before(cmds)
-	}
-}
+func isScript(cmd redis.Cmder) bool { return strings.HasPrefix(cmd.Name(), "eval") }
 
 // waitCalls returns how often a real server has run WAIT.
 func waitCalls(t *testing.T, client *redis.Client) int {
@@ -326,6 +297,6 @@ func (p *process) useEverything() {
 	assert.NoError(t, <-ended)
 	assert.NoError(t, <-ended)
 	<-once.Done()
+	testrig.Until(t, "the task to finish", func() bool { return errors.Is(ignoring(q.Get(t.Context(), "id")), tasks.ErrNotFound) })
 	stop()
-	assert.ErrorIs(t, ignoring(q.Get(t.Context(), "id")), tasks.ErrNotFound)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/memredis"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -30,14 +31,14 @@ func startSlotted(t *testing.T) *redistest.Server {
 	server := redistest.Start(t, "--cluster-enabled", "yes")
 	admin := server.Client()
 	require.NoError(t, admin.ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
-	until(t, "the node to serve", func() bool { return admin.Exists(t.Context(), "key").Err() == nil })
+	testrig.Until(t, "the node to serve", func() bool { return admin.Exists(t.Context(), "key").Err() == nil })
 	return server
 }
 
 func TestOneEndpointWithSlotsWorksWithAnyClient(t *testing.T) {
 	eachClient(t, func(t *testing.T, kind clientKind) {
 		server := startSlotted(t)
-		connect(t, at(server), kind, timer.LeaseTTL(2*time.Second)).useEverything()
+		connect(t, at(server), kind, timer.LeaseTTL(testrig.LeaseTTL)).useEverything()
 
 		// Whichever call a store makes first finds that out.
 		for name, first := range map[string]call{"Jobs": reads()["Jobs"], "Allow": claims()["Allow"], "After": changes()["After"], "Ping": changes()["Ping"]} {
@@ -57,7 +58,7 @@ func TestAClusterWorksWithItsOwnClientAndTellsOthersSo(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			newProcess(t, client, timer.Prefix(name), timer.LeaseTTL(2*time.Second)).useEverything()
+			newProcess(t, client, timer.Prefix(name), timer.LeaseTTL(testrig.LeaseTTL)).useEverything()
 		})
 	}
 
@@ -97,7 +98,7 @@ func TestSentinelIsWaitedForAndAnEmptyReplicaDeletesNothing(t *testing.T) {
 	// The entry is old enough to be pruned, and the replica has lost everything.
 	index := master.Keys(t.Context(), "*:index:jobs").Val()[0]
 	require.NoError(t, master.HSet(t.Context(), index, "window:job", 1).Err())
-	until(t, "the replica to have that", func() bool { return replica.HGet(t.Context(), index, "window:job").Val() == "1" })
+	testrig.Until(t, "the replica to have that", func() bool { return replica.HGet(t.Context(), index, "window:job").Val() == "1" })
 	require.NoError(t, replica.ConfigSet(t.Context(), "replica-read-only", "no").Err())
 	require.NoError(t, replica.FlushAll(t.Context()).Err())
 	for range 30 {
@@ -120,7 +121,7 @@ func TestAJobThatIsInUseReturnsToTheIndex(t *testing.T) {
 		require.NoError(t, err)
 	}
 	lose := func(t *testing.T, p *process) {
-		until(t, "three jobs", func() bool { return len(jobNames(t, p)) == 3 })
+		testrig.Until(t, "three jobs", func() bool { return len(jobNames(t, p)) == 3 })
 		require.NoError(t, p.client.Del(t.Context(), p.client.Keys(t.Context(), "*:index:jobs").Val()...).Err())
 	}
 	t.Run("in the same process", func(t *testing.T) {
@@ -131,7 +132,7 @@ func TestAJobThatIsInUseReturnsToTheIndex(t *testing.T) {
 			lose(t, p)
 			time.Sleep(80 * time.Second)
 			use(t, p)
-			until(t, "all to return", func() bool { return len(jobNames(t, p)) == 3 })
+			testrig.Until(t, "all to return", func() bool { return len(jobNames(t, p)) == 3 })
 		})
 	})
 	t.Run("in another", func(t *testing.T) {
@@ -157,14 +158,14 @@ func TestADeniedPublishIsReportedOnce(t *testing.T) {
 		owner := newProcess(t, redis.NewClient(at(server)), timer.Prefix(rules))
 		_, err := timer.Every(t.Context(), time.Hour, succeed, timer.NodeWide(owner.Store, "job"))
 		require.NoError(t, err)
-		until(t, "the job", func() bool { return len(jobNames(t, owner)) == 1 })
+		testrig.Until(t, "the job", func() bool { return len(jobNames(t, owner)) == 1 })
 
 		p := connect(t, asUser(t, server, rules), byDefault(), timer.Prefix(rules))
 		require.NoError(t, change(t.Context(), p))
-		until(t, "the report", func() bool { return p.log.count("denies PUBLISH") > 0 })
+		testrig.Until(t, "the report", func() bool { return p.log.Count("denies PUBLISH") > 0 })
 		require.NoError(t, p.queue("other").After(t.Context(), "id", 0, nil))
 		p.inside().Backend().Stop()
-		assert.Equal(t, 1, p.log.count("denies PUBLISH"))
+		assert.Equal(t, 1, p.log.Count("denies PUBLISH"))
 	}
 }
 
@@ -194,7 +195,7 @@ func TestPingSaysWhetherRedisWouldTakeAWrite(t *testing.T) {
 			require.NoError(t, os.MkdirAll(filepath.Join(dir, "dump.rdb", "in the way"), 0o750))
 			require.NoError(t, admin.ConfigSet(t.Context(), "save", "3600 1").Err())
 			require.NoError(t, admin.BgSave(t.Context()).Err())
-			until(t, "the save to fail", func() bool { return admin.Set(t.Context(), "key", 1, 0).Err() != nil })
+			testrig.Until(t, "the save to fail", func() bool { return admin.Set(t.Context(), "key", 1, 0).Err() != nil })
 		},
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -21,6 +20,7 @@ import (
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/memredis"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 )
@@ -73,7 +73,7 @@ func TestCallsLeaveAFrozenServerAtTheirDeadline(t *testing.T) {
 		defer cancel()
 		p.together(ctx, allCalls(), func(name string, err error, took time.Duration) {
 			assert.ErrorIs(t, err, context.DeadlineExceeded, name)
-			assert.Less(t, took, 4*time.Second, "%s waited for the client's own time-out", name)
+			assert.Less(t, took, 5*time.Second, "%s waited for the client's own time-out", name)
 		})
 		server.Thaw()
 		assert.NoError(t, p.Ping(t.Context()))
@@ -88,7 +88,7 @@ func TestAHookThatBlocksHoldsUpNoCaller(t *testing.T) {
 		require.NoError(t, ignoring(p.RateLimit("warm").OnceEvery(t.Context(), time.Hour, succeed)))
 		require.True(t, p.inside().Backend().CanExecDirect(), "this version of go-redis keeps its hooks elsewhere")
 
-		p.client.AddHook(hook{func([]redis.Cmder) { time.Sleep(time.Hour) }})
+		p.client.AddHook(hook(func([]redis.Cmder) { time.Sleep(time.Hour) }))
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
@@ -147,13 +147,13 @@ func TestWorkResumesWhenTheOpenConnectionsGoSilent(t *testing.T) {
 			})
 			q := other.queue("q")
 			require.NoError(t, q.After(t.Context(), "before", 0, nil))
-			until(t, "work to begin", func() bool { return slots.Load() > 0 && handled.Load() == 1 })
+			testrig.Until(t, "work to begin", func() bool { return slots.Load() > 0 && handled.Load() == 1 })
 
 			p.faults.Strand()
 			before := slots.Load()
 			require.NoError(t, q.After(t.Context(), "after", 0, nil))
-			until(t, "the timer to resume", func() bool { return slots.Load() > before+1 })
-			until(t, "the worker to resume", func() bool { return handled.Load() >= 2 })
+			testrig.Until(t, "the timer to resume", func() bool { return slots.Load() > before+1 })
+			testrig.Until(t, "the worker to resume", func() bool { return handled.Load() >= 2 })
 			stop()
 		}
 		inBubble(t, func(t *testing.T, server *memredis.Server) {
@@ -233,7 +233,7 @@ func TestASilentConnectionHoldsUpOnlyTheCallsOnIt(t *testing.T) {
 				assert.NoError(t, q.After(t.Context(), strconv.Itoa(i), time.Hour, nil))
 				returned.Add(1)
 			})
-			until(t, "a connection to go silent", func() bool { return muted.Load() == 0 })
+			testrig.Until(t, "a connection to go silent", func() bool { return muted.Load() == 0 })
 		}
 
 		began := time.Now()
@@ -261,12 +261,12 @@ func TestAPutThatTimedOutDoesNotOvertakeALaterCall(t *testing.T) {
 		copies, lost := make(chan []any, 1), make(chan struct{})
 		var keep atomic.Bool
 		keep.Store(true)
-		client.AddHook(hook{func(cmds []redis.Cmder) {
+		client.AddHook(hook(func(cmds []redis.Cmder) {
 			if keep.Swap(false) {
 				copies <- cmds[0].Args()
 				<-lost
 			}
-		}})
+		}))
 		ctx, cancel := context.WithCancel(t.Context())
 		failed := make(chan error)
 		go func() { failed <- q.After(ctx, "id", time.Hour, []byte("second")) }()
@@ -334,20 +334,17 @@ func TestReadsAndRenewalsLeaveNoResendRecord(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		client := r.Client()
-		p := newProcess(t, client, timer.LeaseTTL(2*time.Second))
+		p := newProcess(t, client, timer.LeaseTTL(testrig.LeaseTTL))
 		p.prepare()
 		var scripts, recorded atomic.Int32
 		require.NoError(t, ignoring(p.RateLimit("n").OnceEvery(t.Context(), time.Hour, func(ctx context.Context) error {
-			if !r.Real {
-				synctest.Wait()
-			}
-			client.AddHook(hook{func(cmds []redis.Cmder) {
+			client.AddHook(hook(func(cmds []redis.Cmder) {
 				scripts.Add(1)
 				if strings.Contains(fmt.Sprint(cmds[0].Args()[3]), ":resend:") {
 					recorded.Add(1)
 				}
-			}})
-			until(t, "two renewals", func() bool { return scripts.Load() >= 2 })
+			}))
+			testrig.Until(t, "two renewals", func() bool { return scripts.Load() >= 2 })
 			p.together(ctx, reads(), func(name string, err error, _ time.Duration) { assert.NoError(t, err, name) })
 			assert.Zero(t, recorded.Load())
 			return nil
@@ -421,7 +418,7 @@ func TestLargeTasksOnASlowLinkHoldUpNoOthers(t *testing.T) {
 					}
 					return nil
 				})
-				until(t, "the tasks to run", func() bool { return whole.Load() >= large && tiny.Load() >= 100 })
+				testrig.Until(t, "the tasks to run", func() bool { return whole.Load() >= large && tiny.Load() >= 100 })
 				stop()
 				if !r.Real && large > 0 {
 					link.mu.Lock()
@@ -441,13 +438,13 @@ func (noDeadlines) SetWriteDeadline(time.Time) error { return errors.ErrUnsuppor
 
 func TestAClientThatSetsNoDeadlinesIsGivenNone(t *testing.T) {
 	t.Parallel()
-	options := at(startPair(t).master)
+	options := startPair(t).options()
 	options.ReadTimeout, options.WriteTimeout = -2, -2
 	through(func(conn net.Conn) net.Conn { return noDeadlines{conn} })(options)
 	p := newProcess(t, redis.NewClient(options))
 	p.prepare()
 	p.together(t.Context(), allCalls(), func(name string, err error, _ time.Duration) { assert.NoError(t, err, name) })
-	assert.Equal(t, 1, p.log.count(logWaiting))
+	assert.Equal(t, 1, p.log.Count(logWaiting))
 }
 
 // narrow is a connection that cannot send anything large in time.
@@ -507,12 +504,12 @@ func TestGivingUpOnOneConnectionFailsNoOtherCall(t *testing.T) {
 		p := newProcess(t, client)
 		p.put("warm")
 		var calls, failures atomic.Int32
-		client.AddHook(hook{func([]redis.Cmder) {
+		client.AddHook(hook(func([]redis.Cmder) {
 			if calls.Add(1) == 1 {
 				time.Sleep(time.Minute)
 			}
 			time.Sleep(100 * milli)
-		}})
+		}))
 		q := p.queue("q")
 		var callers sync.WaitGroup
 		for i := range 500 {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/internal/wake"
 )
@@ -33,7 +34,7 @@ func listen(t *testing.T, hub *wake.Hub, channel, subject string) inbox {
 // await skips hints that messages were missed, unless it waits for one.
 func (in inbox) await(t *testing.T, want string) {
 	t.Helper()
-	for timeout := time.After(20 * time.Second); ; {
+	for timeout := time.After(testrig.Patience); ; {
 		select {
 		case got := <-in:
 			if got != "" || want == "" {
@@ -48,13 +49,11 @@ func (in inbox) await(t *testing.T, want string) {
 
 func subscribers(t *testing.T, client *redis.Client, channel string, want int64) {
 	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); client.PubSubNumSub(t.Context(), channel).Val()[channel] != want; {
-		require.True(t, time.Now().Before(deadline), "%s never had %d subscribers", channel, want)
-		time.Sleep(5 * time.Millisecond)
-	}
+	testrig.Until(t, "the subscribers of "+channel, func() bool { return client.PubSubNumSub(t.Context(), channel).Val()[channel] == want })
 }
 
 func TestListenersShareASubscriptionThatEndsWithTheLast(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		client, ctx := r.Client(), t.Context()
 		hub := newHub(t, client)
@@ -81,6 +80,7 @@ func TestListenersShareASubscriptionThatEndsWithTheLast(t *testing.T) {
 }
 
 func TestABrokenOrSilentSubscriptionIsNoticedAndRestored(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]func(*redistest.Faults){"cut": (*redistest.Faults).Cut, "silent": (*redistest.Faults).Silence} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -91,16 +91,17 @@ func TestABrokenOrSilentSubscriptionIsNoticedAndRestored(t *testing.T) {
 				fault(faults)
 				in.await(t, "")
 				faults.Heal()
-				for deadline := time.Now().Add(20 * time.Second); len(in) == 0 || <-in == ""; time.Sleep(20 * time.Millisecond) {
-					require.True(t, time.Now().Before(deadline))
+				testrig.Until(t, "a message", func() bool {
 					require.NoError(t, admin.Publish(t.Context(), "one", "a").Err())
-				}
+					return len(in) > 0 && <-in == "a"
+				})
 			})
 		})
 	}
 }
 
 func TestListenersPollWhenPubSubIsDenied(t *testing.T) {
+	t.Parallel()
 	client := redistest.Start(t).Client()
 	require.NoError(t, client.Do(t.Context(), "acl", "setuser", "default", "-@pubsub").Err())
 	in := listen(t, newHub(t, client), "one", "a")

@@ -14,13 +14,11 @@ import (
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
-const (
-	patience = 25 * time.Second
-	tick     = 50 * time.Millisecond
-)
+const tick = 50 * time.Millisecond
 
 func open(t *testing.T, client *redis.Client) *queue.Queue {
 	s := store.New(client, backend.Config{Prefix: "timer", LeaseTTL: 15 * time.Second, Logger: slog.New(slog.DiscardHandler)})
@@ -46,7 +44,11 @@ func TestNextWakesForADueTimeAndForALapsedLease(t *testing.T) {
 				got <- claims
 			}()
 		}
-		time.Sleep(tick)
+		testrig.Until(t, "both to wait", func() bool {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			return p.waiters == 2
+		})
 		began := time.Now()
 		require.NoError(t, open(t, r.Client()).Put(ctx, queue.Spec{ID: "a", After: tick}))
 		for _, due := range []time.Duration{tick, 3 * tick} {
@@ -62,10 +64,12 @@ func TestNextWakesForADueTimeAndForALapsedLease(t *testing.T) {
 
 func TestAWaitShorterThanTheRoundTripStillGetsADueTask(t *testing.T) {
 	each(t, func(t *testing.T, r *redistest.Redis, q *queue.Queue) {
-		require.NoError(t, q.Put(t.Context(), queue.Spec{ID: "a"}))
 		client, faults := r.Faulty()
-		faults.Delay(tick / 2)
 		p := NewPoller(open(t, client), queue.Rules{})
+		_, err := p.Take(t.Context(), 1, time.Hour) // which connects, and loads the script
+		require.NoError(t, err)
+		require.NoError(t, q.Put(t.Context(), queue.Spec{ID: "a"}))
+		faults.Delay(tick / 5)
 		for _, want := range []int{1, 0} {
 			claims, err := p.Next(t.Context(), time.Millisecond, 1, time.Hour)
 			require.NoError(t, err)
@@ -101,10 +105,7 @@ func (c *counter) take() (n int) {
 }
 
 func TestIdleWaitersCostOneLookPerBackstop(t *testing.T) {
-	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
-		if r.Real {
-			t.Skip("it takes minutes on a real clock")
-		}
+	redistest.Simulated(t, func(t *testing.T, r *redistest.Redis) {
 		var calls counter
 		client := r.Client()
 		client.AddHook(&calls)
