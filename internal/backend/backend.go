@@ -52,6 +52,7 @@ func New(client redis.UniversalClient, config Config) *Backend {
 	b.Cluster, _ = client.(Cluster)
 	b.endpoint, _ = client.(endpoint)
 	b.direct = newDirectClient(client)
+	boundSurveys(client)
 	b.slotted.Store(b.Cluster != nil)
 	for i, tag := range tags {
 		b.stems[i] = fmt.Sprintf("%s:{%s}:", config.Prefix, tag)
