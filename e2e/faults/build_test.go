@@ -128,7 +128,7 @@ func writeOverlay() error {
 		library + "/internal/network/network.go": here + "/../internal/network/network.go",
 	}})
 	return errors.Join(err,
-		copyWithLine(clock+"/time.go", "sec, nsec, mono := runtimeNow()\n", "sec += int64(*skew)\n", 1),
+		copyWithLine(clock+"/time.go", "sec, nsec, mono := runtimeNow()\n", "sec, nsec = skewed(sec, nsec)\n", 1),
 		copyWithLine(library+"/cmd/timerd/redis.go", "o.ContextTimeoutEnabled = true\n", "o.Dialer = harnessDialer()\n", 3),
 		os.WriteFile(program("overlay.json"), overlay, 0o600))
 }

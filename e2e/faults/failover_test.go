@@ -84,6 +84,12 @@ func (b *blow) killMasterAheadOfReplica() error {
 		// A frozen replica would find the writes in its socket later. A paused one drops them with the link.
 		err := client.Do(ctx, "CLIENT", "PAUSE", patience.Milliseconds(), "WRITE").Err()
 		time.Sleep(time.Duration(30+b.rng.IntN(50)) * time.Millisecond)
+		b.await("a write that the replica lacks", func() []string {
+			if b.redis.offset(replica) >= b.redis.offset(master) {
+				return []string{master.Addr()}
+			}
+			return nil
+		})
 		written := b.redis.offset(master)
 		master.Kill()
 		err = errors.Join(err, client.ClientKillByFilter(ctx, "TYPE", "master").Err(), client.ClientUnpause(ctx).Err())

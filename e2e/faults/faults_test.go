@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/timer/timer/e2e/internal/check"
 	"github.com/timer/timer/e2e/internal/history"
 	"github.com/timer/timer/e2e/internal/network"
 	"github.com/timer/timer/e2e/internal/workload"
@@ -113,8 +114,12 @@ func (r *rig) finish() {
 		return slices.ContainsFunc(workload.Extras(), func(job workload.Job) bool { return job.Name == e.Name })
 	}))
 	r.t.Logf("\n%v", verdict)
-	for _, v := range verdict.Violations[:min(len(verdict.Violations), 20)] {
-		r.t.Errorf("%s: %s", v.Rule, v.Detail)
+	shown := map[check.Rule]int{}
+	for _, v := range verdict.Violations {
+		shown[v.Rule]++
+		if shown[v.Rule] <= 10 {
+			r.t.Errorf("%s: %s", v.Rule, v.Detail)
+		}
 	}
 }
 
@@ -138,7 +143,7 @@ func TestAMasterThatDiesAheadOfItsReplicaCostsNoPutOrCancel(t *testing.T) {
 	}
 }
 
-// No fault excuses anything here: each slot has exactly one run, unless a kill was mistimed.
+// No fault excuses anything here: each slot has exactly one run, unless a kill was mistimed or the machine stalled.
 func TestKillsBetweenRunsWithLostRepliesCostNoSlot(t *testing.T) {
 	t.Parallel()
 	r, job := newRig(t, single, *firstSeed), workload.EverySlot
@@ -165,12 +170,18 @@ func TestKillsBetweenRunsWithLostRepliesCostNoSlot(t *testing.T) {
 	r.finish()
 
 	var slots []time.Time
+	var previous history.Event
 	dropped := 0
 	for _, e := range r.events() {
 		dropped += e.Count
-		if e.Op == history.Begin && e.Name == job.Name && (e.Attempt == 1 || !mistimed[e.Slot] || !slices.Contains(slots, e.Slot)) {
+		if e.Op != history.Begin || e.Name != job.Name {
+			continue
+		}
+		excused := e.Attempt > 1 && e.Slot.Equal(previous.Slot) && (mistimed[e.Slot] || r.stallMayHaveCostALease(previous.At, e.At))
+		if !excused {
 			slots = append(slots, e.Slot)
 		}
+		previous = e
 	}
 	assert.Positive(t, dropped)
 	require.Greater(t, len(slots), 20)

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -30,6 +31,7 @@ type process struct {
 	output  string // the file
 	env     []string
 	program string
+	skew    time.Duration // of its clock
 	args    func() []string
 	reading sync.WaitGroup // its output
 
@@ -47,6 +49,10 @@ func (p *process) start() error {
 	output, err := os.OpenFile(p.output, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
+	}
+	before, err := p.log.Events()
+	if err != nil {
+		return errors.Join(err, output.Close())
 	}
 	instance := filepath.Base(p.output)
 	p.log.Add(history.Event{Op: history.Waits, Process: p.name, ID: instance})
@@ -76,7 +82,21 @@ func (p *process) start() error {
 	if p.name == workload.Timerd {
 		return p.awaitAddress()
 	}
-	return nil
+	return p.awaitStart(len(before))
+}
+
+// awaitStart waits until the process says that it has started, from a position in the history on.
+// Before that, SIGTERM would kill it, and nobody would record that it is slow.
+func (p *process) awaitStart(from int) error {
+	const pause = 20 * time.Millisecond
+	for range patience / pause {
+		events, err := p.log.Events()
+		if err != nil || slices.ContainsFunc(events[from:], func(e history.Event) bool { return e.Op == history.Started && e.Process == p.name }) {
+			return err
+		}
+		time.Sleep(pause)
+	}
+	return fmt.Errorf("%s does not start; see %s", p.name, p.output)
 }
 
 // copyOutput keeps what the process says until it ends, and records what its store says about replicas.

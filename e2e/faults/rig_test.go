@@ -101,7 +101,7 @@ func newRig(t *testing.T, topology topology, seed int, edit ...func(*rig)) *rig 
 func (r *rig) historyFile() string { return filepath.Join(r.dir, "history.jsonl") }
 
 func (r *rig) newProcess(name, instance, program string, skew time.Duration) *process {
-	p := &process{name: name, log: r.log, dir: filepath.Join(r.dir, instance), output: filepath.Join(r.dir, instance+".log"), program: program}
+	p := &process{name: name, log: r.log, dir: filepath.Join(r.dir, instance), output: filepath.Join(r.dir, instance+".log"), program: program, skew: skew}
 	p.env = []string{"HISTORY=" + r.historyFile(), "ZONEINFO=" + r.dir}
 	require.NoError(r.t, os.Mkdir(p.dir, 0o750))
 	require.NoError(r.t, setClock(p.clock(), skew))
@@ -153,6 +153,11 @@ func (r *rig) lastRun(job workload.Job) history.Event {
 		}
 	}
 	return history.Event{}
+}
+
+// stallMayHaveCostALease is for a lease that was held at some time in [from, to].
+func (r *rig) stallMayHaveCostALease(from, to time.Time) bool {
+	return check.Stalled(r.find(0, history.Stall, ""), from.Add(-workload.Lease), to) >= workload.Lease/2
 }
 
 // await waits until nothing is outstanding, or else fails the test and returns false. It counts

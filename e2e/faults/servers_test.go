@@ -84,7 +84,10 @@ func launchServers(topology topology, dir string) (s *servers, err error) {
 	}
 	if s.sentinel != nil {
 		for _, server := range s.sentinel.Sentinels {
-			s.sentinels = append(s.sentinels, server.Client())
+			client := server.Client()
+			// After a stall of 2 s a sentinel would do nothing for 30 s. Redis 6.2 cannot be told otherwise.
+			_ = client.Do(context.Background(), "SENTINEL", "DEBUG", "tilt-trigger", patience.Milliseconds()).Err()
+			s.sentinels = append(s.sentinels, client)
 		}
 	}
 	if err := s.allowFailover(nil); err != nil {

@@ -18,9 +18,11 @@ import (
 	"github.com/timer/timer/tasks"
 )
 
-// onReleased makes a rig's nodes start on the released library.
+// onReleased makes a rig's nodes start on the released library. Their clients have no time-outs, since
+// an operator's order has to succeed however long the machine stalls.
 func onReleased(r *rig) {
 	r.extras = true
+	r.redis.node.Timeouts = workload.NoTimeouts
 	for _, n := range r.nodes {
 		n.program = releasedNode
 	}
@@ -40,6 +42,8 @@ func TestReleasedAndNewProcessesShareAllWorkThroughADeployAndARollback(t *testin
 			}
 		}
 	}
+	first := r.awaitEvent(0, history.Begin, workload.Doomed.Name, func(history.Event) bool { return true }).Slot
+	r.awaitEvent(0, history.Begin, workload.Doomed.Name, func(e history.Event) bool { return e.Slot.Sub(first) > 5*workload.Doomed.Period })
 	r.finish()
 
 	for _, e := range r.find(0, history.Report, "") {
@@ -49,7 +53,7 @@ func TestReleasedAndNewProcessesShareAllWorkThroughADeployAndARollback(t *testin
 		r.assertNoSlotIsSkippedInTime(job)
 	}
 	for slot, a := range r.attemptsBySlot(workload.Retried) {
-		assert.True(t, a.succeeded == 1 || a.succeeded == 0 && a.cutShort, "retried at %v: %+v", slot, a)
+		assert.True(t, a.succeeded == 1 || a.succeeded == 0 && a.cutShort || a.leaseLost, "retried at %v: %+v", slot, a)
 	}
 	for slot, a := range r.attemptsBySlot(workload.Doomed) {
 		assert.True(t, a.begun >= workload.Attempts || a.cutShort, "doomed at %v: %+v", slot, a)
@@ -138,7 +142,10 @@ func (r *rig) replaceOne(nodes []*process, version string) *process {
 
 	sincePause := func(e history.Event) bool { return e.Slot.After(paused) }
 	runs := func() int {
-		return len(slices.DeleteFunc(r.find(from, history.Begin, job.Name), func(e history.Event) bool { return !sincePause(e) }))
+		begins := slices.DeleteFunc(r.find(from, history.Begin, job.Name), func(e history.Event) bool { return !sincePause(e) })
+		return len(slices.CompactFunc(begins, func(a, b history.Event) bool {
+			return a.Slot.Equal(b.Slot) && r.stallMayHaveCostALease(a.Slot, history.Now())
+		}))
 	}
 	assert.Zero(r.t, runs(), "runs of a paused job")
 	r.order(n, workload.RunJob)
@@ -160,13 +167,14 @@ func (r *rig) assertNoSlotIsSkippedInTime(job workload.Job) {
 	runs := r.find(0, history.Begin, job.Name)
 	for i := 1; i < len(runs); i++ {
 		a, b := runs[i-1], runs[i]
-		assert.True(r.t, b.Slot.Sub(a.Slot) <= job.Period || r.stalled(a.At, b.At), "%s ran for %v, then for %v", job.Name, a.Slot, b.Slot)
+		assert.True(r.t, b.Slot.Sub(a.Slot) <= job.Period || r.stalled(a.Slot, b.At), "%s ran for %v, then for %v", job.Name, a.Slot, b.Slot)
 	}
 }
 
 type attempts struct {
 	begun, succeeded int
 	cutShort         bool // the next slot came before another attempt could, which ends the retries
+	leaseLost        bool // it may have been, in a stall
 }
 
 // attemptsBySlot covers each slot of a timer with CatchUpAll but the last, which may have been cut short.
@@ -175,13 +183,14 @@ func (r *rig) attemptsBySlot(job workload.Job) map[time.Time]attempts {
 	require.Len(r.t, ends, len(begins))
 	bySlot := map[time.Time]attempts{}
 	for i, e := range begins {
-		require.True(r.t, i == 0 || !e.At.Before(ends[i-1].At), "attempts of %s overlap at %v", job.Name, e.At)
 		a := bySlot[e.Slot]
+		a.leaseLost = a.leaseLost || r.stallMayHaveCostALease(e.At, e.At)
+		require.True(r.t, i == 0 || !e.At.Before(ends[i-1].At) || a.leaseLost, "attempts of %s overlap at %v", job.Name, e.At)
 		a.begun++
 		if ends[i].Error == "" {
 			a.succeeded++
 		}
-		const leeway = 100 * time.Millisecond
+		const leeway = 500 * time.Millisecond // for delays that are too short to count as stalls
 		retry, nextSlot := ends[i].At.Add(workload.FirstPause<<(e.Attempt-1)), e.Slot.Add(job.Period)
 		a.cutShort = retry.Add(leeway).After(nextSlot) || r.stalled(retry, nextSlot)
 		bySlot[e.Slot] = a

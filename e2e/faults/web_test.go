@@ -69,9 +69,9 @@ func (w *web) note(e history.Event) {
 	w.log.Add(e)
 }
 
-// call decodes a 200 into reply. A slow answer to a POST is recorded as a stall of timerd.
+// call decodes a 200 into reply.
 func (w *web) call(d *process, method, path, body string, reply any) error {
-	addr, since := d.address(), history.Now()
+	addr := d.address()
 	if addr == "" {
 		return errors.New("timerd is down")
 	}
@@ -88,9 +88,6 @@ func (w *web) call(d *process, method, path, body string, reply any) error {
 	defer res.Body.Close()
 	if res.StatusCode != http.StatusOK {
 		return errors.New(res.Status)
-	}
-	if method == http.MethodPost && time.Since(since) > workload.Lease/4 {
-		w.note(history.Event{Op: history.Stall, Since: since})
 	}
 	return json.NewDecoder(res.Body).Decode(reply)
 }

@@ -1,4 +1,4 @@
-// Preloaded into redis-server, this does for it what skew.go does for a Go program.
+// Preloaded into redis-server, this does for it what skew.go does for a Go program, in whole seconds.
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 #include <sys/time.h>
 #include <time.h>
 
-static volatile int32_t *skew;
+static volatile int64_t *skew;
 
 __attribute__((constructor)) static void map_skew(void) {
 	skew = mmap(NULL, sizeof *skew, PROT_READ, MAP_SHARED, open("clock", O_RDONLY), 0);
@@ -18,7 +18,7 @@ __attribute__((constructor)) static void map_skew(void) {
 int gettimeofday(struct timeval *restrict now, void *restrict zone) {
 	struct timespec real;
 	clock_gettime(CLOCK_REALTIME, &real);
-	now->tv_sec = real.tv_sec + (skew ? *skew : 0);
+	now->tv_sec = real.tv_sec + (skew ? *skew / 1000000000 : 0);
 	now->tv_usec = real.tv_nsec / 1000;
 	return 0;
 }

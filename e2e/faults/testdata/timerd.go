@@ -18,6 +18,7 @@ func harnessDialer() redistest.DialFunc {
 		panic(err)
 	}
 	go log.WatchOwnStalls()
+	log.Add(history.Event{Op: history.Started})
 	link := network.New(uint64(os.Getpid()), func(n int) { log.Add(history.Event{Op: history.Dropped, Count: n}) })
 	go func() {
 		for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {

@@ -31,6 +31,7 @@ const (
 	Early    Rule = "nothing runs early"
 	Tiling   Rule = "windows tile"
 	Limit    Rule = "limits hold"
+	Snooze   Rule = "a snooze holds its lane"
 	Turns    Rule = "lanes take turns"
 	Answer   Rule = "answers are right"
 	Progress Rule = "work goes on"
@@ -69,7 +70,8 @@ type run struct {
 	ended     bool      // it returned
 	failure   string
 	succeeded bool
-	confirmed bool // the library said that it had recorded the success
+	confirmed bool      // the library said that it had recorded the success
+	putBack   time.Time // when its snooze was known to have reached Redis, or zero
 }
 
 // claimed returns a time that is no later than the claim, which a token is counted from.
@@ -149,6 +151,8 @@ func load(terms Terms, events []history.Event) *checker {
 			r.end, r.ended, r.failure, r.succeeded = e.At, true, e.Error, e.Error == ""
 		case history.Confirm:
 			begun[k].confirmed = true
+		case history.Putback:
+			begun[k].putBack = e.At
 		case history.Deliver:
 			c.runs[k.subject] = append(c.runs[k.subject], &run{Event: e, end: e.At, ended: true, succeeded: true})
 		}
@@ -185,6 +189,8 @@ func (c *checker) count(e history.Event) {
 		c.Counts["times that a store stopped waiting"]++
 	case history.Dropped:
 		c.Counts["replies dropped"] += e.Count
+	case history.Stepped:
+		c.Counts["steps of a host's clock"]++
 	case history.Stall:
 		c.Counts["stalls"]++
 	}
@@ -203,6 +209,7 @@ func (c *checker) death(r *run) time.Time {
 
 func (c *checker) violate(rule Rule, format string, args ...any) {
 	c.Violations = append(c.Violations, Violation{rule, fmt.Sprintf(format, args...)})
+	c.Counts[fmt.Sprintf("violations of %q", rule)]++
 }
 
 // An excuse is the reason why a guarantee did not apply, or empty.

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -50,8 +51,18 @@ func (c *checker) stalled(process string, from, to time.Time) (total time.Durati
 	return total
 }
 
+// Stalled returns for how much of [from, to] any process, Redis or the harness stood still.
+func Stalled(events []history.Event, from, to time.Time) time.Duration {
+	return load(Terms{}, events).stalled(anyone, from, to)
+}
+
 // hindered excuses a process that may have been unable to keep a lease in or around [from, to].
 func (c *checker) hindered(process string, from, to time.Time) excuse {
+	return cmp.Or(c.interrupted(process, from, to), c.leapt(process, from.Add(-lease), to))
+}
+
+// interrupted is hindered, for faults and stalls.
+func (c *checker) interrupted(process string, from, to time.Time) excuse {
 	from, to = from.Add(-lease), to.Add(lease)
 	harmful := func(f history.Event) bool { return f.Effect != history.Harmless }
 	switch {
@@ -59,6 +70,16 @@ func (c *checker) hindered(process string, from, to time.Time) excuse {
 		return "after an interruption"
 	case c.stalled(process, from, to) >= lease/2:
 		return "after a stall"
+	}
+	return ""
+}
+
+// leapt excuses a process whose clock stepped ahead in [from, to], if by that clock it stood still for most of a lease.
+func (c *checker) leapt(process string, from, to time.Time) excuse {
+	for _, e := range c.concerning(history.Stepped, process, from, to) {
+		if e.Step > 0 && e.Step+c.stalled(e.Process, e.Since.Add(-lease), e.At.Add(lease)) > lease/2 {
+			return "after a leap of the host's clock"
+		}
 	}
 	return ""
 }

@@ -71,6 +71,7 @@ func (c *checker) checkLanes() {
 	for lane, runs := range byLane {
 		if lane != "" {
 			c.checkQueueLimit(lane, runs, workload.PerLane)
+			c.checkSnoozes(runs)
 		}
 	}
 	for _, e := range c.events[history.Accept] {
@@ -100,6 +101,22 @@ func (c *checker) checkQueueLimit(scope string, runs []*run, limit workload.Queu
 	eachExcess(starts, strictly(limit.Starts, limit.Per), func(from, to time.Time, n int) {
 		c.unless([]excuse{c.unlimited(from, to), c.hastened(from, to)}, Limit, "%s had %d starts in the %v from %v", scope, n, to.Sub(from), from)
 	})
+}
+
+// checkSnoozes judges the runs of one lane, which starts nothing while it is snoozed.
+func (c *checker) checkSnoozes(runs []*run) {
+	for _, a := range runs {
+		if a.failure != workload.Snoozed {
+			continue
+		}
+		for _, b := range runs {
+			// Until the snooze is in Redis, it holds back only its own task.
+			after := b.ID == a.ID && b.Token > a.Token || !a.putBack.IsZero() && b.claimed().After(a.putBack)
+			if after && b.At.Sub(a.end) < workload.Snooze {
+				c.unless(append(c.unrecorded(a, b), c.hastened(a.end, b.At)), Snooze, "%v, then %v", a, b)
+			}
+		}
+	}
 }
 
 // unlimited excuses what happened in [from, to] if Redis may have lost the limits, or what they had counted.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/timer/timer/e2e/internal/check"
 	"github.com/timer/timer/e2e/internal/history"
@@ -21,6 +22,10 @@ func inLanes(lanes string, apart, work int) events {
 
 func spending(ms, cost int) events {
 	return events{{Op: history.Allow, Name: workload.Quota.Name, Since: at(ms), At: at(ms + 1), Count: cost}}
+}
+
+func step(process string, ms, by int) events {
+	return events{{Op: history.Stepped, Process: process, Since: at(ms), At: at(ms), Step: time.Duration(by) * time.Millisecond}}
 }
 
 // crontab is a run for each of ten slots, but for one.
@@ -41,6 +46,7 @@ func TestVerdictsOnPolicies(t *testing.T) {
 		crowded   = slices.Concat(limited, inLanes("xxx", 1, 300))
 		unlaned   = slices.Concat(events{{Op: history.Accept, Name: workload.Lanes.Name, ID: "u"}}, runs(workload.Lanes, run{id: "u", begin: 900}))
 		snoozed   = run{id: "s", lane: "x", failure: workload.Snoozed}
+		putBack   = events{{Op: history.Putback, Name: workload.Lanes.Name, ID: "s", Token: at(0).UnixMicro(), At: at(50)}}
 		outlived  = runs(workload.CronRerun, run{process: "cron1", id: "l", end: 2900, fails: true}, run{process: "cron2", id: "l", begin: 2000, attempt: 2})
 		rerun     = []run{{process: "cron1", id: "l", killed: true}, {process: "cron2", id: "l", begin: 2000, attempt: 2}}
 	)
@@ -50,6 +56,12 @@ func TestVerdictsOnPolicies(t *testing.T) {
 	}{
 		"a lease lost for no reason":     {[]events{lostLease, fault(history.Interrupts, "a", 0, 99)}, check.Kept},
 		"a lease lost in an outage":      {[]events{lostLease, fault(history.Interrupts, "b", 0, 99)}, ""},
+		"lost as its clock leapt":        {[]events{lostLease, step("b", 5, 1500)}, ""},
+		"lost as another's leapt":        {[]events{lostLease, step("a", 5, 1500)}, check.Kept},
+		"lost after an earlier leap":     {[]events{lostLease, step("b", -5, 1500)}, check.Kept},
+		"lost in a step back":            {[]events{lostLease, step("b", 5, -9000)}, check.Kept},
+		"lost in a short step":           {[]events{lostLease, step("b", 5, 250)}, check.Kept},
+		"a short step in a stall":        {[]events{lostLease, step("b", 5, 250), stall("b", -800, 6)}, ""},
 		"lanes within their limits":      {[]events{inLanes("xxyxxyy", 20, 10)}, ""},
 		"too many running in a lane":     {[]events{crowded}, check.Limit},
 		"too many running, limits lost":  {[]events{crowded, fault(history.Forgets, "", -9, -5)}, ""},
@@ -60,7 +72,10 @@ func TestVerdictsOnPolicies(t *testing.T) {
 		"a turn for each lane":           {[]events{unlaned, inLanes("xyz", 100, 10)}, ""},
 		"two turns for one lane":         {[]events{unlaned, inLanes("xyx", 100, 10)}, check.Turns},
 		"a snooze":                       {[]events{runs(workload.Lanes, snoozed, run{id: "s", lane: "x", begin: 1010})}, ""},
-		"a snooze cut short":             {[]events{runs(workload.Lanes, snoozed, run{id: "s", lane: "x", begin: 900})}, check.Limit},
+		"a snooze cut short":             {[]events{runs(workload.Lanes, snoozed, run{id: "s", lane: "x", begin: 900})}, check.Snooze},
+		"a start before a snooze is in":  {[]events{runs(workload.Lanes, snoozed, run{id: "t", lane: "x", begin: 40}), putBack}, ""},
+		"a start in a snoozed lane":      {[]events{runs(workload.Lanes, snoozed, run{id: "t", lane: "x", begin: 60}), putBack}, check.Snooze},
+		"a start in another lane":        {[]events{runs(workload.Lanes, snoozed, run{id: "t", lane: "y", begin: 60}), putBack}, ""},
 		"a snooze that costs an attempt": {[]events{runs(workload.Lanes, snoozed, run{id: "s", lane: "x", begin: 1010, attempt: 2})}, check.Attempts},
 		"a quota, and again":             {[]events{spending(0, 10), spending(1000, 10)}, ""},
 		"a quota exceeded":               {[]events{spending(0, 10), spending(990, 1)}, check.Limit},

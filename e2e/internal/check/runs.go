@@ -16,10 +16,14 @@ func (c *checker) checkRun(r *run, earlier []*run) {
 		c.violate(Early, "%v", r)
 	}
 	if r.failure == workload.LeaseLost {
-		c.unless([]excuse{c.hindered(r.Process, r.claimed(), r.end), c.forgottenRun(r, r.end)}, Kept, "%v", r)
+		excuses := []excuse{c.interrupted(r.Process, r.claimed(), r.end), c.leapt(r.Process, r.claimed(), r.end), c.forgottenRun(r, r.end)}
+		c.unless(excuses, Kept, "%v", r)
 	}
 	// Each attempt but the first follows one that is in the history, or whose claim a fault swallowed.
 	previous, since := 0, r.Slot
+	if r.ID != "" && !isCommand(r.Name) {
+		since = r.Slot.Add(-lease) // such a task is due anew when the lease of that claim lapses
+	}
 	if n := len(earlier); n > 0 {
 		last := earlier[n-1]
 		if r.ID != "" && !isCommand(r.Name) || last.Slot.Equal(r.Slot) {
@@ -56,9 +60,6 @@ func (c *checker) checkSuccession(a, b *run) {
 		if a.succeeded {
 			c.unless(c.unrecorded(a, b), Repeat, "%v, then %v", a, b)
 		}
-		if a.failure == workload.Snoozed && b.At.Sub(a.end) < workload.Snooze {
-			c.unless(append(c.unrecorded(a, b), c.hastened(a.end, b.At)), Limit, "in spite of a snooze, %v, then %v", a, b)
-		}
 	case name == workload.OnceEvery.Name:
 		if a.succeeded && b.At.Sub(a.end) < workload.OnceEvery.Period {
 			c.unless(append(c.unrecorded(a, b), c.hastened(a.end, b.At)), Limit, "%v, then %v", a, b)
@@ -93,7 +94,8 @@ func (c *checker) checkSlots(a, b *run) {
 
 // checkPause is for work that only harm holds up.
 func (c *checker) checkPause(a, b *run) {
-	if b.At.Sub(a.end) > lease*3/4 {
+	const longest = lease * 3 / 4
+	if pause := b.At.Sub(a.end); pause > longest && pause-c.stalled(anyNode, a.end, b.At) > longest {
 		c.unless([]excuse{c.hindered(anyNode, a.end, b.At)}, Progress, "nothing between %v and %v", a, b)
 	}
 }

@@ -21,6 +21,7 @@ const (
 	Alive   Op = "alive"   // a command is still at work: ID, Token
 	End     Op = "end"     // it returns: ID, Token, Error
 	Confirm Op = "confirm" // a helper says that it recorded the run: Token
+	Putback Op = "putback" // the task of a run that snoozed its lane was seen to have left that run: ID, Token
 	Accept  Op = "accept"  // a task was stored by a call made at Since: ID, Lane, Slot
 	Cancel  Op = "cancel"  // a waiting task was cancelled by a call made at Since: ID
 	Deliver Op = "deliver" // timerd handed a task over: ID
@@ -29,11 +30,13 @@ const (
 	Wrong   Op = "wrong"   // an answer that only a write lost after Since explains: Error
 	Flaw    Op = "flaw"    // a leak or a crash, which nothing excuses: Error
 	Report  Op = "report"  // the library reported or returned Error
+	Started Op = "started" // the process records its stalls, takes orders and heeds SIGTERM
 	Idle    Op = "idle"    // the process has stopped its work and looked for leaks
 	Stopped Op = "stopped" // the process has exited, having been told to at Since
 	Fault   Op = "fault"   // the harness kept up a fault from Since: Effect, Start, Count
 	Dropped Op = "dropped" // the process's network has lost Count more replies
 	Stall   Op = "stall"   // the process did not get to run from Since
+	Stepped Op = "stepped" // the process's clock was moved by Step, after Since
 	Healed  Op = "healed"  // every fault has ended
 	Obeyed  Op = "obeyed"  // the process has carried out the order Name
 	Called  Op = "called"  // the call ID on the queue Name gave Error
@@ -59,18 +62,19 @@ const (
 type Event struct {
 	At      time.Time
 	Op      Op
-	Process string    `json:",omitzero"` // empty for a fault or stall that concerns all
-	Name    string    `json:",omitzero"` // of the job, or of the fault
-	ID      string    `json:",omitzero"` // of the task, or the line of a crontab
-	Lane    string    `json:",omitzero"`
-	Slot    time.Time `json:",omitzero"` // when the run is due
-	Start   time.Time `json:",omitzero"` // of the window, which ends at Slot; for a repeating task, Run.Previous
-	Since   time.Time `json:",omitzero"`
-	Token   int64     `json:",omitzero"`
-	Attempt int       `json:",omitzero"`
-	Count   int       `json:",omitzero"`
-	Effect  Effect    `json:",omitzero"`
-	Error   string    `json:",omitzero"`
+	Process string        `json:",omitzero"` // empty for a fault or stall that concerns all
+	Name    string        `json:",omitzero"` // of the job, or of the fault
+	ID      string        `json:",omitzero"` // of the task, or the line of a crontab
+	Lane    string        `json:",omitzero"`
+	Slot    time.Time     `json:",omitzero"` // when the run is due
+	Start   time.Time     `json:",omitzero"` // of the window, which ends at Slot; for a repeating task, Run.Previous
+	Since   time.Time     `json:",omitzero"`
+	Step    time.Duration `json:",omitzero"`
+	Token   int64         `json:",omitzero"`
+	Attempt int           `json:",omitzero"`
+	Count   int           `json:",omitzero"`
+	Effect  Effect        `json:",omitzero"`
+	Error   string        `json:",omitzero"`
 }
 
 // Now reads the kernel's clock, which Redis's is never ahead of, even in a process whose time.Now is skewed.

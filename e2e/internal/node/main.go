@@ -60,6 +60,7 @@ func run() (err error) {
 		return err
 	}
 	go n.log.WatchOwnStalls()
+	n.log.Add(history.Event{Op: history.Started})
 	n.link = network.New(n.Seed, func(dropped int) { n.log.Add(history.Event{Op: history.Dropped, Count: dropped}) })
 
 	options := &redis.UniversalOptions{

@@ -38,11 +38,12 @@ func (n *node) startLanes(ctx context.Context) error {
 		switch {
 		case task.Payload.FailFirst && task.Attempt == 1:
 			result = errPlanned
-		case task.Lane != "" && runs.Add(1)%20 == 0:
+		case task.Lane != "" && runs.Add(1)%15 == 0:
 			result = errSnoozed
 		}
 		err := n.perform(ctx, workload.Job{Name: job.Name, Work: task.Payload.Work}, history.Event{ID: task.ID, Lane: task.Lane}, result)
 		if errors.Is(err, errSnoozed) {
+			go n.awaitPutback(queue, task.ID, timer.RunFrom(ctx).Token)
 			return tasks.SnoozeLane(workload.Snooze)
 		}
 		return err
@@ -70,6 +71,19 @@ func (n *node) startLanes(ctx context.Context) error {
 		return errors.Join(n.put(ctx, queue, specs...), n.put(ctx, queue, tasks.Spec[errand]{ID: n.newID()}))
 	})
 	return nil
+}
+
+// awaitPutback records when a task that has snoozed its lane is no longer running, if that is during the snooze.
+func (n *node) awaitPutback(queue *tasks.Queue[errand], id string, token int64) {
+	ctx, cancel := context.WithTimeout(context.Background(), workload.Snooze)
+	defer cancel()
+	for ctx.Err() == nil {
+		time.Sleep(workload.Snooze / 20)
+		if task, err := queue.Get(ctx, id); err == nil && task.State != tasks.Running {
+			n.log.Add(history.Event{Op: history.Putback, Name: workload.Lanes.Name, ID: id, Token: token})
+			return
+		}
+	}
 }
 
 func (n *node) put(ctx context.Context, queue *tasks.Queue[errand], specs ...tasks.Spec[errand]) error {
@@ -130,11 +144,14 @@ func (n *node) startQuotas(ctx context.Context) {
 	})
 }
 
-// lead campaigns until ctx ends. It resigns after each whole term, so that leaders keep changing.
+// lead campaigns until ctx ends. After each whole term it resigns and rests, so that another has to follow.
 func (n *node) lead(ctx context.Context) {
 	for ctx.Err() == nil {
+		terms := 0
 		err := n.store.Lead(ctx, workload.Leader.Name, func(ctx context.Context) error {
-			if err := n.perform(ctx, workload.Leader, history.Event{}, nil); err != nil {
+			terms++
+			// After a second failure, Lead's own pause would grow beyond the rest.
+			if err := n.perform(ctx, workload.Leader, history.Event{}, nil); err != nil && terms == 1 {
 				return err
 			}
 			return timer.ErrStop
@@ -142,6 +159,10 @@ func (n *node) lead(ctx context.Context) {
 		if err != nil {
 			n.log.Add(history.Event{Op: history.Flaw, Error: "Lead returned " + err.Error()})
 			return
+		}
+		select {
+		case <-time.After(workload.Lease):
+		case <-ctx.Done():
 		}
 	}
 }

@@ -94,8 +94,8 @@ var (
 
 // The timers that only a node with Extras runs. The checker knows no rules for them.
 var (
-	Retried  = Job{"retried", 600 * ms, 20 * ms}  // its first attempts fail
-	Doomed   = Job{"doomed", 900 * ms, 20 * ms}   // all its attempts fail
+	Retried  = Job{"retried", 1000 * ms, 20 * ms} // its first attempts fail
+	Doomed   = Job{"doomed", 1400 * ms, 20 * ms}  // all its attempts fail
 	Operated = Job{"operated", 200 * ms, 20 * ms} // orders pause it and run it
 )
 
