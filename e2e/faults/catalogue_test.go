@@ -68,6 +68,7 @@ func catalogue() []fault {
 		{"frozen-master-failover", store, replicated, (*blow).freezeMaster},
 		{"strand-connections", links, nil, (*blow).strand},
 		{"lagging-failover", store, replicated, (*blow).killMasterAheadOfReplica},
+		{"silence-new-holder", links, nil, (*blow).silenceNewHolder},
 	}
 	// Only Linux has the means to set Redis's clock.
 	return slices.DeleteFunc(faults, func(f fault) bool { return f.name == "step-redis-clock" && runtime.GOOS != "linux" })
@@ -98,10 +99,12 @@ func (b *blow) holder(job workload.Job) *process {
 	return all[slices.IndexFunc(all, func(p *process) bool { return p.name == name })]
 }
 
-// someHolder returns a node that is in the middle of a long job.
-func (b *blow) someHolder() *process {
-	return b.holder(pick(b.rng, []workload.Job{workload.Long, workload.LongTask, workload.Leader}))
+func (b *blow) someLongJob() workload.Job {
+	return pick(b.rng, []workload.Job{workload.Long, workload.LongTask, workload.Leader})
 }
+
+// someHolder returns a node that is in the middle of a long job.
+func (b *blow) someHolder() *process { return b.holder(b.someLongJob()) }
 
 // someVictim returns a process that has work to lose.
 func (b *blow) someVictim() *process {
@@ -177,6 +180,24 @@ func disturb(order workload.Order) func(*blow) error {
 		tell(victims, network.Heal)
 		return nil
 	}
+}
+
+// silenceNewHolder strikes before a lease is first renewed, so that its run would outlast it.
+func (b *blow) silenceNewHolder() error {
+	job := b.someLongJob()
+	former := b.lastRun(job)
+	b.await("a new run", func() []string {
+		if b.lastRun(job).At.Equal(former.At) {
+			return []string{job.Name}
+		}
+		return nil
+	})
+	victim := b.holder(job)
+	defer b.record(history.Interrupts, victim.name, history.Now())
+	victim.tell(network.Silence)
+	time.Sleep(workload.Lease * 5 / 4)
+	victim.tell(network.Heal)
+	return nil
 }
 
 // strand lasts until the subscription has had to notice its silence. Then it closes the stranded

@@ -79,13 +79,11 @@ func (r *rig) play(rng *rand.Rand, episode ...fault) (resumed bool) {
 	faults.Wait()
 	require.False(r.t, r.t.Failed(), "the harness could not cause a fault")
 	r.log.Add(history.Event{Op: history.Healed})
-	if !r.awaitResumption() {
-		return false
-	}
+	resumed = r.awaitResumption()
 	require.NoError(r.t, r.redis.rejoin())
 	r.await("the harness to reconnect", r.redis.unreachable)
 	require.NoError(r.t, r.redis.allowFailover(nil))
-	return true
+	return resumed
 }
 
 // finish lets the work run out, looks for what is left behind, and judges the history.

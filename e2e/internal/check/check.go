@@ -116,6 +116,7 @@ func (t Terms) Judge(events []history.Event) Verdict {
 	}
 	c.checkEverySlot(workload.EverySlot)
 	c.checkEverySlot(workload.EverySlotTask)
+	c.checkHandovers()
 	c.checkTasks()
 	c.checkRateLimitAndQuota()
 	c.checkLanes()

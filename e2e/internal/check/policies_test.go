@@ -24,6 +24,15 @@ func spending(ms, cost int) events {
 	return events{{Op: history.Allow, Name: workload.Quota.Name, Since: at(ms), At: at(ms + 1), Count: cost}}
 }
 
+// leaders is seven terms, with so many ms between them.
+func leaders(pause int) events {
+	var list []run
+	for i := range 7 {
+		list = append(list, run{begin: i * (pause + 10)})
+	}
+	return runs(workload.Leader, list...)
+}
+
 func step(process string, ms, by int) events {
 	return events{{Op: history.Stepped, Process: process, Since: at(ms), At: at(ms), Step: time.Duration(by) * time.Millisecond}}
 }
@@ -81,6 +90,8 @@ func TestVerdictsOnPolicies(t *testing.T) {
 		"a quota exceeded":               {[]events{spending(0, 10), spending(990, 1)}, check.Limit},
 		"exceeded across a leap":         {[]events{spending(0, 10), spending(990, 1), fault(history.Hastens, "", 500, 500)}, ""},
 		"two leaders":                    {[]events{runs(workload.Leader, run{end: 900}, run{begin: 500})}, check.Overlap},
+		"leaders that follow at once":    {[]events{leaders(50)}, ""},
+		"leaders that follow late":       {[]events{leaders(400)}, check.Progress},
 		"no leader":                      {[]events{runs(workload.Leader, run{}, run{begin: 1900})}, check.Progress},
 		"a task's slots in order":        {[]events{runs(workload.EverySlotTask, run{}, run{slot: 500, begin: 500})}, ""},
 		"a task's slot skipped":          {[]events{runs(workload.EverySlotTask, run{}, run{slot: 1000, begin: 1000})}, check.Lost},

@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"time"
 
 	"github.com/timer/timer/e2e/internal/history"
 	"github.com/timer/timer/e2e/internal/workload"
@@ -97,6 +98,24 @@ func (c *checker) checkPause(a, b *run) {
 	const longest = lease * 3 / 4
 	if pause := b.At.Sub(a.end); pause > longest && pause-c.stalled(anyNode, a.end, b.At) > longest {
 		c.unless([]excuse{c.hindered(anyNode, a.end, b.At)}, Progress, "nothing between %v and %v", a, b)
+	}
+}
+
+// checkHandovers holds that a leader that resigns is followed at once, and not when a candidate next
+// looks. Any one handover can be slow, so it asks that of a quarter.
+func (c *checker) checkHandovers() {
+	const enough = 6
+	terms := c.runs[subject{name: workload.Leader.Name}]
+	var pauses []time.Duration
+	for i := 1; i < len(terms); i++ {
+		a, b := terms[i-1], terms[i]
+		if a.succeeded && c.hindered(anyNode, a.end, b.At) == "" {
+			pauses = append(pauses, b.At.Sub(a.end)-c.stalled(anyNode, a.end, b.At))
+		}
+	}
+	slices.Sort(pauses)
+	if len(pauses) >= enough && pauses[len(pauses)/4] > lease/8 {
+		c.violate(Progress, "leaders followed each other after %v", pauses)
 	}
 }
 
