@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/calendar"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -56,7 +57,8 @@ func liveThrough(t *testing.T, client *redis.Client, q *Queue, spec Spec, text s
 			_, damage := decodeRecord(spec.ID, stored)
 			require.NoError(t, damage, "%s left %q", call, stored)
 		}
-		if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, backend.ErrInvalid) {
+		// A zone that this machine lacks is no damage: another may have it.
+		if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, backend.ErrInvalid) && !errors.Is(err, calendar.ErrZone) {
 			require.ErrorIs(t, err, backend.ErrDamaged, call)
 		}
 	}
