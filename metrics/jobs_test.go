@@ -20,7 +20,7 @@ func TestLeadersAndWaitingRequestsAreReported(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		c := metrics.New()
 		s := watched(t, c, r.Client())
-		_, err := s.Scheduled("report").DailyAt(t.Context(), time.Now().UTC().Add(12*time.Hour).Format("15:00"), succeed)
+		_, err := s.Scheduled("report").DailyAt(t.Context(), distantTime(), succeed)
 		require.NoError(t, err)
 		require.NoError(t, s.Job(timer.KindSchedule, "report").RunSlot(t.Context(), time.Unix(1e8, 0)))
 
@@ -40,10 +40,7 @@ func TestLeadersAndWaitingRequestsAreReported(t *testing.T) {
 
 func TestASlowScrapeGivesTheJobsThatItHasRead(t *testing.T) {
 	t.Parallel()
-	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
-		if r.Real {
-			t.Skip("what fits in two seconds depends on the machine")
-		}
+	redistest.Simulated(t, func(t *testing.T, r *redistest.Redis) {
 		c := metrics.New(metrics.MaxNames(0))
 		client, faults := r.Faulty()
 		s := watched(t, c, client)

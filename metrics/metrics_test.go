@@ -29,7 +29,12 @@ import (
 
 var errJob = errors.New("job failed")
 
+func TestMain(m *testing.M) { testrig.Main(m) }
+
 func succeed(context.Context) error { return nil }
+
+// distantTime returns a time of day that the test does not live to see.
+func distantTime() string { return time.Now().UTC().Add(12 * time.Hour).Format("15:04") }
 
 // watched returns a store that c observes and watches.
 func watched(t *testing.T, c *metrics.Collector, client *redis.Client, opts ...timer.StoreOption) *timer.Store {
@@ -168,7 +173,7 @@ func TestALostLeaseIsCounted(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 		c, client := metrics.New(), r.Client()
-		s := watched(t, c, client, timer.LeaseTTL(2*time.Second))
+		s := watched(t, c, client, timer.LeaseTTL(testrig.LeaseTTL))
 		_, err := s.RateLimit("user:1").OnceEvery(t.Context(), time.Hour, func(ctx context.Context) error {
 			assert.NoError(t, client.FlushAll(ctx).Err())
 			<-ctx.Done()
@@ -187,7 +192,7 @@ func TestNamesPastTheCapShareASeries(t *testing.T) {
 		for i := range 20 {
 			_, err := s.RateLimit(fmt.Sprint("user:", i)).OnceEvery(t.Context(), time.Hour, succeed)
 			require.NoError(t, err)
-			_, err = s.Scheduled(fmt.Sprint("job", i)).DailyAt(t.Context(), "9:00", succeed)
+			_, err = s.Scheduled(fmt.Sprint("job", i)).DailyAt(t.Context(), distantTime(), succeed)
 			require.NoError(t, err)
 			require.NoError(t, queueOn(t, s, fmt.Sprint("queue", i)).After(t.Context(), "id", time.Hour, 0))
 		}

@@ -30,10 +30,7 @@ func TestQueuesAreCountedByHealth(t *testing.T) {
 
 func TestASlowScrapeGivesTheQueuesThatItHasRead(t *testing.T) {
 	t.Parallel()
-	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
-		if r.Real {
-			t.Skip("what fits in two seconds depends on the machine")
-		}
+	redistest.Simulated(t, func(t *testing.T, r *redistest.Redis) {
 		c := metrics.New()
 		client, faults := r.Faulty()
 		s := watched(t, c, client)

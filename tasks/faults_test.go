@@ -2,6 +2,7 @@ package tasks_test
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 )
@@ -50,7 +52,7 @@ func everyCall(f *fixture, mishap func()) {
 	assert.Equal(f, 1, first.Attempt)
 	require.ErrorContains(f, w.report(), "MaxLateness")
 	mishap() // a renewal
-	time.Sleep(f.backend().LeaseTTL / 2)
+	f.untilRenewedTwice(first.ID)
 	require.NoError(f, first.ctx.Err())
 	mishap() // a failure, and the next claim with it
 	results <- errBoom
@@ -84,7 +86,7 @@ func everyCall(f *fixture, mishap func()) {
 
 func TestALostReplyChangesNoAnswer(t *testing.T) {
 	each(t, func(f *fixture) {
-		f, faults := f.faulty(timer.LeaseTTL(4 * time.Second))
+		f, faults := f.faulty(timer.LeaseTTL(f.leaseTTL()))
 		everyCall(f, func() { faults.DropReplies(1) })
 		assert.GreaterOrEqual(f, faults.Dropped(), 14)
 	})
@@ -92,7 +94,7 @@ func TestALostReplyChangesNoAnswer(t *testing.T) {
 
 func TestScriptFlushFailsNoCall(t *testing.T) {
 	each(t, func(f *fixture) {
-		f = f.replica(timer.LeaseTTL(4 * time.Second))
+		f = f.replica(timer.LeaseTTL(f.leaseTTL()))
 		everyCall(f, func() { require.NoError(f, f.client.ScriptFlush(f.ctx).Err()) })
 	})
 }
@@ -131,12 +133,11 @@ func TestAClaimWhoseRepliesAreAllLostCostsNoAttempt(t *testing.T) {
 
 func TestALongRunKeepsItsLease(t *testing.T) {
 	each(t, func(f *fixture) {
-		const ttl = 2 * time.Second
 		f.put("a", 0, "")
-		w := f.replica(timer.LeaseTTL(ttl)).work(block)
+		w := f.replica(timer.LeaseTTL(f.leaseTTL())).work(block)
 		got := w.next()
 		rival := f.work(nil)
-		time.Sleep(2 * ttl)
+		time.Sleep(2 * f.leaseTTL())
 		require.NoError(f, got.ctx.Err())
 		assert.Empty(f, rival.starts)
 		assert.Empty(f, w.starts)
@@ -146,7 +147,7 @@ func TestALongRunKeepsItsLease(t *testing.T) {
 func TestAWorkerThatIsCutOffStopsBeforeAnotherTakesOver(t *testing.T) {
 	each(t, func(f *fixture) {
 		f.put("a", 0, "")
-		cut, faults := f.faulty(timer.LeaseTTL(2 * time.Second))
+		cut, faults := f.faulty(timer.LeaseTTL(time.Second))
 		linger, cancel := context.WithCancel(f.ctx)
 		defer cancel()
 		old := cut.work(func(context.Context, task) error {
@@ -157,6 +158,9 @@ func TestAWorkerThatIsCutOffStopsBeforeAnotherTakesOver(t *testing.T) {
 		faults.Cut()
 
 		second := f.work(block).next()
+		if f.Real { // where a process that has stood still wakes to both at once
+			receive(f, first.ctx.Done())
+		}
 		require.ErrorIs(f, context.Cause(first.ctx), timer.ErrLeaseLost)
 		assert.Equal(f, 2, second.Attempt)
 		assert.Contains(f, second.LastError, "lease lapsed")
@@ -175,11 +179,7 @@ func TestATaskThatKillsItsWorkersDiesToo(t *testing.T) {
 		f.put("a", 0, "payload")
 		for attempt := 1; attempt <= 3; attempt++ {
 			doomed, faults := f.faulty(timer.LeaseTTL(time.Second))
-			got := doomed.work(func(ctx context.Context, got task) error {
-				faults.Cut()
-				return block(ctx, got)
-			}, tasks.MaxAttempts(3), tasks.Concurrency(1)).next()
-			assert.Equal(f, attempt, got.Attempt)
+			assert.Equal(f, attempt, doomed.die(faults, tasks.MaxAttempts(3)).Attempt)
 		}
 		w := f.work(nil, tasks.MaxAttempts(3))
 		require.ErrorContains(f, w.report(), "dead after attempt 3: the lease lapsed")
@@ -194,7 +194,7 @@ func TestWorkOutlivesAnOutage(t *testing.T) {
 			each(t, func(f *fixture) {
 				away, faults := f.faulty()
 				w := away.work(nil)
-				time.Sleep(tick)
+				f.untilListening(1)
 				fault(faults)
 				began := time.Now()
 				f.put("a", 2*time.Second, "") // its wake-up is lost
@@ -247,13 +247,28 @@ func TestATaskOutlivesARestartAndAReadOnlySpell(t *testing.T) {
 	assert.Equal(t, 1, w.next().Attempt)
 }
 
+// putUnannounced writes a task by hand, so that no worker is woken.
+func (f *fixture) putUnannounced(id string) {
+	require.NoError(f, f.client.HSet(f.ctx, f.key("payloads"), id, `""`).Err())
+	require.NoError(f, f.client.ZAdd(f.ctx, f.key("waiting"), redis.Z{Member: id}).Err())
+}
+
 func TestATaskRunsThoughItsWakeUpIsLost(t *testing.T) {
-	each(t, func(f *fixture) {
+	simulated(t, func(f *fixture) {
+		began := time.Now()
 		w := f.work(nil)
-		time.Sleep(10 * tick)
-		require.NoError(f, f.client.HSet(f.ctx, f.key("payloads"), "unannounced", `""`).Err())
-		require.NoError(f, f.client.ZAdd(f.ctx, f.key("waiting"), redis.Z{Member: "unannounced"}).Err())
-		assert.Equal(f, "unannounced", w.next().ID)
+		f.untilListening(1)
+		f.putUnannounced("a")
+		got := w.next()
+		assert.Equal(f, "a", got.ID)
+		f.after(began, queue.MaxWait, got.at)
+	})
+}
+
+func TestALookFindsATaskThatWasNeverAnnounced(t *testing.T) {
+	each(t, func(f *fixture) {
+		f.putUnannounced("a")
+		assert.Equal(f, "a", f.work(nil).next().ID)
 	})
 }
 
@@ -270,7 +285,7 @@ func TestWorkEndsWithItsClient(t *testing.T) {
 
 func TestAFullRedisRefusesNewTasksButDrains(t *testing.T) {
 	f, server := onRealRedis(t)
-	f = f.on(server.Client(), timer.LeaseTTL(2*time.Second))
+	f = f.on(server.Client(), timer.LeaseTTL(f.leaseTTL()))
 	f.fill(3, 0)
 	require.NoError(t, f.client.ConfigSet(f.ctx, "maxmemory", "1").Err())
 
@@ -284,8 +299,8 @@ func TestAFullRedisRefusesNewTasksButDrains(t *testing.T) {
 	handle, results := gated()
 	w := f.work(handle, wait(0), tasks.Concurrency(1))
 	first := w.next()
-	time.Sleep(2500 * time.Millisecond)
-	require.NoError(t, first.ctx.Err(), "renewed")
+	f.untilRenewedTwice(first.ID)
+	require.NoError(t, first.ctx.Err())
 	for _, result := range []error{errBoom, nil, nil} {
 		results <- result
 	}
@@ -295,7 +310,7 @@ func TestAFullRedisRefusesNewTasksButDrains(t *testing.T) {
 
 func TestTokensRiseAfterDataLoss(t *testing.T) {
 	each(t, func(f *fixture) {
-		f = f.replica(timer.LeaseTTL(2 * time.Second))
+		f = f.replica(timer.LeaseTTL(f.leaseTTL()))
 		f.put("a", 0, "")
 		w := f.work(block)
 		first := w.next()
@@ -315,9 +330,10 @@ func TestOneDamagedTaskHoldsUpNoOther(t *testing.T) {
 		require.NoError(f, f.client.HSet(f.ctx, f.key("records"), "1", "garbage").Err())
 		w := f.work(nil, tasks.Concurrency(1))
 		assert.Equal(f, []string{"2", "3"}, []string{w.next().ID, w.next().ID})
-		require.ErrorContains(f, w.report(), `task "0": dead without an attempt: its payload is missing`)
+		reports := errors.Join(w.report(), w.report())
+		require.ErrorContains(f, reports, `task "0": dead without an attempt: its payload is missing`)
 		const damaged = `task "1": unreadable data in Redis: its record is damaged`
-		require.ErrorContains(f, w.report(), damaged)
+		require.ErrorContains(f, reports, damaged)
 		time.Sleep(tick)
 		w.stop()
 		assert.Empty(f, w.errors)
@@ -384,7 +400,7 @@ func TestQueuesWorkOnCluster(t *testing.T) {
 	store, err := timer.NewStore(client)
 	require.NoError(t, err)
 	for i := range 12 {
-		f := &fixture{T: t, ctx: t.Context(), store: store}
+		f := &fixture{T: t, Redis: &redistest.Redis{Real: true}, ctx: t.Context(), store: store}
 		f.q = open[string](f, "}"+strconv.Itoa(i))
 		w := f.work(nil)
 		f.put("a", 0, "payload")

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -15,13 +16,13 @@ import (
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 )
 
 const (
 	queueName = "orders"
-	patience  = 25 * time.Second // for something that is sure to happen
 	tick      = 50 * time.Millisecond
 )
 
@@ -30,6 +31,8 @@ type (
 	spec    = tasks.Spec[string]
 	handler = func(context.Context, task) error
 )
+
+func TestMain(m *testing.M) { testrig.Main(m) }
 
 // A fixture is an empty Redis, and a process with a queue on it.
 type fixture struct {
@@ -44,10 +47,20 @@ type fixture struct {
 // each runs a test on both kinds of server.
 func each(t *testing.T, test func(f *fixture)) {
 	t.Parallel()
-	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
+	redistest.Each(t, withFixture(test))
+}
+
+// simulated runs a test of timing alone, in simulated time.
+func simulated(t *testing.T, test func(f *fixture)) {
+	t.Parallel()
+	redistest.Simulated(t, withFixture(test))
+}
+
+func withFixture(test func(f *fixture)) func(*testing.T, *redistest.Redis) {
+	return func(t *testing.T, r *redistest.Redis) {
 		f := &fixture{T: t, Redis: r, ctx: t.Context()}
 		test(f.on(r.Client()))
-	})
+	}
 }
 
 // on returns another process, which uses the given client.
@@ -110,8 +123,48 @@ func (f *fixture) ids(state tasks.State) (ids []string) {
 
 func (f *fixture) until(what string, holds func() bool) {
 	f.Helper()
-	for began := time.Now(); !holds(); time.Sleep(5 * time.Millisecond) {
-		require.Less(f, time.Since(began), patience, "waiting until %s", what)
+	testrig.Until(f, what, func() bool {
+		if !f.Real {
+			synctest.Wait() // so that no time passes for what takes none
+		}
+		return holds()
+	})
+}
+
+func (f *fixture) channel() string { return f.backend().Channel("tasks:" + queueName) }
+
+// untilListening waits for so many processes to hear the queue's news.
+func (f *fixture) untilListening(processes int64) {
+	f.Helper()
+	f.until("the workers listen", func() bool { return f.client.PubSubNumSub(f.ctx, f.channel()).Val()[f.channel()] == processes })
+}
+
+// leaseTTL returns the length of a lease that must not lapse by chance, though the test waits
+// for some part of it.
+func (f *fixture) leaseTTL() time.Duration {
+	if f.Real {
+		return testrig.LeaseTTL
+	}
+	return time.Second
+}
+
+// untilRenewedTwice waits for the lease of a running task.
+func (f *fixture) untilRenewedTwice(id string) {
+	f.Helper()
+	ends := map[float64]bool{}
+	f.until("the lease is renewed twice", func() bool {
+		if end, err := f.client.ZScore(f.ctx, f.key("running"), id).Result(); err == nil {
+			ends[end] = true
+		}
+		return len(ends) == 3
+	})
+}
+
+// endLeases makes every lease last until the given time.
+func (f *fixture) endLeases(at time.Time) {
+	f.Helper()
+	for _, id := range f.client.ZRange(f.ctx, f.key("running"), 0, -1).Val() {
+		require.NoError(f, f.client.ZAddXX(f.ctx, f.key("running"), redis.Z{Member: id, Score: float64(at.UnixMicro())}).Err())
 	}
 }
 
@@ -176,6 +229,20 @@ func (f *fixture) work(handle handler, opts ...tasks.WorkOption) *worker {
 	return w
 }
 
+// die starts a worker that is cut off as it begins its first task, and returns that start.
+func (f *fixture) die(faults *redistest.Faults, opts ...tasks.WorkOption) start {
+	f.Helper()
+	cut, isCut := context.WithCancel(context.Background())
+	defer isCut()
+	w := f.work(func(ctx context.Context, got task) error {
+		faults.Cut()
+		isCut()
+		return block(ctx, got)
+	}, append(opts, tasks.Concurrency(1))...)
+	receive(f, cut.Done())
+	return w.next()
+}
+
 func (w *worker) next() start {
 	w.f.Helper()
 	return receive(w.f, w.starts)
@@ -190,7 +257,7 @@ func receive[T any](f *fixture, from <-chan T) (value T) {
 	f.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
+	case <-time.After(testrig.Patience):
 		f.Fatal("nothing came")
 	}
 	return value

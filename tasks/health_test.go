@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 )
 
@@ -94,8 +95,7 @@ func hang() (handle handler, release func()) {
 // dieHolding leaves the task that is due with a worker that has died, for a second.
 func (f *fixture) dieHolding() {
 	doomed, faults := f.faulty(timer.LeaseTTL(time.Second))
-	doomed.work(block, tasks.Concurrency(1)).next()
-	faults.Cut()
+	doomed.die(faults)
 }
 
 func (f *fixture) queues() (names []string) {
@@ -134,17 +134,17 @@ func TestAQueueWhoseOnlyWorkerDiedIsLate(t *testing.T) {
 
 func TestAStuckHandlerIsReportedKeepsItsLeaseAndIsFreedByCancel(t *testing.T) {
 	each(t, func(f *fixture) {
-		const ttl = 1500 * time.Millisecond
+		ttl, began := f.leaseTTL(), time.Now()
 		f.put("a", 0, "old")
 		handle, release := hang()
 		defer release()
 		w := f.replica(timer.LeaseTTL(ttl)).work(handle, tasks.Timeout(tick), tasks.Concurrency(1))
-		began := w.next().at
+		w.next()
 		other := f.work(nil)
 
 		report, ok := errors.AsType[*tasks.AttemptError](w.report())
 		require.True(f, ok)
-		assert.GreaterOrEqual(f, time.Since(began), ttl)
+		assert.GreaterOrEqual(f, time.Since(began), tick+ttl)
 		assert.Equal(f, []any{"a", 1, false}, []any{report.ID, report.Attempt, report.Dead})
 		require.ErrorContains(f, report, `queue "orders": task "a": attempt 1: the callback is stuck`)
 		f.until("it is failing", func() bool { return f.stats().Health() == timer.HealthFailing })
@@ -168,7 +168,7 @@ func TestAHandlerThatIgnoresShutdownIsStuckUntilItReturns(t *testing.T) {
 		f.put("a", 0, "")
 		handle, release := hang()
 		defer release()
-		w := f.replica(timer.LeaseTTL(1500 * time.Millisecond)).work(handle)
+		w := f.replica(timer.LeaseTTL(f.leaseTTL())).work(handle)
 		w.next()
 		w.cancel()
 		require.ErrorContains(f, w.report(), "stuck")
@@ -185,16 +185,14 @@ func TestAfterAClockThatWasFastLeasesCountFromNow(t *testing.T) {
 		far := f.get("far").Due
 		client, faults := f.Faulty()
 		client.AddHook(clockAhead(f, year))
-		old := f.on(client, timer.LeaseTTL(time.Second)).work(block, tasks.Concurrency(1))
-		oldToken := timer.RunFrom(old.next().ctx).Token
-		faults.Cut() // it dies with a lease that ends in a year
+		old := f.on(client, timer.LeaseTTL(time.Second)).die(faults) // with a lease that ends in a year
 		assert.Equal(f, timer.HealthLate, f.stats().Health())
 
-		w := f.replica(timer.LeaseTTL(time.Second)).work(nil)
+		w := f.replica(timer.LeaseTTL(f.leaseTTL())).work(nil)
 		require.ErrorContains(f, w.report(), `queue "orders": the clock has been 87`)
 		got := w.next()
 		assert.Equal(f, []any{"a", 2}, []any{got.ID, got.Attempt})
-		assert.Greater(f, timer.RunFrom(got.ctx).Token, oldToken)
+		assert.Greater(f, timer.RunFrom(got.ctx).Token, timer.RunFrom(old.ctx).Token)
 		assert.Equal(f, far, f.get("far").Due)
 		f.until("all is well", func() bool { return f.stats() == tasks.Stats{Waiting: 1} })
 		assert.Empty(f, w.errors, "it is reported once")
@@ -207,7 +205,10 @@ func TestAfterAClockThatWasFastLimitsAndSnoozesCountFromNow(t *testing.T) {
 		require.NoError(f, f.q.SetLimits(f.ctx, limit, tasks.Limit{Starts: 1, Per: time.Second}))
 		f.putIn("limited", "1", "2")
 		f.putIn("snoozed", "3")
-		fast := f.ahead(year).work(func(_ context.Context, got task) error {
+		stopped := f.Client() // so that neither the limit nor the snooze ends
+		stopped.AddHook(new(redistest.StoppedClock))
+		require.NoError(f, redistest.SetClock(f.ctx, stopped, time.Now().Add(year)))
+		fast := f.on(stopped).work(func(_ context.Context, got task) error {
 			if got.Lane == "snoozed" {
 				return tasks.SnoozeLane(time.Second)
 			}
@@ -233,7 +234,7 @@ func TestATaskThatKillsItsProcessTakesNoOtherWithIt(t *testing.T) {
 				f.put("poison", -time.Second, "")
 				f.fill(40, 0)
 				for f.stats().Running+f.stats().Waiting > 0 {
-					process, faults := f.faulty(timer.LeaseTTL(time.Second))
+					process, faults := f.faulty(timer.LeaseTTL(f.leaseTTL()))
 					var crashed atomic.Bool
 					w := process.work(func(_ context.Context, got task) error {
 						if got.ID == "poison" {
@@ -245,6 +246,7 @@ func TestATaskThatKillsItsProcessTakesNoOtherWithIt(t *testing.T) {
 					}, tasks.MaxAttempts(attempts))
 					f.until("it ends", func() bool { return crashed.Load() || f.stats() == tasks.Stats{Dead: 1} })
 					w.cancel()
+					f.endLeases(time.Now())
 				}
 				assert.Equal(f, []string{"poison"}, f.ids(tasks.Dead))
 				assert.Equal(f, attempts, f.get("poison").Attempt)
@@ -297,7 +299,7 @@ func TestATaskWhoseEntryIsLostRunsAgain(t *testing.T) {
 		require.NoError(f, f.client.Del(f.ctx, f.key("running"), f.key("waiting")).Err())
 		f.put("a", 0, "new")
 
-		w := f.replica(timer.LeaseTTL(time.Second)).work(nil)
+		w := f.replica(timer.LeaseTTL(f.leaseTTL())).work(nil)
 		assert.Equal(f, "b", w.next().ID)
 		assert.Equal(f, "new", w.next().Payload)
 		f.untilEmpty()
@@ -334,10 +336,7 @@ func TestAQueueThatHasBeenEmptyForADayGoesAway(t *testing.T) {
 }
 
 func TestQueuesGoAwayThoughNobodyListsThem(t *testing.T) {
-	each(t, func(f *fixture) {
-		if f.Real {
-			f.Skip("it takes a day")
-		}
+	simulated(t, func(f *fixture) {
 		f.put("a", 0, "")
 		_, err := f.q.Cancel(f.ctx, "a")
 		require.NoError(f, err)
@@ -352,9 +351,9 @@ func TestALongWaitToRunAloneIsReportedAndEndsWithCancel(t *testing.T) {
 		f.put("suspect", 0, "")
 		f.dieHolding()
 		f.put("long", 0, "")
-		w := f.replica(timer.LeaseTTL(time.Second)).work(block, tasks.MaxAttempts(2))
+		w := f.replica(timer.LeaseTTL(f.leaseTTL())).work(block, tasks.MaxAttempts(2))
 		assert.Equal(f, "long", w.next().ID)
-		require.ErrorContains(f, w.report(), `task "suspect": attempt 2: it has waited 4s to run alone`)
+		require.ErrorContains(f, w.report(), fmt.Sprintf(`task "suspect": attempt 2: it has waited %v to run alone`, 4*f.leaseTTL()))
 		f.until("it is failing", func() bool { return f.stats().Health() == timer.HealthFailing })
 
 		_, err := f.q.Cancel(f.ctx, "suspect")

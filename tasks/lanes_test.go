@@ -187,7 +187,11 @@ func TestNoSpanHoldsMoreStartsThanItsLimit(t *testing.T) {
 					assert.GreaterOrEqual(f, span, per-10*time.Microsecond)
 					assert.True(f, f.Real || span <= per+per/16+40*time.Millisecond, "start %d waited %v", i, span)
 				}
-				assert.LessOrEqual(f, scripts.Load(), int64(3*backlog))
+				scriptsEach := 3
+				if f.Real { // a result, a look by each worker, and one that came before its news
+					scriptsEach = 4
+				}
+				assert.LessOrEqual(f, scripts.Load(), int64(scriptsEach*backlog))
 			})
 		})
 	}
@@ -231,8 +235,10 @@ func TestRaisingTheLimitOfAllLanesFreesEach(t *testing.T) {
 		f.until("each has had one", func() bool { return f.stats().Waiting == lanes && f.stats().Running == 0 })
 		require.NoError(f, f.q.SetLimits(f.ctx, tasks.Limit{}, tasks.Limit{}))
 		began := time.Now()
+		f.until("one more has begun", func() bool { return f.stats().Waiting < lanes })
+		assert.Less(f, time.Since(began), 10*time.Second, "woken, not polled")
 		f.untilEmpty()
-		assert.Less(f, time.Since(began), 14*time.Second, "woken, not polled")
+		assert.True(f, f.Real || time.Since(began) < time.Second, "all are woken")
 		f.until("the lanes are gone", func() bool { return f.client.Exists(f.ctx, f.key("lanes")).Val() == 0 })
 	})
 }
@@ -476,12 +482,14 @@ func TestALaneThatIsOnlyToBeForgottenHidesNoPut(t *testing.T) {
 			time.Sleep(tick)
 			return nil
 		})
-		for _, lane := range []string{"a", "b"} {
+		runIn := func(lane string) {
 			began := time.Now()
 			f.putIn(lane, lane)
 			assert.Less(f, w.next().at.Sub(began), 10*time.Second, "woken, not polled")
-			time.Sleep(time.Second + 6*tick)
 		}
+		runIn("a")
+		time.Sleep(time.Second + 6*tick) // its start counts no longer
+		runIn("b")
 	})
 }
 

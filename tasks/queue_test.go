@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/tasks"
 )
 
@@ -26,7 +27,7 @@ func roundTrip[T any](f *fixture, payload T, stored string) {
 	require.NoError(f, err)
 	assert.Equal(f, payload, got.Payload)
 
-	ctx, cancel := context.WithTimeout(f.ctx, patience)
+	ctx, cancel := context.WithTimeout(f.ctx, testrig.Patience)
 	defer cancel()
 	got = tasks.Task[T]{}
 	require.NoError(f, open[T](f.replica(), queueName).Work(ctx, func(_ context.Context, run tasks.Task[T]) error {
@@ -128,14 +129,14 @@ func TestDueTimesAreKeptAndRoundedUp(t *testing.T) {
 
 func TestResetMovesATask(t *testing.T) {
 	each(t, func(f *fixture) {
-		f.put("a", time.Second, "payload")
+		f.put("a", 2*tick, "payload")
 		began := time.Now()
-		was, err := f.q.Reset(f.ctx, "a", 2*time.Second)
+		was, err := f.q.Reset(f.ctx, "a", 6*tick)
 		require.NoError(f, err)
 		assert.Equal(f, tasks.Waiting, was)
 		w := f.work(nil)
 		got := w.next()
-		f.after(began, 2*time.Second, got.at)
+		f.after(began, 6*tick, got.at)
 		assert.Equal(f, "payload", got.Payload)
 		f.untilEmpty()
 		assert.Empty(f, w.starts)

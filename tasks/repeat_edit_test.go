@@ -282,13 +282,21 @@ func TestManySchedulesThatAFastClockHasPutAreSetRight(t *testing.T) {
 		d.pause()
 		d.set("0:10")
 		d.work(nil, tasks.Concurrency(200))
-		d.until("the last is set right", func() bool { return hhmm(d.get("99").Due) == "1:00" })
-		d.resume()
-		d.settle()
-		for got, err := range d.q.List(d.ctx, tasks.Waiting) {
-			require.NoError(d, err)
-			assert.Equal(d, "1:00", hhmm(got.Due))
+		untilSetRight := func(want int) {
+			d.until("they are set right", func() bool {
+				right := 0
+				for got, err := range d.q.List(d.ctx, tasks.Waiting) {
+					require.NoError(d, err)
+					if !got.Paused && hhmm(got.Due) == "1:00" {
+						right++
+					}
+				}
+				return right == want
+			})
 		}
+		untilSetRight(len(specs))
+		d.resume()
+		untilSetRight(len(specs) + 1)
 	})
 }
 

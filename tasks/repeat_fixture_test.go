@@ -64,7 +64,7 @@ func (d *diary) set(hhmm string) { d.setTime(at(hhmm)) }
 func (d *diary) setTime(now time.Time) {
 	d.now = now
 	require.NoError(d, redistest.SetClock(d.ctx, d.client, now))
-	require.NoError(d, d.client.Publish(d.ctx, d.backend().Channel("tasks:"+queueName), "due 1").Err())
+	require.NoError(d, d.client.Publish(d.ctx, d.channel(), "due 1").Err())
 }
 
 func (d *diary) repeat(r tasks.Repeat) {
@@ -130,10 +130,8 @@ func (d *diary) assertGone() {
 func (d *diary) crash(opts ...tasks.WorkOption) string {
 	d.Helper()
 	client, faults := d.Faulty()
-	w := d.process(client).work(block, append(opts, tasks.Concurrency(1))...)
-	started := describe(w.next())
-	faults.Cut()
-	require.NoError(d, d.client.ZAddXX(d.ctx, d.key("running"), redis.Z{Member: "a", Score: float64(d.now.UnixMicro())}).Err())
+	started := describe(d.process(client).die(faults, opts...))
+	d.endLeases(d.now)
 	d.Cleanup(func() { _ = client.Close() })
 	return started
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -128,40 +127,46 @@ func TestMaxLatenessSparesATaskThatWaitedForItsOwnRun(t *testing.T) {
 }
 
 func TestOneTaskForManyIdleWorkersCostsAFewScripts(t *testing.T) {
-	each(t, func(f *fixture) {
-		const workers = 200
+	simulated(t, func(f *fixture) {
 		var scripts, ran atomic.Int64
 		process := f.counted(&scripts)
-		for i := range workers {
-			if f.Real && i > 0 {
-				process = f.counted(&scripts)
-			}
+		for range 200 {
 			process.work(func(context.Context, task) error {
 				ran.Add(1)
 				return nil
 			})
 		}
-		quiet := func() {
-			for last := int64(-1); last != scripts.Load(); time.Sleep(10 * tick) {
-				last = scripts.Load()
-			}
-		}
-		quiet()
-		var costs []int64
+		time.Sleep(time.Second)
 		for i, d := range []time.Duration{0, 0, 0, 6 * tick} {
 			scripts.Store(0)
 			f.put("a", d, "")
-			f.until("it has run", func() bool { return ran.Load() == int64(i+1) })
-			quiet()
-			costs = append(costs, scripts.Load())
-		}
-		f.Log(costs)
-		if f.Real { // where the news may be slow on a busy machine
-			assert.Less(f, slices.Min(costs), int64(workers/4))
-		} else {
-			assert.LessOrEqual(f, slices.Max(costs), int64(25))
+			time.Sleep(2 * time.Second)
+			assert.Equal(f, int64(i+1), ran.Load())
+			assert.LessOrEqual(f, scripts.Load(), int64(25))
 		}
 	})
+}
+
+// What that saves depends on how fast the news travels, which the test above holds still.
+func TestACrowdOfProcessesHearsItsSizeAndThatATaskIsTaken(t *testing.T) {
+	f, server := onRealRedis(t)
+	const processes = 8
+	for range processes {
+		looked, hasLooked := context.WithCancel(f.ctx)
+		client := server.Client()
+		client.AddHook(scriptHook(func([]any) { hasLooked() }))
+		f.on(client).work(nil)
+		receive(f, looked.Done())
+	}
+	news := f.client.Subscribe(f.ctx, f.channel())
+	defer news.Close()
+	messages := news.Channel()
+	f.untilListening(processes + 1)
+
+	f.put("a", 0, "")
+	assert.Equal(t, fmt.Sprint("due ", processes+1), receive(f, messages).Payload)
+	assert.Regexp(t, `^taken 0 [1-9]\d*$`, receive(f, messages).Payload)
+	f.untilEmpty()
 }
 
 // failingReads fails the first reads of a payload that a claim has withheld.

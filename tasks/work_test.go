@@ -21,8 +21,10 @@ var errBoom = errors.New("boom")
 
 func TestATaskRunsOnceWhenDueAndIsDeleted(t *testing.T) {
 	each(t, func(f *fixture) {
-		w := f.replica().work(nil)
-		time.Sleep(tick + 900*time.Microsecond) // the worker is asleep, and must be woken
+		handle, results := gated()
+		w := f.replica().work(handle)
+		f.untilListening(1)
+		time.Sleep(900 * time.Microsecond) // off the whole milliseconds
 		began := time.Now()
 		f.put("a", 2*tick, "payload")
 		due := f.get("a").Due
@@ -35,6 +37,7 @@ func TestATaskRunsOnceWhenDueAndIsDeleted(t *testing.T) {
 		assert.Equal(f, timer.Run{Name: queueName, Planned: due, Attempt: 1, TaskID: "a", Token: run.Token}, run)
 		assert.Positive(f, run.Token)
 
+		results <- nil
 		f.untilEmpty()
 		_, err := f.q.Get(f.ctx, "a")
 		require.ErrorIs(f, err, tasks.ErrNotFound)
@@ -117,7 +120,7 @@ func TestBackoffCountsFromTheEndOfTheAttempt(t *testing.T) {
 		w := f.work(func(context.Context, task) error {
 			time.Sleep(3 * tick)
 			return errBoom
-		}, tasks.MaxAttempts(3), tasks.Backoff(func(attempt int) time.Duration { return time.Duration(2*attempt) * tick }))
+		}, tasks.Concurrency(1), tasks.MaxAttempts(3), tasks.Backoff(func(attempt int) time.Duration { return time.Duration(2*attempt) * tick }))
 
 		first, second, third := w.next(), w.next(), w.next()
 		f.after(first.at, 5*tick, second.at)
@@ -184,7 +187,7 @@ func TestSnoozeCostsNoAttemptAndRetryAfterDoes(t *testing.T) {
 func TestEveryWayToFailIsAnAttempt(t *testing.T) {
 	each(t, func(f *fixture) {
 		reasons := map[string]string{
-			"panic": "work_test.go", "goexit": "runtime.Goexit", "slow": "timed out after 1s",
+			"panic": "work_test.go", "goexit": "runtime.Goexit", "slow": "timed out after 250ms",
 			"undecodable": "decoding the payload", "wordy": "é…",
 		}
 		for id := range reasons {
@@ -201,7 +204,7 @@ func TestEveryWayToFailIsAnAttempt(t *testing.T) {
 				return errors.New("x" + strings.Repeat("é", 1<<20))
 			}
 			return block(ctx, got)
-		}, tasks.Concurrency(1), tasks.MaxAttempts(2), tasks.Timeout(time.Second), wait(0))
+		}, tasks.Concurrency(1), tasks.MaxAttempts(2), tasks.Timeout(5*tick), wait(0))
 
 		for id, want := range reasons {
 			_, err := f.q.Reset(f.ctx, id, 0)
@@ -325,10 +328,11 @@ func TestDeadTasksAreKeptUntilKeepDeadHasPassed(t *testing.T) {
 		time.Sleep(2 * tick)
 		assert.Equal(f, 300, f.stats().Dead)
 
+		working := time.Now()
 		f.work(nil, tasks.KeepDead(10*tick))
 		f.untilEmpty()
 		assert.GreaterOrEqual(f, time.Since(began), 10*tick)
-		assert.Less(f, time.Since(began), 14*time.Second, "woken, not polled")
+		assert.Less(f, time.Since(working), 14*time.Second, "woken, not polled")
 		f.assertNothingStored()
 	})
 }
@@ -355,10 +359,13 @@ func TestShutdownGivesGraceAndHandsBackTheRest(t *testing.T) {
 		f.put("slow", -time.Second, "")
 		f.put("unclaimed", 0, "")
 		slow := f.get("slow")
-		quick, results := gated()
+		stopped := make(chan time.Time, 1)
 		w := f.work(func(ctx context.Context, got task) error {
 			if got.ID == "quick" {
-				return quick(ctx, got)
+				began := <-stopped
+				time.Sleep(tick)
+				assert.True(f, ctx.Err() == nil || time.Since(began) >= grace, "it is cancelled within the grace")
+				return nil
 			}
 			defer time.Sleep(tick)
 			return block(ctx, got)
@@ -368,7 +375,7 @@ func TestShutdownGivesGraceAndHandsBackTheRest(t *testing.T) {
 
 		began := time.Now()
 		w.cancel()
-		results <- nil
+		stopped <- began
 		w.stop()
 		f.after(began, grace+tick, time.Now())
 		assert.ElementsMatch(f, []string{"slow", "unclaimed"}, f.ids(tasks.Waiting))
