@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/server"
 )
 
@@ -68,7 +69,7 @@ func TestADeletedOrPostponedTaskIsNotDelivered(t *testing.T) {
 		}
 		s.ok("DELETE /task/c", `{"key":1}`)
 		s.ok("POST /task/c", `{"key":2,"delay":"1h"}`)
-		time.Sleep(lull) // for a run that had begun
+		s.awaitQueue(func(s queue.Stats) bool { return s.Running == 0 })
 		s.ok("POST /handler/c", `{"handler":"`+e.URL+`"}`)
 		e.nothing()
 	})

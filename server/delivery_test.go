@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/server"
 )
 
@@ -207,10 +208,13 @@ func TestABrokenAnswerIsAFailure(t *testing.T) {
 func TestShutdownLetsADeliveryFinish(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		release := make(chan struct{})
-		s, e := w.serve(server.Config{Grace: patience}), listen(t, hang(t, release))
+		s, e := w.serve(server.Config{Grace: testrig.Patience}), listen(t, hang(t, release))
 		s.putNow("c", e.URL, 1)
 		e.next()
-		time.AfterFunc(lull, func() { close(release) })
+		go s.stop()
+		s.await("/api/dequeue", 503, "shutting down")
+		e.nothing()
+		close(release)
 		s.stop()
 		s.refused(404, "no task", "GET /task/c/1", "")
 	})

@@ -11,11 +11,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/server"
 )
 
@@ -58,15 +59,15 @@ func TestJobsThatWereDueBeforeAPollAreTakenOnceInOrder(t *testing.T) {
 func TestAWaitingPollIsWokenThroughAnotherServerAndNeverEarly(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		s, other := w.serve(server.Config{}), w.serve(server.Config{})
-		var due time.Time
+		var got time.Time
 		var wg sync.WaitGroup
 		wg.Go(func() {
-			time.Sleep(100 * time.Millisecond)
-			due = time.Now().Add(400 * time.Millisecond)
-			other.enqueue("", `{"exec_time":"`+due.Format(time.RFC3339Nano)+`"}`)
+			assert.Len(t, s.poll("", "X-Delay-Timeout", "3600"), 1)
+			got = time.Now()
 		})
-		assert.Len(t, s.poll("", "X-Delay-Timeout", "3600"), 1)
-		got := time.Now()
+		w.awaitPolls(true)
+		due := time.Now().Add(400 * time.Millisecond)
+		other.enqueue("", `{"exec_time":"`+due.Format(time.RFC3339Nano)+`"}`)
 		wg.Wait()
 		assert.False(t, got.Before(due))
 	})
@@ -144,10 +145,19 @@ func TestAJobThatCannotBeWrittenGoesBack(t *testing.T) {
 func TestAClientThatHasGoneTakesNothing(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		s := w.serve(server.Config{})
-		impatient := http.Client{Timeout: 100 * time.Millisecond}
-		_, err := impatient.Do(s.request("GET /api/dequeue", "")) //nolint:bodyclose // there is none
-		require.Error(t, err)
-		time.Sleep(lull)
+		ctx, leave := context.WithCancel(t.Context())
+		defer leave()
+		var client sync.WaitGroup
+		client.Go(func() {
+			_, err := s.web.Client().Do(s.request("GET /api/dequeue", "", "X-Delay-Timeout", "60").WithContext(ctx)) //nolint:bodyclose // there is none
+			assert.ErrorIs(t, err, context.Canceled)
+		})
+		began := time.Now()
+		w.awaitPolls(true)
+		leave()
+		client.Wait()
+		w.awaitPolls(false)
+		assert.Less(t, time.Since(began), 50*time.Second, "the poll did not end before its time")
 		uid := s.enqueue("", "{}")
 		assert.Equal(t, uid, s.poll("")[0].UID)
 	})
@@ -184,7 +194,7 @@ func TestManyPollersTakeEachJobOnce(t *testing.T) {
 		for i := range jobs {
 			want[sites[i%2].enqueue("", fmt.Sprintf(`{"delay":"%dms"}`, i%50))] = 1
 		}
-		defer time.AfterFunc(patience, giveUp).Stop()
+		defer time.AfterFunc(testrig.Patience, giveUp).Stop()
 		wg.Wait()
 		assert.Equal(t, want, seen)
 	})
@@ -237,17 +247,24 @@ func TestBadJobInputNamesItsCause(t *testing.T) {
 }
 
 func TestShutdownEndsAPoll(t *testing.T) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, b *bubble) {
+		began := time.Now()
+		time.AfterFunc(time.Second, b.run(t))
+		assert.Equal(t, 408, b.status("GET /api/dequeue", "", "X-Delay-Timeout", "30"))
+		assert.Equal(t, time.Second, time.Since(began))
+		synctest.Wait()
+	})
+}
+
+func TestAServerThatIsShuttingDownEndsItsPollsAndTakesNoMore(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
-		s, ended := w.serve(server.Config{}), make(chan answer)
-		go func() { ended <- s.do("GET /api/dequeue", "", "X-Delay-Timeout", "30") }()
-		time.Sleep(lull)
-		go s.stop()
-		select {
-		case got := <-ended:
-			assert.Contains(t, []int{408, 503}, got.status)
-		case <-time.After(time.Second):
-			require.Fail(t, "the poll goes on")
-		}
+		s, ended, began := w.serve(server.Config{}), make(chan answer), time.Now()
+		go func() { ended <- s.do("GET /api/dequeue", "", "X-Delay-Timeout", "60") }()
+		w.awaitPolls(true)
+		s.stop()
+		assert.Equal(t, 408, (<-ended).status)
+		assert.Less(t, time.Since(began), time.Minute, "the poll did not end before its time")
 		s.refused(503, "shutting down", "GET /api/dequeue", "")
 	})
 }

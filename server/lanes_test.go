@@ -14,6 +14,7 @@ import (
 
 	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/server"
 )
@@ -21,7 +22,7 @@ import (
 func TestAHangingEndpointDelaysNoOtherAndSpendsNoAttempts(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		release := make(chan struct{})
-		s, healthy := w.serve(server.Config{MaxAttempts: 1, PerHost: 8, Concurrency: 16}), listen(t, nil)
+		s, healthy := w.serve(server.Config{MaxAttempts: 1, PerHost: 8, Concurrency: 16, Timeout: time.Hour}), listen(t, nil)
 		slow := listen(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/hangs" {
 				hang(t, release)(w, r)
@@ -65,7 +66,7 @@ func TestManyHangingHostsLeaveRoomForAHealthyOne(t *testing.T) {
 func TestAHostHasACapOverAllItsPaths(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
 		release := make(chan struct{})
-		s, e := w.serve(server.Config{PerHost: 4}), listen(t, hang(t, release))
+		s, e := w.serve(server.Config{PerHost: 4, Timeout: time.Hour}), listen(t, hang(t, release))
 		for i := range 30 {
 			s.enqueue("", fmt.Sprintf(`{"webhook":"%s%s"}`, e.URL, strings.Repeat("/a", 1+i%10)))
 		}
@@ -104,10 +105,15 @@ func TestAnotherServerTakesOverABacklog(t *testing.T) {
 		first.stop()
 		close(release)
 
+		// Its signature tells it from the first, which may have begun one more as it stopped.
+		config.Secret = "whsec_dGltZXJkIHRlc3Qgc2VjcmV0LCAzMiBieXRlcyEhISE="
 		w.serve(config)
 		seen := map[string]bool{}
-		for range 20 {
-			seen[e.next().body] = true
+		for signed := 0; signed < 20; {
+			if d := e.next(); d.Header.Get("Webhook-Signature") != "" {
+				seen[d.body] = true
+				signed++
+			}
 		}
 		assert.Len(t, seen, 20, "the interrupted delivery too")
 	})
@@ -142,11 +148,11 @@ func TestEndpointsThatHangDelayNoOtherOnTheirHostHoweverTheirURLsDiffer(t *testi
 			for i := range backlog {
 				s.enqueue("", `{"webhook":"`+e.URL+path(i)+`"}`)
 			}
-			require.Eventually(t, func() bool { return len(e.got) >= 32 }, patience, time.Millisecond)
+			testrig.Until(t, "half the host's places to hang", func() bool { return len(e.got) >= 32 })
 			for range cap(healthy) {
 				s.enqueue("", `{"webhook":"`+e.URL+`/ok"}`)
 			}
-			require.Eventually(t, func() bool { return len(healthy) == cap(healthy) }, patience, time.Millisecond)
+			testrig.Until(t, "the healthy deliveries", func() bool { return len(healthy) == cap(healthy) })
 			assert.Less(t, len(e.got)-len(healthy), 64)
 
 			close(release)
@@ -158,10 +164,9 @@ func TestEndpointsThatHangDelayNoOtherOnTheirHostHoweverTheirURLsDiffer(t *testi
 
 func TestAnOperatorsLimitAndPauseOutlastAStartAndANewHandler(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
-		first, e := w.serve(server.Config{}), listen(t, nil)
-		first.stop()
-		require.NoError(t, first.deliveries.SetLimits(t.Context(), nil, &queue.Limit{Running: 1, Starts: 1000, Per: time.Second}))
-		require.NoError(t, first.deliveries.PauseLane(t.Context(), "category/c"))
+		deliveries, e := w.deliveries(), listen(t, nil)
+		require.NoError(t, deliveries.SetLimits(t.Context(), nil, &queue.Limit{Running: 1, Starts: 1000, Per: time.Second}))
+		require.NoError(t, deliveries.PauseLane(t.Context(), "category/c"))
 
 		s := w.serve(server.Config{PerHost: 3})
 		s.putNow("c", "", 1)
@@ -228,8 +233,9 @@ func TestWhatFormat1ParkedIsDelivered(t *testing.T) {
 		assert.JSONEq(t, `[{"uid":"01a2d740-3421-7507-9027-26e1f6b144fe","event":"e","data":"polled"}]`, s.ok("GET /api/dequeue", ""))
 
 		s.awaitQueue(isEmpty)
-		assert.Empty(t, client.Keys(t.Context(), "*parked*").Val())
-		assert.Eventually(t, func() bool { return len(client.Keys(t.Context(), "*backlogs").Val()) == 0 }, patience, 10*time.Millisecond)
+		testrig.Until(t, "the old keys to go", func() bool {
+			return len(client.Keys(t.Context(), "*parked*").Val())+len(client.Keys(t.Context(), "*backlogs").Val()) == 0
+		})
 	})
 }
 

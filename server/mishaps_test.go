@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer/internal/queue"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/server"
 )
@@ -42,10 +43,10 @@ func TestAPollWithABodyNoticesThatItsClientHasGone(t *testing.T) {
 				}
 			}
 		})
-		require.Eventually(t, open(1), patience, 10*time.Millisecond)
+		testrig.Until(t, "the poll to open", open(1))
 		leave()
 		client.Wait()
-		require.Eventually(t, open(0), patience, 10*time.Millisecond, "it would take the next job, and lose it")
+		testrig.Until(t, "the poll to end, or it would take the next job and lose it", open(0))
 	})
 }
 
@@ -68,7 +69,7 @@ func TestAnAttemptIsResentOnceAtMostAndOnlyIfItGotNoAnswer(t *testing.T) {
 			e.next()
 		}
 		close(release)
-		require.Eventually(t, func() bool { return s.ok("GET /tasks", "") == "" }, patience, 10*time.Millisecond)
+		s.awaitQueue(isEmpty)
 		for path, requests := range map[string]int{"408": 1, "hangs-up": 2} {
 			s.putNow(path, e.URL+"/"+path, 1)
 			s.await("/task/"+path+"/1", 200, `"dead":true`)
@@ -103,7 +104,8 @@ func TestAGETIsResentOnceAtMost(t *testing.T) {
 // A deafListener's connections can be made to drop what they are sent.
 type deafListener struct {
 	net.Listener
-	era atomic.Int64 // a connection from an earlier one is deaf
+	era  atomic.Int64 // a connection from an earlier one is deaf
+	read atomic.Int64 // bytes, from all
 }
 
 type deafConn struct {
@@ -119,7 +121,9 @@ func (l *deafListener) Accept() (net.Conn, error) {
 
 func (c deafConn) Read(p []byte) (int, error) {
 	for {
-		if n, err := c.Conn.Read(p); err != nil || c.era == c.from.era.Load() {
+		n, err := c.Conn.Read(p)
+		c.from.read.Add(int64(n))
+		if err != nil || c.era == c.from.era.Load() {
 			return n, err
 		}
 	}
@@ -153,17 +157,19 @@ func TestBodiesThatAnHTTP2EndpointDoesNotReadHoldUpNoOther(t *testing.T) {
 			healthy.Add(1)
 		}
 	})
-	e.Config.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerConnection: 64 << 10}
-	e.EnableHTTP2 = true
+	const window = 64 << 10
+	network := &deafListener{Listener: e.Listener}
+	e.Config.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerConnection: window}
+	e.Listener, e.EnableHTTP2 = network, true
 	e.StartTLS()
 	s := worldAt(t, redistest.Start(t).Addr()).serve(server.Config{TLS: e.trust(), Timeout: time.Hour})
 	for i := range int32(20) {
 		s.enqueue("", `{"webhook":"`+e.URL+`/hangs","data":`+textOfSize(4<<10)+`}`)
-		require.Eventually(t, func() bool { return unread.Load() > i }, patience, time.Millisecond)
+		testrig.Until(t, "the request", func() bool { return unread.Load() > i })
 	}
-	time.Sleep(lull) // for the bodies to fill their connection's window
+	testrig.Until(t, "the bodies to fill their connection's window", func() bool { return network.read.Load() > window })
 	s.enqueue("", `{"webhook":"`+e.URL+`/ok","data":`+textOfSize(1000)+`}`)
-	require.Eventually(t, func() bool { return healthy.Load() == 1 }, patience, time.Millisecond)
+	testrig.Until(t, "the healthy delivery", func() bool { return healthy.Load() == 1 })
 	s.stop()
 }
 

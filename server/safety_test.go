@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -19,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/server"
 )
@@ -98,9 +100,7 @@ func TestNoNodeOfTheServersOwnRedisIsATarget(t *testing.T) {
 		for _, node := range nodes {
 			for _, host := range []string{"127.0.0.1", "localhost", "0.0.0.0", "[::ffff:127.0.0.1]"} {
 				body := fmt.Sprintf(`{"handler":"http://%s:%d/"}`, host, netip.MustParseAddrPort(node.Addr()).Port())
-				assert.Eventually(t, func() bool {
-					return strings.Contains(s.do("POST /handler/c", body).body, "own Redis")
-				}, patience, 100*time.Millisecond, body)
+				testrig.Until(t, "the refusal of "+body, func() bool { return strings.Contains(s.do("POST /handler/c", body).body, "own Redis") })
 			}
 		}
 		e := listen(t, nil)
@@ -166,27 +166,39 @@ func TestSizeLimits(t *testing.T) {
 func TestTheNumbersOfNamesAreLimitedAcrossServers(t *testing.T) {
 	t.Parallel()
 	w := worldAt(t, redistest.Start(t).Addr())
-	s, other := w.serve(server.Config{}), w.serve(server.Config{})
-	fill := func(route, body string, n int) {
+	s, other, client := w.serve(server.Config{}), w.serve(server.Config{}), w.client()
+	const racers = 50
+	// Most names are copies of the first, made in Redis. Twice as many as then fit ask at once.
+	fill := func(route, body, set string, limit int, copyAs func(pipe redis.Pipeliner, key, name string)) {
+		s.ok(route+"0", body)
+		keys := client.Keys(t.Context(), "*:http1:"+set).Val()
+		require.Len(t, keys, 1)
+		_, err := client.Pipelined(t.Context(), func(pipe redis.Pipeliner) error {
+			for i := range limit - racers - 1 {
+				copyAs(pipe, keys[0], fmt.Sprint("copy", i))
+			}
+			return nil
+		})
+		require.NoError(t, err)
 		var wg sync.WaitGroup
-		for worker := range 50 {
-			wg.Go(func() {
-				for i := worker; i < n; i += 50 {
-					r, recorder := s.request(fmt.Sprint(route, i), body), httptest.NewRecorder()
-					r.RemoteAddr = "127.0.0.1:1"
-					s.api.ServeHTTP(recorder, r)
-					assert.Equal(t, 200, recorder.Code)
-				}
-			})
+		statuses := make([]int, 2*racers)
+		for i := range statuses {
+			wg.Go(func() { statuses[i] = []*site{s, other}[i%2].do(fmt.Sprint(route, i+1), body).status })
 		}
 		wg.Wait()
-		other.refused(429, fmt.Sprint("limit of ", n), route+"more", body)
+		assert.ElementsMatch(t, slices.Repeat([]int{200, 429}, racers), statuses)
+		other.refused(429, fmt.Sprint("limit of ", limit), route+"more", body)
 		other.ok(route+"0", body)
 	}
+	use := func(pipe redis.Pipeliner, key, name string) {
+		pipe.ZAdd(t.Context(), key, redis.Z{Member: name, Score: float64(time.Now().UnixMilli())})
+	}
 	const handler = `{"handler":"http://hooks.test/"}`
-	fill("POST /api/enqueue?queue=q", "{}", 1000)
-	fill("POST /task/c", `{"key":1,"delay":"1h"}`, 10_000)
-	fill("POST /handler/c", handler, 10_000)
+	fill("POST /api/enqueue?queue=q", "{}", "queues", 1000, use)
+	fill("POST /task/c", `{"key":1,"delay":"1h"}`, "categories", 10_000, use)
+	fill("POST /handler/c", handler, "handlers", 10_000, func(pipe redis.Pipeliner, key, name string) {
+		pipe.HSet(t.Context(), key, name, "http://hooks.test/")
+	})
 	s.ok("DELETE /handler/c0", "")
 	s.ok("POST /handler/more", handler)
 }
@@ -248,11 +260,13 @@ func TestLostRepliesCostNoAttemptAndRepeatNoDelivery(t *testing.T) {
 
 func TestADamagedTaskHarmsNoOther(t *testing.T) {
 	each(t, func(t *testing.T, w world) {
-		s, e, client := w.serve(server.Config{}), listen(t, nil), w.client()
-		s.putNow("c", "", 2)
+		first, e, client := w.serve(server.Config{}), listen(t, nil), w.client()
+		first.stop() // or it might claim the task while that is sound
+		first.putNow("c", "", 2)
 		keys := client.Keys(t.Context(), "*http.payloads:deliveries").Val()
 		require.Len(t, keys, 1)
 		require.NoError(t, client.HSet(t.Context(), keys[0], "c/1", "junk").Err())
+		s := w.serve(server.Config{})
 		s.refused(500, "unreadable", "GET /task/c/1", "")
 		assert.NotContains(t, s.ok("GET /tasks", ""), "key=1")
 		s.ok("POST /handler/c", `{"handler":"`+e.URL+`"}`)
@@ -318,8 +332,9 @@ func TestHealthFailsWheneverAJobWouldBeRefused(t *testing.T) {
 			w := worldAt(t, redistest.Start(t).Addr())
 			s := w.serve(server.Config{})
 			s.ok("GET /health", "")
-			spoil(t, w.client())
-			require.Eventually(t, func() bool { return w.client().Set(t.Context(), "k", 1, 0).Err() != nil }, patience, 10*time.Millisecond)
+			client := w.client()
+			spoil(t, client)
+			testrig.Until(t, "Redis to refuse a write", func() bool { return client.Set(t.Context(), "k", 1, 0).Err() != nil })
 			// Some versions of Redis let a script write without replicas.
 			if s.do("POST /api/enqueue", "{}").status == 200 {
 				assert.Equal(t, "NOREPLICAS", cause)

@@ -113,7 +113,7 @@ func TestEachSlotOfAWebhookHasOneIDThroughItsAttempts(t *testing.T) {
 		}
 		slot, err := time.Parse(time.RFC3339, first.Header.Get("Timer-Slot"))
 		require.NoError(t, err)
-		assert.WithinDuration(t, first.at, slot, patience)
+		assert.WithinDuration(t, first.at, slot, 20*time.Second)
 		s.await(path, 200, "last_success")
 		assert.NotContains(t, s.ok("GET "+path, ""), "last_error")
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -26,15 +27,17 @@ import (
 	"github.com/timer/timer/internal/memredis"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/server"
 )
 
 const (
-	patience = 20 * time.Second       // for what must happen
-	lull     = 300 * time.Millisecond // for what must not
-	okBody   = `{"code":200,"msg":"OK"}`
+	lull   = 300 * time.Millisecond // for what must not happen
+	okBody = `{"code":200,"msg":"OK"}`
 )
+
+func TestMain(m *testing.M) { testrig.Main(m) }
 
 // A world is a Redis that servers can share. Real sockets keep these tests out
 // of a synctest bubble, on miniredis too.
@@ -46,6 +49,7 @@ type world struct {
 func each(t *testing.T, fn func(t *testing.T, w world)) {
 	t.Parallel()
 	t.Run("miniredis", func(t *testing.T) {
+		redistest.SkipIfServerIsChosen(t)
 		t.Parallel()
 		embedded := memredis.New()
 		t.Cleanup(embedded.Close)
@@ -75,6 +79,25 @@ func (w world) faulty() (*redis.Client, *redistest.Faults) {
 	return world{w.t, func() *redis.Options { return options }}.client(), network
 }
 
+// deliveries returns the queue of deliveries, without a server.
+func (w world) deliveries() *queue.Queue {
+	on, err := timer.NewStore(w.client())
+	require.NoError(w.t, err)
+	w.t.Cleanup((*store.Store)(on).Backend().Stop)
+	return queue.Open((*store.Store)(on), delivery.Queue())
+}
+
+// awaitPolls waits until a poll of the default queue waits for jobs, or until none does.
+func (w world) awaitPolls(waiting bool) {
+	w.t.Helper()
+	client := w.client()
+	testrig.Until(w.t, fmt.Sprint("waiting polls: ", waiting), func() bool {
+		channels, err := client.PubSubChannels(w.t.Context(), "*poll/default").Result()
+		require.NoError(w.t, err)
+		return len(channels) > 0 == waiting
+	})
+}
+
 func (w world) serve(config server.Config) *site { return serve(w.t, w.client(), config) }
 
 // A site is a running server. Every reply that it gives to do is checked
@@ -83,7 +106,7 @@ type site struct {
 	t   *testing.T
 	api *server.Server
 	web *httptest.Server
-	log *logBuffer
+	log *testrig.Output
 
 	deliveries *queue.Queue
 
@@ -92,7 +115,7 @@ type site struct {
 
 func serve(t *testing.T, client redis.UniversalClient, config server.Config, opts ...timer.StoreOption) *site {
 	t.Helper()
-	s := &site{t: t, log: &logBuffer{}}
+	s := &site{t: t, log: &testrig.Output{}}
 	on, err := timer.NewStore(client, append(opts, timer.Logger(slog.New(slog.NewTextHandler(s.log, nil))))...)
 	require.NoError(t, err)
 	if config.Grace == 0 {
@@ -113,23 +136,6 @@ func serve(t *testing.T, client redis.UniversalClient, config server.Config, opt
 	})
 	t.Cleanup(s.stop)
 	return s
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
 }
 
 type answer struct {
@@ -210,19 +216,19 @@ func (s *site) refused(status int, cause, route, body string, header ...string) 
 // await waits until GET path gives the status and a body with the text.
 func (s *site) await(path string, status int, text string) {
 	s.t.Helper()
-	require.Eventually(s.t, func() bool {
+	testrig.Until(s.t, fmt.Sprint(path, " to give ", status, " ", text), func() bool {
 		got := s.do("GET "+path, "")
 		return got.status == status && strings.Contains(got.body, text)
-	}, patience, 10*time.Millisecond, "%s never gave %d %s", path, status, text)
+	})
 }
 
 // awaitQueue waits until the queue of deliveries is as wanted.
 func (s *site) awaitQueue(wanted func(queue.Stats) bool) {
 	s.t.Helper()
-	require.EventuallyWithT(s.t, func(c *assert.CollectT) {
+	testrig.Until(s.t, "the queue of deliveries", func() bool {
 		stats, err := s.deliveries.Stats(s.t.Context())
-		assert.True(c, err == nil && wanted(stats), "%+v %v", stats, err)
-	}, patience, 10*time.Millisecond)
+		return err == nil && wanted(stats)
+	})
 }
 
 func isEmpty(s queue.Stats) bool { return s.Waiting+s.Running+s.Dead == 0 }
@@ -289,7 +295,7 @@ func (e *endpoint) next() arrival {
 	select {
 	case d := <-e.got:
 		return d
-	case <-time.After(patience):
+	case <-time.After(testrig.Patience):
 		require.FailNow(e.t, "nothing was delivered")
 		return arrival{}
 	}

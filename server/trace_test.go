@@ -5,15 +5,14 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/propagation"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/server"
 	"github.com/timer/timer/tracing"
 )
@@ -54,7 +53,7 @@ func TestWithATracerOneTraceRunsFromTheRequestThroughTheAttemptToTheWebhook(t *t
 		check := func(parent trace.SpanContext) {
 			sent := e.next().Header.Get("Traceparent")
 			s.awaitQueue(isEmpty)
-			require.Eventually(t, func() bool { return len(spans.GetSpans()) == 1 }, patience, time.Millisecond)
+			testrig.Until(t, "the attempt's span", func() bool { return len(spans.GetSpans()) == 1 })
 			attempt := spans.GetSpans()[0]
 			assert.Equal(t, parent.SpanID(), attempt.Parent.SpanID())
 			assert.Equal(t, fmt.Sprintf("00-%s-%s-01", parent.TraceID(), attempt.SpanContext.SpanID()), sent)
