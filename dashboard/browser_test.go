@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
@@ -17,8 +16,11 @@ import (
 	"github.com/timer/timer"
 	"github.com/timer/timer/dashboard"
 	inside "github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
+
+func TestMain(m *testing.M) { testrig.Main(m) }
 
 // A browser follows a handler's links and forms, as one without JavaScript does.
 // It opens no socket.
@@ -190,9 +192,7 @@ func (b *browser) shows(phrases ...string) *browser {
 // await reloads the page until it has phrase.
 func (b *browser) await(phrase string) *browser {
 	b.t.Helper()
-	for end := time.Now().Add(20 * time.Second); !strings.Contains(b.reload().text(), phrase) && time.Now().Before(end); {
-		time.Sleep(20 * time.Millisecond)
-	}
+	testrig.Until(b.t, phrase, func() bool { return strings.Contains(b.reload().text(), phrase) })
 	return b.shows(phrase)
 }
 

@@ -19,10 +19,14 @@ import (
 
 func succeed(context.Context) error { return nil }
 
+// distantTime is a time of day that no test lives to see, in real time or from a bubble's midnight.
+// It is chosen once, since a schedule that changed between two calls would have a slot to make up.
+var distantTime = time.Now().UTC().Add(12*time.Hour).Format("15") + ":30"
+
 // addSchedule makes a job that is far from due, and runs it with fn if a run was asked for.
 func addSchedule(t *testing.T, store *timer.Store, name string, fn timer.Func) (ran bool) {
 	t.Helper()
-	ran, err := store.Scheduled(name).DailyAt(t.Context(), time.Now().UTC().Add(12*time.Hour).Format("15:00"), fn)
+	ran, err := store.Scheduled(name).DailyAt(t.Context(), distantTime, fn)
 	if !ran {
 		require.NoError(t, err)
 	}

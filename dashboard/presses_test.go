@@ -65,17 +65,12 @@ func TestAPressThatFailedCanBeRepeated(t *testing.T) {
 
 func TestButtonsWorkWhenRedisIsFull(t *testing.T) {
 	t.Parallel()
-	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
-		if !r.Real {
-			t.Skip("the embedded store is never full")
-		}
-		client := r.Client()
-		store := newStore(t, client)
-		require.NoError(t, newQueue(t, store, "mail").After(t.Context(), "a", time.Hour, nil))
-		require.NoError(t, client.ConfigSet(t.Context(), "maxmemory", "1").Err())
-		b := newBrowser(t, dashboard.New(store)).open("?view=queues").follow("mail")
-		b.press("Cancel").press("Yes, cancel").shows("Cancelled “a”", "Waiting 0")
-	})
+	client := redistest.Start(t).Client()
+	store := newStore(t, client)
+	require.NoError(t, newQueue(t, store, "mail").After(t.Context(), "a", time.Hour, nil))
+	require.NoError(t, client.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	b := newBrowser(t, dashboard.New(store)).open("?view=queues").follow("mail")
+	b.press("Cancel").press("Yes, cancel").shows("Cancelled “a”", "Waiting 0")
 }
 
 func TestNoAddressMakesUpANotice(t *testing.T) {
@@ -144,10 +139,7 @@ func TestInterruptHitsOnlyTheRunThatWasAskedAbout(t *testing.T) {
 
 func TestAnActionWithNoAnswerMayHaveBeenCarriedOut(t *testing.T) {
 	t.Parallel()
-	redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
-		if r.Real {
-			t.Skip("it measures time")
-		}
+	redistest.Simulated(t, func(t *testing.T, r *redistest.Redis) {
 		client, faults := r.Faulty()
 		store := newStore(t, client)
 		addDead(t, newQueue(t, store, "mail"), "boom", "", "a")

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -27,7 +28,7 @@ func TestMain(m *testing.M) {
 		logging.Enable() // as it is outside tests
 		main()
 	}
-	m.Run()
+	testrig.Main(m)
 }
 
 // cron runs a crontab in this process, until stop is called or the test ends.

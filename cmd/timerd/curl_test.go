@@ -13,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/timer/timer/internal/testrig"
 )
 
 // A curlSession runs commands as a reader would, pasting in the last receipt.
@@ -64,7 +66,7 @@ func TestTheCurlExamplesOfTheManual(t *testing.T) {
 		select {
 		case body := <-bodies:
 			assert.Contains(t, manual, body)
-		case <-time.After(servePatience):
+		case <-time.After(testrig.Patience):
 			require.Fail(t, "an example's delivery is missing")
 		}
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"io"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/display"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -180,7 +182,8 @@ func TestAnInterruptEndsACommandThatWaitsForRedis(t *testing.T) {
 	go func() {
 		exit <- run(ctx, []string{"jobs", "pause", "sync", "--redis", server.Addr() + "?read_timeout=1h"}, io.Discard, &message)
 	}()
-	shell{t: t}.await(func() bool { return strings.Contains(client.Info(ctx, "clients").Val(), "blocked_clients:1") })
+	isBlocked := regexp.MustCompile(`(?m)^blocked_clients:[1-9]`).MatchString
+	testrig.Until(t, "the command to wait", func() bool { return isBlocked(client.Info(ctx, "clients").Val()) })
 	interrupt()
 	assert.Equal(t, exitFailure, <-exit)
 	assert.Contains(t, message.String(), "interrupted")

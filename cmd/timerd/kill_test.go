@@ -8,9 +8,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer/internal/child"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -28,9 +26,7 @@ import (
 // and hands out tasks, and holds a backlog for a host at its cap.
 func TestKillLosesNoAcceptedTask(t *testing.T) {
 	t.Parallel()
-	node, program := redistest.Start(t), filepath.Join(t.TempDir(), "timerd")
-	built, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, ".").CombinedOutput()
-	require.NoError(t, err, "%s", built)
+	node := redistest.Start(t)
 
 	var accepted, arrived sync.Map
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -51,13 +47,10 @@ func TestKillLosesNoAcceptedTask(t *testing.T) {
 
 	var base atomic.Pointer[string]
 	start := func() *child.Process {
-		cmd, out := exec.Command(program, "serve"), &serveOutput{}
-		cmd.Stderr = out
-		cmd.Env = append(os.Environ(), "REDIS_URL=redis://"+node.Addr(), "TIMERD_LEASE_TTL=1s", "TIMERD_PER_HOST=16",
-			"CONF_FILE="+scratchFile(t, `{"listen-port":0,"cb-retry-times":10}`), "HTTP_PROXY="+proxy.URL, "NO_PROXY=", "no_proxy=")
-		process, err := child.Start(cmd)
-		require.NoError(t, err)
-		t.Cleanup(process.Kill)
+		process, out := startProcess(t, []string{
+			"REDIS_URL=redis://" + node.Addr(), "TIMERD_LEASE_TTL=1s", "TIMERD_PER_HOST=16", "TIMERD_GRACE=1h",
+			"CONF_FILE=" + scratchFile(t, `{"listen-port":0,"cb-retry-times":10}`), "HTTP_PROXY=" + proxy.URL, "NO_PROXY=", "no_proxy=",
+		}, "serve")
 		base.Store(new("http://" + out.addr(t)))
 		return process
 	}
@@ -71,6 +64,7 @@ func TestKillLosesNoAcceptedTask(t *testing.T) {
 		serial, count     atomic.Int64
 	)
 	defer poller.Wait()
+	defer func() { process.Kill() }() // which ends the poll
 	defer finished.Store(true)
 	defer enough.Store(true)
 	for _, kind := range [][2]string{
@@ -94,7 +88,7 @@ func TestKillLosesNoAcceptedTask(t *testing.T) {
 				Data    int64
 				Receipt string
 			}
-			_, text := httpCall("GET", *base.Load()+"/api/dequeue", "", "X-Delay-Lease", "1")
+			_, text := httpCall("GET", *base.Load()+"/api/dequeue", "", "X-Delay-Lease", "1", "X-Delay-Timeout", "60")
 			_ = json.Unmarshal([]byte(text), &jobs) // a failed poll has none
 			for _, job := range jobs {
 				arrived.Store(job.Data, true)
@@ -106,29 +100,27 @@ func TestKillLosesNoAcceptedTask(t *testing.T) {
 	rng := rand.New(rand.NewPCG(7, 8))
 	for range 4 {
 		target := count.Load() + 300 + rng.Int64N(300)
-		require.Eventually(t, func() bool { return count.Load() >= target }, servePatience, time.Millisecond)
+		testrig.Until(t, "more tasks", func() bool { return count.Load() >= target })
 		process.Kill()
+		base.Store(new("")) // some other test may get its port
 		process = start()
 	}
 	enough.Store(true)
 	producers.Wait()
-	assert.EventuallyWithT(t, func(t *assert.CollectT) {
-		var lost []any
-		for n := range accepted.Range {
-			if _, ok := arrived.Load(n); !ok {
-				lost = append(lost, n)
-			}
-		}
-		assert.Empty(t, lost)
-	}, 2*servePatience, 50*time.Millisecond)
+	for n := range accepted.Range {
+		testrig.Until(t, fmt.Sprint("task ", n), func() bool {
+			_, ok := arrived.Load(n)
+			return ok
+		})
+	}
 
-	// The poller is in a poll of ten seconds, and the grace is as long.
+	// The poller is in a poll of a minute, and the grace is longer.
 	finished.Store(true)
 	process.Terminate()
 	select {
 	case <-process.Done():
 		assert.NoError(t, process.Wait())
-	case <-time.After(8 * time.Second):
+	case <-time.After(30 * time.Second):
 		assert.Fail(t, "SIGTERM does not end an open poll")
 	}
 }

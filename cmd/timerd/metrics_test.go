@@ -5,11 +5,11 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -28,10 +28,10 @@ func TestMetricsNeedTheTokenAndOutliveRedis(t *testing.T) {
 	status, text = httpCall(http.MethodPost, "http://"+addr+"/api/enqueue", `{"delay":0,"webhook":"`+endpoint.URL+`","data":1}`, token...)
 	require.Less(t, status, 300, text)
 	const delivered = `timer_runs_total{kind="queue",name="deliveries",outcome="ok"} 1`
-	require.Eventually(t, func() bool {
+	testrig.Until(t, "the delivery to show", func() bool {
 		_, text := httpCall(http.MethodGet, page, "", token...)
 		return strings.Contains(text, delivered) && strings.Contains(text, `timer_queue_depth{name="deliveries",space="http",state="waiting"} 0`)
-	}, servePatience, 10*time.Millisecond)
+	})
 
 	redis.Kill()
 	status, text = httpCall(http.MethodGet, page, "", token...)

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"strings"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -19,17 +19,24 @@ import (
 // asMain makes the test binary stand in for the program.
 const asMain = "AS_TIMERD_MAIN"
 
+// startProcess runs the program until it is killed or the test ends.
+func startProcess(t *testing.T, env []string, args ...string) (*child.Process, *serveOutput) {
+	t.Helper()
+	self, err := os.Executable()
+	require.NoError(t, err)
+	cmd, out := exec.Command(self, args...), &serveOutput{}
+	cmd.Env, cmd.Stderr = slices.Concat(os.Environ(), env, []string{asMain + "=1"}), out
+	process, err := child.Start(cmd)
+	require.NoError(t, err)
+	t.Cleanup(process.Kill)
+	return process, out
+}
+
 func TestAnOutageIsLoggedOnceHoweverOftenRedisIsTried(t *testing.T) {
 	t.Parallel()
 	node := redistest.Start(t)
 	node.Kill()
-	self, err := os.Executable()
-	require.NoError(t, err)
-	cmd, out := exec.Command(self, "serve", "--redis", node.Addr(), "--listen", "127.0.0.1:0"), &serveOutput{}
-	cmd.Env, cmd.Stderr = append(os.Environ(), asMain+"=1"), out
-	process, err := child.Start(cmd)
-	require.NoError(t, err)
-	defer process.Kill()
+	_, out := startProcess(t, nil, "serve", "--redis", node.Addr(), "--listen", "127.0.0.1:0")
 
 	for range 3 {
 		status, _ := httpCall("GET", "http://"+out.addr(t)+"/health", "")
@@ -37,5 +44,5 @@ func TestAnOutageIsLoggedOnceHoweverOftenRedisIsTried(t *testing.T) {
 	}
 	out.await(t, "Redis does not answer")
 	assert.NotContains(t, out.String(), "failed to dial")
-	assert.LessOrEqual(t, strings.Count(out.String(), "ERROR"), 1, out)
+	assert.LessOrEqual(t, out.Count("ERROR"), 1, out)
 }

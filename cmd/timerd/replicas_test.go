@@ -2,13 +2,14 @@ package main
 
 import (
 	"net"
+	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -19,28 +20,27 @@ func TestServeShowsWhetherItWaitsForAReplica(t *testing.T) {
 		status, _ := httpCall("POST", "http://"+addr+"/api/enqueue", `{"delay":"1h"}`)
 		return status
 	}
-	shows := func(addr, state string) {
-		t.Helper()
-		_, page := httpCall("GET", "http://"+addr+"/metrics", "")
-		assert.Contains(t, page, `timer_store_replica_wait{state="`+state+`"} 1`)
-	}
 	lenient, log := startServer(t, "serve", "--redis", master.Addr())
 	strict, _ := startServer(t, "serve", "--redis", master.Addr(), "--wait-for-replicas", "1")
-	assert.Equal(t, 200, enqueue(lenient))
+	// A machine that stands still makes a replica seem slow for a while.
+	comesToShow := func(state, logged string) {
+		t.Helper()
+		testrig.Until(t, state, func() bool {
+			require.Equal(t, 200, enqueue(lenient))
+			_, page := httpCall("GET", "http://"+lenient+"/metrics", "")
+			return strings.Contains(page, `timer_store_replica_wait{state="`+state+`"} 1`) && regexp.MustCompile(logged).MatchString(log.String())
+		})
+	}
 	assert.Equal(t, 503, enqueue(strict))
-	shows(lenient, "no_replicas")
+	comesToShow("no_replicas", "")
 
 	host, port, _ := net.SplitHostPort(master.Addr())
 	replica := redistest.Start(t, "--replicaof", host, port)
-	require.Eventually(t, func() bool {
-		return enqueue(strict) == 200 && enqueue(lenient) == 200 && strings.Contains(log.String(), "a replica confirms each change")
-	}, servePatience, 20*time.Millisecond)
-	shows(lenient, "waiting")
+	testrig.Until(t, "the replica to confirm", func() bool { return enqueue(strict) == 200 })
+	comesToShow("waiting", "a replica confirms each change")
 
 	replica.Freeze()
-	assert.Equal(t, 200, enqueue(lenient))
-	log.await(t, "WARN.*no replica confirms")
-	shows(lenient, "stopped")
+	comesToShow("stopped", "WARN.*no replica confirms")
 }
 
 func TestANegativeNumberOfReplicasIsRefused(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/memredis"
+	"github.com/timer/timer/internal/testrig"
 )
 
 func TestTheDemoFillsTheDashboardBehindTheToken(t *testing.T) {
@@ -41,8 +42,7 @@ func TestTheDemoFillsTheDashboardBehindTheToken(t *testing.T) {
 		"view=queues&show=late":                                         "invoices",
 		"view=queues&show=paused":                                       "review-requests",
 	} {
-		assert.Eventually(t, func() bool { return strings.Contains(call(http.MethodGet, "/ui/?"+query, ""), name) },
-			servePatience, 50*time.Millisecond, query)
+		testrig.Until(t, query, func() bool { return strings.Contains(call(http.MethodGet, "/ui/?"+query, ""), name) })
 	}
 
 	require.Contains(t, call(http.MethodPost, "/task/c", `{"key":1,"delay":"1000h","handler":"http://ada:hunter2@127.0.0.1:1/"}`), "OK")

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/pem"
@@ -14,8 +13,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -24,35 +23,24 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/server"
 )
 
-const servePatience = 20 * time.Second
-
 // serveOutput is what a running server has printed.
-type serveOutput struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (o *serveOutput) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(p)
-}
-
-func (o *serveOutput) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
-}
+type serveOutput struct{ testrig.Output }
 
 // await returns the first match of pattern, with its groups.
 func (o *serveOutput) await(t *testing.T, pattern string) (match []string) {
 	t.Helper()
+	defer func() {
+		if match == nil {
+			t.Log(o)
+		}
+	}()
 	re := regexp.MustCompile(pattern)
-	require.Eventually(t, func() bool { return re.MatchString(o.String()) }, servePatience, 5*time.Millisecond, "no %q in %s", pattern, o)
+	testrig.Until(t, pattern, func() bool { return re.MatchString(o.String()) })
 	return re.FindStringSubmatch(o.String())
 }
 
@@ -78,8 +66,8 @@ func httpCall(method, url, body string, header ...string) (status int, text stri
 	if err != nil {
 		return 0, err.Error()
 	}
-	if header != nil {
-		r.Header.Set(header[0], header[1])
+	for pair := range slices.Chunk(header, 2) {
+		r.Header.Set(pair[0], pair[1])
 	}
 	reply, err := http.DefaultClient.Do(r)
 	if err != nil {
@@ -258,10 +246,10 @@ func TestServeWaitsForRedis(t *testing.T) {
 	status, _ := httpCall("GET", "http://"+addr+"/health", "")
 	assert.Equal(t, 503, status)
 	require.NoError(t, node.Restart())
-	assert.Eventually(t, func() bool {
+	testrig.Until(t, "health", func() bool {
 		status, _ := httpCall("GET", "http://"+addr+"/health", "")
 		return status == 200
-	}, servePatience, 20*time.Millisecond)
+	})
 }
 
 func TestSlowHeadersTimeOut(t *testing.T) {
@@ -270,7 +258,7 @@ func TestSlowHeadersTimeOut(t *testing.T) {
 	conn, err := net.Dial("tcp", addr)
 	require.NoError(t, err)
 	defer conn.Close()
-	require.NoError(t, conn.SetDeadline(time.Now().Add(servePatience)))
+	require.NoError(t, conn.SetDeadline(time.Now().Add(testrig.Patience)))
 	_, err = io.WriteString(conn, "GET /health HTTP/1.1\r\n")
 	require.NoError(t, err)
 	_, err = io.ReadAll(conn)

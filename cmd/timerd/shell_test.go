@@ -19,6 +19,7 @@ import (
 	"github.com/timer/timer/internal/display"
 	"github.com/timer/timer/internal/memredis"
 	"github.com/timer/timer/internal/store"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -38,6 +39,7 @@ func eachShell(t *testing.T, test func(t *testing.T, sh shell)) {
 	t.Helper()
 	t.Parallel()
 	t.Run("miniredis", func(t *testing.T) {
+		redistest.SkipIfServerIsChosen(t)
 		server := memredis.New()
 		t.Cleanup(server.Close)
 		addr, err := server.Listen()
@@ -106,9 +108,7 @@ func (sh shell) key(suffix string) string {
 
 func (sh shell) await(condition func() bool) {
 	sh.t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !condition(); time.Sleep(5 * time.Millisecond) {
-		require.True(sh.t, time.Now().Before(deadline), "the condition never held")
-	}
+	testrig.Until(sh.t, "the condition", condition)
 }
 
 // window runs one window of a day, ending as many days ago as behind, and
