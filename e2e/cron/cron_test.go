@@ -19,6 +19,7 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/child"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -89,7 +90,7 @@ func newRig(t *testing.T, program string, args ...string) *rig {
 		t.Cleanup(host.Kill)
 		r.hosts[cmd.Process.Pid] = host
 	}
-	r.await("every line to be in the store", func() (done bool) {
+	testrig.Until(r.t, "every line to be in the store", func() (done bool) {
 		lines := 0
 		for _, err := range store.Jobs(t.Context()) {
 			require.NoError(t, err)
@@ -109,29 +110,22 @@ func (r *rig) read(name string) string {
 	return string(text)
 }
 
-func (r *rig) await(what string, condition func() bool) {
-	r.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(20 * time.Millisecond) {
-		require.True(r.t, time.Now().Before(deadline), "still waiting for %s", what)
-	}
-}
-
 // strike makes the next command hang, does harm to its host, and waits until nothing is
 // left of the command.
 func (r *rig) strike(harm func(*child.Process)) *child.Process {
 	r.write("hang", "")
-	r.await("a command to hang", func() bool { return r.read("hanging") != "" })
+	testrig.Until(r.t, "a command to hang", func() bool { return r.read("hanging") != "" })
 	var host, shell, sleep int
 	_, err := fmt.Sscan(r.read("hanging"), &host, &shell, &sleep)
 	require.NoError(r.t, err)
 	require.NoError(r.t, os.Remove(filepath.Join(r.dir, "hanging")))
 	hangUps := strings.Count(r.read("log"), "SIGHUP")
 	require.NoError(r.t, syscall.Kill(host, syscall.SIGHUP))
-	r.await("SIGHUP to be ignored", func() bool { return strings.Count(r.read("log"), "SIGHUP") > hangUps })
+	testrig.Until(r.t, "SIGHUP to be ignored", func() bool { return strings.Count(r.read("log"), "SIGHUP") > hangUps })
 	require.True(r.t, alive(shell) && alive(sleep))
 
 	harm(r.hosts[host])
-	r.await("the command to end", func() bool { return !alive(shell) && !alive(sleep) })
+	testrig.Until(r.t, "the command to end", func() bool { return !alive(shell) && !alive(sleep) })
 	return r.hosts[host]
 }
 
@@ -142,7 +136,7 @@ func alive(pid int) bool {
 
 // outcomes waits for the end of a slot, and returns those of its attempts, newest first.
 func (r *rig) outcomes(slot time.Time, mustSucceed bool) (outcomes []timer.Outcome) {
-	r.await(fmt.Sprint("the slot of ", slot), func() bool {
+	testrig.Until(r.t, fmt.Sprint("the slot of ", slot), func() bool {
 		runs, err := r.store.Job(timer.KindTimer, lineOf(slot)).Runs(r.t.Context())
 		require.NoError(r.t, err)
 		outcomes = nil

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"testing"
-	"time"
 
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/emulation"
@@ -14,9 +13,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
-)
 
-const patience = 30 * time.Second
+	"github.com/timer/timer/internal/testrig"
+)
 
 // The size of a window that is not a phone's.
 const wide, high = 1280, 500
@@ -90,7 +89,7 @@ func (b tab) in(t *testing.T) tab {
 
 func call[P, R any](b tab, command cdp.Command[P, R], params P) R {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, testrig.Patience)
 	defer cancel()
 	result, err := chromedp.Call(ctx, command, params)
 	require.NoError(b.t, err)
@@ -99,7 +98,7 @@ func call[P, R any](b tab, command cdp.Command[P, R], params P) R {
 
 func evaluate[T any](b tab, expression string) T {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, testrig.Patience)
 	defer cancel()
 	result, err := chromedp.Run(ctx, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
 	require.NoError(b.t, err)
@@ -117,10 +116,10 @@ func (b tab) open(s *site, query string) {
 	b.do(chromedp.Navigate(s.url + "/?" + query))
 }
 
-// refresh has the page do now what it does every few seconds.
+// refresh has the page do now what it does every few seconds. Its own would overtake this one.
 func (b tab) refresh() {
 	b.t.Helper()
-	evaluate[bool](b, `refresh().then(() => true)`)
+	evaluate[bool](b, `(clearTimeout(timer), refresh().then(() => true))`)
 }
 
 // seesAfterRefresh is sees without the wait between refreshes.
@@ -137,7 +136,7 @@ func (b tab) inView(selector string) {
 
 func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, testrig.Patience)
 	defer cancel()
 	require.NoError(b.t, chromedp.Do(ctx, steps...))
 }
@@ -145,13 +144,17 @@ func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
 // until waits for a JavaScript expression to be true, across page loads.
 func (b tab) until(expression string) {
 	b.t.Helper()
-	for end := time.Now().Add(patience); time.Now().Before(end); time.Sleep(25 * time.Millisecond) {
-		if ok, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`document.readyState === "complete" && !!(`+expression+`)`)); ok {
-			return
+	holds := false
+	defer func() {
+		if !holds {
+			text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string](`document.body.innerText`))
+			b.t.Logf("the page says:\n%s", text)
 		}
-	}
-	text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string](`document.body.innerText`))
-	require.FailNow(b.t, "it never became true", "%s\non a page that says:\n%s", expression, text)
+	}()
+	testrig.Until(b.t, expression, func() bool {
+		holds, _ = chromedp.Run(b.ctx, chromedp.Evaluate[bool](`document.readyState === "complete" && !!(`+expression+`)`))
+		return holds
+	})
 }
 
 // sees waits for text in the element that a selector finds.

@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/tasks"
 )
 
@@ -91,7 +92,7 @@ func onCall(t *testing.T, s *site, b tab) {
 	b.sees("main", "No runs yet")
 	b.press(button("Run now", "report"))
 	b.sees("#notice", "Asked for a run")
-	eventually(t, func() bool { return s.runs.Load() == 1 })
+	testrig.Until(t, "the run", func() bool { return s.runs.Load() == 1 })
 
 	b.press(`nav a[href="?view=queues"]`)
 	b.press(`a[aria-label="2 dead in mail"]`)
@@ -112,7 +113,7 @@ func onCall(t *testing.T, s *site, b tab) {
 	b.press(button("Retry", "welcome"))
 	b.sees("h1", "mail")
 	b.sees("#notice", "is due again")
-	eventually(t, func() bool { return s.sent.Load() == 1 })
+	testrig.Until(t, "the retry", func() bool { return s.sent.Load() == 1 })
 }
 
 func withoutJavaScript(t *testing.T, s *site, b tab) {

@@ -29,6 +29,8 @@ func (b tab) aim(selector string) point {
 	if evaluate[bool](b, `!(`+noScript+`) && lastPress !== null`) {
 		b.refresh() // in place of the one that follows a press, which could come between aim and hit
 	}
+	// Nor does the page refresh by itself before the click, however long the machine takes.
+	evaluate[bool](b, noScript+` || (clearTimeout(timer), newest++, addEventListener("click", () => refreshIn(period), {capture: true, once: true}), true)`)
 	b.until(element + ` && (` + noScript + ` || !isRecent(movedAt.get(` + element + `.form)))`)
 	at := evaluate[point](b, `(element => {
 		element.scrollIntoView({block: "center"});

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/tasks"
 )
 
@@ -55,7 +56,7 @@ func largePayload(t *testing.T, s *site, b tab) {
 	})
 	require.NoError(t, err)
 	b.press("a[download]")
-	eventually(t, func() bool {
+	testrig.Until(t, "the download", func() bool {
 		file, err := os.Stat(filepath.Join(folder, "payload.json"))
 		return err == nil && file.Size() == 840_002
 	})
@@ -92,7 +93,7 @@ func deliveryTarget(t *testing.T, s *site, b tab) {
 func damagedAndDeadTasks(t *testing.T, s *site, b tab) {
 	s.addDeadTask(t, "torn")
 	require.NoError(t, s.mail.After(t.Context(), "old", -72*time.Hour, ""))
-	eventually(t, func() bool { return stats(t, s.mail).Dead == 2 })
+	testrig.Until(t, "both to die", func() bool { return stats(t, s.mail).Dead == 2 })
 	records := s.redis.Keys(t.Context(), "*tasks.records:mail").Val()
 	require.Len(t, records, 1)
 	require.NoError(t, s.redis.HSet(t.Context(), records[0], "torn", "rubbish").Err())

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/tasks"
 )
 
@@ -53,7 +54,7 @@ func doublePressOnAPage(t *testing.T, s *site, b tab) {
 	b.pressTwice(button("Pause", "report"), "Paused")
 	assert.Equal(t, []string{"report"}, s.paused(t))
 	b.pressTwice(button("Run now", "report"), "Asked for a run")
-	eventually(t, func() bool { return s.runs.Load() == 1 })
+	testrig.Until(t, "the run", func() bool { return s.runs.Load() == 1 })
 
 	s.addDeadTask(t, "a")
 	b.open(s, mailPage)
@@ -98,11 +99,13 @@ func buttonGoesAfterAiming(t *testing.T, s *site, b tab) {
 	s.mended.Store(true)
 	_, err := s.mail.RetryDead(t.Context())
 	require.NoError(t, err)
-	b.refresh()
-	if b.hand != mouse {
-		b.until(fmt.Sprintf(`!document.querySelector(%q)`, button("Retry all dead", "mail")))
-	}
-	sent := b.quickly(func() { b.hit(at, 1) })
+	sent := b.quickly(func() {
+		b.refresh()
+		if b.hand != mouse {
+			b.until(fmt.Sprintf(`!document.querySelector(%q)`, button("Retry all dead", "mail")))
+		}
+		b.hit(at, 1)
+	})
 	if b.hand == mouse {
 		b.sees("#notice", "0 dead tasks left")
 	} else {
@@ -137,7 +140,7 @@ func noticesTellWhatHappened(t *testing.T, s *site, b tab) {
 			return nil
 		}, tasks.Grace(0)))
 	})
-	eventually(t, func() bool { return stats(t, slow).Running == 1 })
+	testrig.Until(t, "the task to start", func() bool { return stats(t, slow).Running == 1 })
 	b.press(".question button")
 	b.sees("#notice", "“export” had already started")
 

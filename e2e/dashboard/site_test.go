@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 	"github.com/timer/timer/tasks"
 )
@@ -60,10 +61,10 @@ func newSite(t *testing.T, timerd string) *site {
 	s.startApplication(t)
 	s.url = "http://" + serve(t, timerd, s.link.Addr(), token) + "/ui"
 	s.timerd = timerd
-	require.Eventually(t, func() bool {
+	testrig.Until(t, "the job to be in the store", func() bool {
 		_, err := s.store.Job(timer.KindTimer, "report").Status(t.Context())
 		return err == nil
-	}, patience, 10*time.Millisecond)
+	})
 	return s
 }
 
@@ -110,14 +111,14 @@ func serve(t *testing.T, timerd, redisAddr, token string) string {
 
 func (s *site) addDeadTask(t *testing.T, id string) {
 	require.NoError(t, s.mail.After(t.Context(), id, 0, "Dear Ada"))
-	require.Eventually(t, func() bool {
+	testrig.Until(t, "the task to die", func() bool {
 		task, err := s.mail.Get(t.Context(), id)
 		return err == nil && task.State == tasks.Dead
-	}, patience, 10*time.Millisecond)
+	})
 }
 
 func (s *site) addJob(t *testing.T, name string) {
-	_, err := s.store.Scheduled(name).DailyAt(t.Context(), "3:00", func(context.Context) error { return nil })
+	_, err := s.store.Scheduled(name).DailyAt(t.Context(), time.Now().UTC().Add(12*time.Hour).Format("15:04"), func(context.Context) error { return nil })
 	require.NoError(t, err)
 }
 
@@ -143,9 +144,4 @@ func stats(t *testing.T, q *tasks.Queue[string]) tasks.Stats {
 	s, err := q.Stats(t.Context())
 	require.NoError(t, err)
 	return s
-}
-
-func eventually(t *testing.T, condition func() bool) {
-	t.Helper()
-	require.Eventually(t, condition, patience, 10*time.Millisecond)
 }
