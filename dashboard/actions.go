@@ -29,7 +29,7 @@ const (
 	discard   verb = "delete"
 )
 
-// An action is what a button does to the job, queue, lane or task at a place.
+// An action is what a button does to the job, queue, lane or task at an address.
 type action struct {
 	on    view
 	verb  verb
@@ -39,9 +39,9 @@ type action struct {
 	ask func(context.Context, *dashboard, order) (question, error)
 	run func(context.Context, *dashboard, order) (string, error)
 
-	Destroys bool          // its subject is gone afterwards
-	leaves   bool          // its subject may be gone at any moment afterwards
-	takes    time.Duration // at most, if it may go on after actionTimeout
+	Destroys  bool          // its subject is gone afterwards
+	mayVanish bool          // its subject may be gone at any moment afterwards
+	timeLimit time.Duration // at most, if it may go on after actionTimeout
 }
 
 var actions = slices.Concat(jobActions(), queueActions(), laneActions(), taskActions())
@@ -56,10 +56,10 @@ func findAction(on view, v verb) (action, bool) {
 
 // An order is what an action is given.
 type order struct {
-	At   place  // of its subject
-	Name string // the subject's, in quotes
-	Slot string // of a backfill
-	Seen string // from its question
+	At   address // of its subject
+	Name string  // the subject's, in quotes
+	Slot string  // of a backfill
+	Seen string  // as in its question, or empty if a program has skipped that
 }
 
 // A question is asked before an action that cannot be undone.
@@ -77,7 +77,7 @@ type confirmPage struct {
 func (d *dashboard) serveAction(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	from, _ := url.ParseQuery(query.Get("back")) // what cannot be read leads to the first page
-	f := d.frame(parsePlace(from))
+	f := d.frame(parseAddress(from))
 	if err := d.act(w, r, f); err != nil {
 		d.fail(w, f, explain(err))
 	}
@@ -85,7 +85,7 @@ func (d *dashboard) serveAction(w http.ResponseWriter, r *http.Request) {
 
 // act answers a press on the page f, unless it returns an error.
 func (d *dashboard) act(w http.ResponseWriter, r *http.Request, f frame) error {
-	subject := parsePlace(r.URL.Query())
+	subject := parseAddress(r.URL.Query())
 	a, ok := findAction(subject.View, verb(r.URL.Query().Get("do")))
 	if !ok {
 		return badRequest("there is no such action")
@@ -101,13 +101,13 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request, f frame) error {
 		defer cancel()
 		q, err := a.ask(ctx, d, o)
 		if err == nil {
-			d.render(w, http.StatusOK, &confirmPage{f.as("confirm", q.Heading), b, q})
+			d.render(w, http.StatusOK, &confirmPage{f.named("confirm", q.Heading), b, q})
 		}
 		return err
 	}
 
 	// A browser drops the first request of a double click, which must not cut the action short.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), cmp.Or(a.takes, actionTimeout))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), cmp.Or(a.timeLimit, actionTimeout))
 	defer cancel()
 	p := pressOf(r)
 	if err := d.once(ctx, p, func() (string, error) { return a.run(ctx, d, o) }); err != nil {
@@ -122,8 +122,8 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request, f frame) error {
 
 func quoted(label string) string { return "“" + label + "”" }
 
-// setPaused carries out an order to pause or to resume, and says whether that was a change.
-func setPaused(ctx context.Context, o order, was, paused bool, set func(context.Context) error) (string, error) {
+// pauseOrResume carries out an order to pause or to resume, and says whether that was a change.
+func pauseOrResume(ctx context.Context, o order, was, paused bool, set func(context.Context) error) (string, error) {
 	switch {
 	case was && paused:
 		return o.Name + " was already paused.", nil
@@ -135,8 +135,8 @@ func setPaused(ctx context.Context, o order, was, paused bool, set func(context.
 	return o.Name + " was not paused.", nil
 }
 
-// toggle returns the verb that pauses, or undoes that.
-func toggle(paused bool) verb {
+// pauseOrResumeVerb returns the verb that pauses, or undoes that.
+func pauseOrResumeVerb(paused bool) verb {
 	if paused {
 		return resume
 	}

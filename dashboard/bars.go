@@ -115,7 +115,8 @@ func dueChart(counts []int) barChart {
 	for i, n := range counts {
 		color := busy
 		if i < len(edges) && edges[i] <= 0 {
-			color, due = warn, due+n
+			color = warn
+			due += n
 		} else {
 			later += n
 		}

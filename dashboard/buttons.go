@@ -5,7 +5,7 @@ import "strings"
 // A button is an action on one subject.
 type button struct {
 	action
-	subject, back place
+	subject, back address
 
 	Drawn string // differs each time that the page is drawn; see [press]
 	Slot  string // of a backfill
@@ -13,7 +13,7 @@ type button struct {
 
 // buttons returns the buttons for a subject that is in the given row of the page's list,
 // from 1, or for 0 outside it. Someone who may only look gets none.
-func (f *frame) buttons(row int, subject place, verbs ...verb) []button {
+func (f *frame) buttons(row int, subject address, verbs ...verb) []button {
 	if f.ViewOnly {
 		return nil
 	}
@@ -29,8 +29,8 @@ func (f *frame) buttons(row int, subject place, verbs ...verb) []button {
 	return buttons
 }
 
-func (f *frame) button(back, subject place, a action) button {
-	return button{action: a, subject: subject.itself(), back: back, Drawn: f.drawn}
+func (f *frame) button(back, subject address, a action) button {
+	return button{action: a, subject: subject.withoutPosition(), back: back, Drawn: f.drawn}
 }
 
 // Subject is the name of what the button acts on.
@@ -49,12 +49,12 @@ func (b button) Opposite() string {
 	if b.verb != pause && b.verb != resume {
 		return ""
 	}
-	b.verb = toggle(b.verb == pause)
+	b.verb = pauseOrResumeVerb(b.verb == pause)
 	return b.Key()
 }
 
 // Leaves reports whether the button leads to the list, since its own page may be gone.
-func (b button) Leaves() bool { return b.back.View == b.subject.View && (b.Destroys || b.leaves) }
+func (b button) Leaves() bool { return b.back.View == b.subject.View && (b.Destroys || b.mayVanish) }
 
 // afterwards returns the link to the page that follows a press, with more parameters in pairs.
 func (b button) afterwards(pairs ...string) string {

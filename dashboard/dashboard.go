@@ -49,7 +49,7 @@ func New(store *timer.Store, opts ...Option) http.Handler {
 		opt(d)
 	}
 	d.templates = parseTemplates(d.assets)
-	late := d.problemPage(d.frame(place{}), inDoubt("No answer yet", "It may also still be going on."))
+	late := d.problemPage(d.frame(address{}), inDoubt("No answer yet", "It may also still be going on."))
 	d.actions = http.TimeoutHandler(http.HandlerFunc(d.serveAction), actionTimeout, string(d.html(late)))
 	return d
 }
@@ -86,7 +86,7 @@ func (d *dashboard) servePost(w http.ResponseWriter, r *http.Request) {
 		d.signIn(w, r)
 	case do == "sign-out" && d.checker.NeedsToken():
 		d.checker.SignOut(w, r)
-		redirect(w, place{}.URL())
+		redirect(w, address{}.URL())
 	case d.admit(w, r, Control) == Control:
 		d.actions.ServeHTTP(w, r)
 	}
@@ -104,8 +104,10 @@ func (d *dashboard) serveGet(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), pageTimeout)
 	defer cancel()
-	f := d.frame(parsePlace(query))
-	f.Live, f.ViewOnly, f.pinned = true, granted == View, query.Get("pin")
+	f := d.frame(parseAddress(query))
+	f.Live = true
+	f.ViewOnly = granted == View
+	f.pinned = query.Get("pin")
 
 	var err error
 	if f.At.View == viewTask && query.Has("download") {

@@ -2,27 +2,11 @@ package dashboard
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/timer/timer/internal/display"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/tasks"
 )
-
-// describeLimit is "5 at once, 100 starts per 1m", or "none".
-func describeLimit(l queue.Limit) string {
-	var parts []string
-	if l.Running > 0 {
-		parts = append(parts, display.Count(l.Running)+" at once")
-	}
-	if l.Starts > 0 {
-		parts = append(parts, display.Plural(l.Starts, "start")+" per "+display.Duration(l.Per))
-	}
-	if len(parts) == 0 {
-		return "none"
-	}
-	return strings.Join(parts, ", ")
-}
 
 // describeHold says in a sentence why a queue or a lane starts nothing. It is empty if
 // nothing holds it back.
@@ -36,10 +20,10 @@ func (f *frame) describeHold(subject string, h queue.Hold) string {
 	case queue.HeldBySnooze:
 		return sentence(subject + " is snoozed for another " + left)
 	case queue.HeldByRunning:
-		return sentence(subject + " is at its limit of " + describeLimit(queue.Limit{Running: h.Limit.Running}))
+		return sentence(subject + " is at its limit of " + display.Limit(queue.Limit{Running: h.Limit.Running}))
 	case queue.HeldByStarts:
 		h.Limit.Running = 0
-		return sentence(subject + " is at its limit of " + describeLimit(h.Limit) + ", for another " + left)
+		return sentence(subject + " is at its limit of " + display.Limit(h.Limit) + ", for another " + left)
 	}
 	return ""
 }

@@ -36,7 +36,8 @@ func (p *jobPage) RunAgain(r timer.PastRun) []button {
 		return nil
 	}
 	b := p.Backfill[0]
-	b.Label, b.Slot = "Run again", r.Slot.UTC().Format(time.RFC3339Nano)
+	b.Label = "Run again"
+	b.Slot = r.Slot.UTC().Format(time.RFC3339Nano)
 	return []button{b}
 }
 
@@ -45,7 +46,8 @@ func (d *dashboard) jobPage(ctx context.Context, f frame) (page, error) {
 	if err != nil && !errors.Is(err, backend.ErrDamaged) {
 		return nil, err
 	}
-	job, p := display.Assess(status, err), &jobPage{frame: f.as("job", f.At.Label())}
+	job := display.Assess(status, err)
+	p := &jobPage{frame: f.named("job", f.At.Label())}
 	p.Job, err = d.newJobView(ctx, &p.frame, 0, job)
 	if err != nil {
 		return nil, err

@@ -42,7 +42,7 @@ func onJob[R any](fn func(context.Context, jobOrder) (R, error)) func(context.Co
 }
 
 func pauseJob(ctx context.Context, o jobOrder) (string, error) {
-	notice, err := setPaused(ctx, o.order, o.was.Paused, true, o.job.Pause)
+	notice, err := pauseOrResume(ctx, o.order, o.was.Paused, true, o.job.Pause)
 	if o.was.Running {
 		notice += " The run that has begun goes on."
 	}
@@ -50,7 +50,7 @@ func pauseJob(ctx context.Context, o jobOrder) (string, error) {
 }
 
 func resumeJob(ctx context.Context, o jobOrder) (string, error) {
-	return setPaused(ctx, o.order, o.was.Paused, false, o.job.Resume)
+	return pauseOrResume(ctx, o.order, o.was.Paused, false, o.job.Resume)
 }
 
 func runJob(ctx context.Context, o jobOrder) (string, error) {
@@ -68,7 +68,7 @@ func runSlot(ctx context.Context, o jobOrder) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	what := "a run of " + o.Name + " for " + exact(slot)
+	what := "a run of " + o.Name + " for " + exactTime(slot)
 	if slices.ContainsFunc(o.was.Requested, slot.Equal) {
 		return capital(what) + " had been asked for already, and is still waiting.", nil
 	}
@@ -126,7 +126,7 @@ func askInterrupt(_ context.Context, o jobOrder) (question, error) {
 	}
 	run := "The run"
 	if o.was.Holder != "" {
-		run += " that began at " + exact(o.was.RunningSince) + " on " + display.Text(o.was.Holder)
+		run += " that began at " + exactTime(o.was.RunningSince) + " on " + display.Text(o.was.Holder)
 	}
 	run += " is cancelled and counts as failed. "
 	if o.was.Kind == timer.KindLeader {

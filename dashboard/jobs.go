@@ -14,7 +14,7 @@ import (
 // A jobView is a job as the list and its own page show it.
 type jobView struct {
 	display.Job
-	At       place
+	At       address
 	Badge    badge
 	Runs     []timer.PastRun
 	Damage   string // why the history cannot be read
@@ -22,22 +22,23 @@ type jobView struct {
 	Buttons  []button
 }
 
-func jobPlace(job display.Job) place {
-	return place{View: viewJob, Kind: string(job.Kind), Name: job.Name}
+func jobAddress(job display.Job) address {
+	return address{View: viewJob, Kind: string(job.Kind), Name: job.Name}
 }
 
-func (d *dashboard) jobAt(at place) timer.Job { return d.store.Job(timer.Kind(at.Kind), at.Name) }
+func (d *dashboard) jobAt(at address) timer.Job { return d.store.Job(timer.Kind(at.Kind), at.Name) }
 
 // newJobView takes a job in a row of the list, or for 0 on its own page.
 func (d *dashboard) newJobView(ctx context.Context, f *frame, row int, job display.Job) (jobView, error) {
-	v := jobView{Job: job, At: jobPlace(job).openedFrom(f.At, row), Badge: healthBadge(job.Health)}
+	v := jobView{Job: job, At: jobAddress(job).openedFrom(f.At, row), Badge: healthBadge(job.Health)}
 	runs, err := d.jobAt(v.At).Runs(ctx)
 	if errors.Is(err, backend.ErrDamaged) {
 		v.Damage = err.Error()
 	} else if err != nil {
 		return v, err
 	}
-	v.Runs, v.Timeline = runs, f.timeline(job, runs)
+	v.Runs = runs
+	v.Timeline = f.timeline(job, runs)
 	v.Buttons = f.buttons(row, v.At, jobVerbs(job)...)
 	return v, nil
 }
@@ -48,9 +49,9 @@ func jobVerbs(job display.Job) []verb {
 	case job.Health == timer.HealthUnreadable || job.Health == timer.HealthEnded || job.Kind == timer.KindRateLimit:
 		return nil
 	case job.Kind == timer.KindTimer || job.Kind == timer.KindSchedule:
-		return []verb{runNow, toggle(job.Paused)}
+		return []verb{runNow, pauseOrResumeVerb(job.Paused)}
 	}
-	return []verb{toggle(job.Paused)}
+	return []verb{pauseOrResumeVerb(job.Paused)}
 }
 
 // LastEnded is when the latest run ended.
@@ -127,10 +128,10 @@ func (d *dashboard) jobsPage(ctx context.Context, f frame) (page, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &jobsPage{frame: f.as("jobs", "Jobs"), Empty: len(jobs) == 0}
+	p := &jobsPage{frame: f.named("jobs", "Jobs"), Empty: len(jobs) == 0}
 	matches := matcher(f.At.Search)
 	jobs = slices.DeleteFunc(jobs, func(j display.Job) bool { return !matches(j.Name) })
-	jobs, p.Tiles, p.Pager = arrange(&p.frame, jobs, jobParts(), jobPlace)
-	p.Jobs, err = gather(jobs, func(row int, j display.Job) (jobView, error) { return d.newJobView(ctx, &p.frame, row, j) })
+	jobs, p.Tiles, p.Pager = pageOfList(&p.frame, jobs, jobParts(), jobAddress)
+	p.Jobs, err = fetchEach(jobs, func(row int, j display.Job) (jobView, error) { return d.newJobView(ctx, &p.frame, row, j) })
 	return p, err
 }

@@ -16,12 +16,12 @@ func label(name string) string {
 	if display.Unescape(shown) == name {
 		return shown
 	}
-	return showBlanks(spell(name))
+	return showBlanks(escapeName(name))
 }
 
-// spell writes a name in printable characters, since a form would alter line
+// escapeName writes a name in printable characters, since a form would alter line
 // breaks and bytes that are not UTF-8. [display.Unescape] undoes it.
-func spell(name string) string { return display.Text(strings.ReplaceAll(name, `\`, `\\`)) }
+func escapeName(name string) string { return display.Text(strings.ReplaceAll(name, `\`, `\\`)) }
 
 // showBlanks escapes what leaves no mark, but for a lone space between words and for
 // what joins or varies the letters of other scripts.
@@ -41,10 +41,4 @@ func showBlanks(text string) string {
 		}
 	}
 	return string(shown)
-}
-
-// readings returns the names that a person may mean by what they have typed: as it
-// is, as a page would show it, and without spaces around it.
-func readings(typed string) []string {
-	return []string{typed, display.Unescape(typed), display.Unescape(strings.TrimSpace(typed))}
 }

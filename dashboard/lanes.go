@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/display"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/tasks"
 )
@@ -16,7 +17,7 @@ const listedLanes = 500
 // A laneView is a lane as the list and its own page show it.
 type laneView struct {
 	queue.LaneStats
-	At      place
+	At      address
 	Badge   badge
 	Trouble string // with one of its runs
 	Target  target
@@ -46,7 +47,8 @@ func (d *dashboard) newLaneView(ctx context.Context, f *frame, row int, name str
 	v.Badge = laneBadge(hold, tasks.Stats{Running: lane.Running, OldestDue: lane.OldestDue, Paused: stats.Paused})
 	switch {
 	case v.Target.LacksHandler() && !lane.Paused:
-		v.Badge, v.Buttons = badge{"No handler", warn}, f.buttons(row, v.At, pause)
+		v.Badge = badge{"No handler", warn}
+		v.Buttons = f.buttons(row, v.At, pause)
 	case hold.Reason != queue.HeldByDamage:
 		v.Buttons = f.buttons(row, v.At, pauseVerbs(lane.Paused, !lane.SnoozedUntil.IsZero())...)
 	}
@@ -73,7 +75,7 @@ func (d *dashboard) listLanes(ctx context.Context, f *frame, q *queue.Queue, sta
 	if err != nil {
 		return laneList{}, err
 	}
-	list.Rows, err = gather(names, func(row int, name string) (laneView, error) { return d.newLaneView(ctx, f, row, name, stats, found) })
+	list.Rows, err = fetchEach(names, func(row int, name string) (laneView, error) { return d.newLaneView(ctx, f, row, name, stats, found) })
 	if err != nil {
 		return laneList{}, err
 	}
@@ -88,7 +90,7 @@ func (d *dashboard) listLanes(ctx context.Context, f *frame, q *queue.Queue, sta
 func searchLanes(ctx context.Context, q *queue.Queue, names []string, typed string) ([]string, error) {
 	matches := matcher(typed)
 	names = slices.DeleteFunc(names, func(name string) bool { return !matches(name) })
-	for _, whole := range slices.Compact(readings(typed)) {
+	for _, whole := range display.Readings(typed) {
 		_, exists, err := q.Lane(ctx, whole)
 		switch {
 		case exists || errors.Is(err, backend.ErrDamaged):
@@ -116,7 +118,7 @@ func (d *dashboard) lanePage(ctx context.Context, f frame) (page, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &lanePage{frame: f.as("lane", f.At.Label())}
+	p := &lanePage{frame: f.named("lane", f.At.Label())}
 	p.Lane, err = d.newLaneView(ctx, &p.frame, 0, name, stats, found)
 	if err != nil {
 		return nil, err
@@ -128,6 +130,7 @@ func (d *dashboard) lanePage(ctx context.Context, f frame) (page, error) {
 	p.Lane.noteTrouble(troubles)
 	page := paginate(f.At, p.Lane.Waiting)
 	p.Tasks, err = d.listTasks(ctx, &p.frame, q, stats, q.PageLane(ctx, name, page.Offset, pageSize, listedBytes(q)))
-	p.Tasks.Tab, p.Tasks.Pager = string(queue.Waiting), page
+	p.Tasks.Tab = string(queue.Waiting)
+	p.Tasks.Pager = page
 	return p, err
 }

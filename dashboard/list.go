@@ -17,8 +17,8 @@ type pager struct {
 	Previous, Next     string // links; empty at the ends
 }
 
-// paginate finds the page at a place. Past the end of the list, that is the last.
-func paginate(at place, total int) pager {
+// paginate finds the page at an address. Past the end of the list, that is the last.
+func paginate(at address, total int) pager {
 	page := min(at.Page, max(total-1, 0)/pageSize)
 	p := pager{Offset: page * pageSize, End: min((page+1)*pageSize, total), Total: total}
 	if page > 0 {
@@ -67,8 +67,8 @@ type part[T any] struct {
 	has         func(*T) bool
 }
 
-// narrow keeps the entries of the part that a place shows, and counts every part.
-func narrow[T any](at place, list []T, parts []part[T]) ([]T, []tile) {
+// filterByPart keeps the entries of the part that an address shows, and counts every part.
+func filterByPart[T any](at address, list []T, parts []part[T]) ([]T, []tile) {
 	tiles, shown := make([]tile, len(parts)), parts[0]
 	for i, p := range parts {
 		tiles[i] = tile{Label: p.label, Tone: p.tone, URL: at.Showing(p.name).URL(), Current: at.Show == p.name}
@@ -90,15 +90,15 @@ func narrow[T any](at place, list []T, parts []part[T]) ([]T, []tile) {
 	return kept, tiles
 }
 
-// arrange returns the entries of a list that its page shows. The one that was just acted
+// pageOfList returns the entries of a list that its page shows. The one that was just acted
 // on is pinned: it stays in its row, also if it now belongs elsewhere.
-func arrange[T any](f *frame, list []T, parts []part[T], placeOf func(T) place) ([]T, []tile, pager) {
-	isPinned := func(entry T) bool { return f.pinned != "" && f.At.Row > 0 && placeOf(entry).pin() == f.pinned }
+func pageOfList[T any](f *frame, list []T, parts []part[T], addressOf func(T) address) ([]T, []tile, pager) {
+	isPinned := func(entry T) bool { return f.pinned != "" && f.At.Row > 0 && addressOf(entry).pin() == f.pinned }
 	var pinned []T
 	if i := slices.IndexFunc(list, isPinned); i >= 0 {
 		pinned = append(pinned, list[i])
 	}
-	list, tiles := narrow(f.At, list, parts)
+	list, tiles := filterByPart(f.At, list, parts)
 	if len(pinned) > 0 {
 		list = slices.DeleteFunc(list, isPinned)
 		page := paginate(f.At, len(list)+1)
@@ -111,10 +111,10 @@ func arrange[T any](f *frame, list []T, parts []part[T], placeOf func(T) place) 
 // Focused reports whether a row, from 0, of so many is the one that someone comes back to.
 func (f *frame) Focused(row, rows int) bool { return row+1 == min(f.At.Row, rows) }
 
-// gather fetches something for each entry and its row, from 1, a few at a time: one by one, a page
+// fetchEach fetches something for each entry and its row, from 1, a few at a time: one by one, a page
 // would wait for a round trip per row, and all at once it would take the
 // application's connections.
-func gather[T, R any](list []T, fetch func(row int, entry T) (R, error)) ([]R, error) {
+func fetchEach[T, R any](list []T, fetch func(row int, entry T) (R, error)) ([]R, error) {
 	const atOnce = 8
 	results, errs := make([]R, len(list)), make([]error, atOnce)
 	var wg sync.WaitGroup
@@ -129,9 +129,9 @@ func gather[T, R any](list []T, fetch func(row int, entry T) (R, error)) ([]R, e
 	return results, cmp.Or(errs...)
 }
 
-// A searchBox is the form that searches the list at a place.
+// A searchBox is the form that searches the list at an address.
 type searchBox struct {
-	At     place
+	At     address
 	Prompt string
 }
 

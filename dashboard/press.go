@@ -20,15 +20,21 @@ var pressLua string
 
 var pressScript = script.Repeatable(pressLua)
 
-// A press is one button on one drawing of a page. However often it arrives, and at
-// whichever processes within a minute, it is carried out once. Redis keeps its notice that long, and
+// A press is one button on one drawing of a page. However often it arrives within a minute,
+// and at whichever processes, it is carried out once. Redis keeps its notice that long, and
 // that is the only source of notices, so no address can make one up.
 type press string
 
 const (
 	pressBytes    = 16
-	unknownResult = "!"
 	recordTimeout = 4 * time.Second // for writing a result, also after the action has used up its time
+)
+
+// How the record of a press starts; see press.lua.
+const (
+	pressUnderWay = "?"
+	pressDone     = "="
+	pressInDoubt  = "!"
 )
 
 // pressOf returns the press that a request, whose form has been parsed, stands for.
@@ -44,13 +50,13 @@ func pressOf(r *http.Request) press {
 // once carries a press out and records its notice, unless another request has or is doing so.
 func (d *dashboard) once(ctx context.Context, p press, do func() (notice string, err error)) error {
 	const lookEvery = 50 * time.Millisecond
-	mine := "?" + rand.Text()
+	mine := pressUnderWay + rand.Text()
 	for {
 		held, err := d.swapPress(ctx, p, "", mine)
-		if err != nil || strings.HasPrefix(held, "=") {
+		if err != nil || strings.HasPrefix(held, pressDone) {
 			return err
 		}
-		if held == unknownResult {
+		if held == pressInDoubt {
 			return inDoubt("That was pressed already", "")
 		}
 		if held == mine {
@@ -65,12 +71,12 @@ func (d *dashboard) once(ctx context.Context, p press, do func() (notice string,
 	if err != nil {
 		result := "" // nothing was done, so it may be pressed again
 		if explain(err).Status == http.StatusServiceUnavailable {
-			result = unknownResult
+			result = pressInDoubt
 		}
 		_, _ = d.swapPress(ctx, p, mine, result) // if this fails, the press stays taken
 		return err
 	}
-	if held, err := d.swapPress(ctx, p, mine, "="+notice); err != nil || held == "" {
+	if held, err := d.swapPress(ctx, p, mine, pressDone+notice); err != nil || held == "" {
 		// No page can look the notice up, so it is the answer.
 		return &problem{Status: http.StatusAccepted, Heading: "Done", Detail: notice}
 	}
@@ -83,15 +89,17 @@ func (d *dashboard) noticeOf(ctx context.Context, id string) string {
 		return ""
 	}
 	held, _ := d.swapPress(ctx, press(id), "", "") // the page will say what is wrong
-	if notice, done := strings.CutPrefix(held, "="); done {
+	if notice, done := strings.CutPrefix(held, pressDone); done {
 		return notice
 	}
 	return ""
 }
 
-// swapPress calls press.lua.
+// swapPress changes the record of a press to wanted if it is as expected, and returns
+// what it then holds.
 func (d *dashboard) swapPress(ctx context.Context, p press, expected, wanted string) (string, error) {
-	shard, held := backend.ShardOf(string(p)), new(string)
+	shard := backend.ShardOf(string(p))
+	held := new(string)
 	err := batch.New(d.inside().Sender(), batch.Protocol[*string]{
 		Script: pressScript,
 		Encode: func(r *script.Request, _ []*string) {

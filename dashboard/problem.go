@@ -78,14 +78,14 @@ type problemPage struct {
 // Back leads from a failed action to the page that it was on, and from a bad address to the first.
 func (p *problemPage) Back() string {
 	if p.At.check() != nil {
-		return place{}.URL()
+		return address{}.URL()
 	}
 	return p.At.URL()
 }
 
 func (d *dashboard) problemPage(f frame, p *problem) *problemPage {
 	f.Live = f.Live && p.Status != http.StatusBadRequest
-	return &problemPage{f.as("problem", p.Heading), p}
+	return &problemPage{f.named("problem", p.Heading), p}
 }
 
 func (d *dashboard) fail(w http.ResponseWriter, f frame, p *problem) {

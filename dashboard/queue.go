@@ -29,7 +29,7 @@ type queuePage struct {
 
 func (d *dashboard) queuePage(ctx context.Context, f frame) (page, error) {
 	q := d.queueAt(f.At)
-	p := &queuePage{frame: f.as("queue", f.At.Label())}
+	p := &queuePage{frame: f.named("queue", f.At.Label())}
 	surveyed, err := display.Survey(ctx, q)
 	p.Queue = newQueueView(surveyed)
 	if err != nil || p.Queue.Problem != "" {
@@ -48,7 +48,8 @@ func (d *dashboard) queuePage(ctx context.Context, f frame) (page, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Total, p.PerLane = inspection.Queue.Limit, inspection.PerLane
+	p.Total = inspection.Queue.Limit
+	p.PerLane = inspection.PerLane
 	p.Held = f.describeHold("the queue", inspection.Queue)
 	if p.Queue.Damaged {
 		p.SetAside = inspection.SetAside
@@ -67,7 +68,8 @@ func (d *dashboard) queuePage(ctx context.Context, f frame) (page, error) {
 			tasks = q.PageRepeating(ctx, page.Offset, pageSize, listedBytes(q))
 		}
 		p.Tasks, err = d.listTasks(ctx, &p.frame, q, surveyed.Stats, tasks)
-		p.Tasks.Tab, p.Tasks.Pager = p.Tab, page
+		p.Tasks.Tab = p.Tab
+		p.Tasks.Pager = page
 	}
 	return p, err
 }

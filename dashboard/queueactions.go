@@ -13,7 +13,7 @@ func queueActions() []action {
 		{on: viewQueue, verb: pause, Label: "Pause", run: onQueue(pauseQueue)},
 		{on: viewQueue, verb: resume, Label: "Resume", run: onQueue(resumeQueue)},
 		{on: viewQueue, verb: endSnooze, Label: "End snooze", run: onQueue(endQueueSnooze)},
-		{on: viewQueue, verb: retryAll, Label: "Retry all dead", ask: onQueue(askRetryAll), run: onQueue(retryAllDead), takes: time.Minute},
+		{on: viewQueue, verb: retryAll, Label: "Retry all dead", ask: onQueue(askRetryAll), run: onQueue(retryAllDead), timeLimit: time.Minute},
 	}
 }
 
@@ -36,11 +36,11 @@ func onQueue[R any](fn func(context.Context, queueOrder) (R, error)) func(contex
 }
 
 func pauseQueue(ctx context.Context, o queueOrder) (string, error) {
-	return setPaused(ctx, o.order, o.was.Paused, true, o.queue.Pause)
+	return pauseOrResume(ctx, o.order, o.was.Paused, true, o.queue.Pause)
 }
 
 func resumeQueue(ctx context.Context, o queueOrder) (string, error) {
-	return setPaused(ctx, o.order, o.was.Paused, false, o.queue.Resume)
+	return pauseOrResume(ctx, o.order, o.was.Paused, false, o.queue.Resume)
 }
 
 func endQueueSnooze(ctx context.Context, o queueOrder) (string, error) {
@@ -86,45 +86,4 @@ func retryAllDead(ctx context.Context, o queueOrder) (string, error) {
 		notice += " The queue is paused, so nothing starts yet."
 	}
 	return notice, err
-}
-
-func laneActions() []action {
-	return []action{
-		{on: viewLane, verb: pause, Label: "Pause", run: onLane(pauseLane)},
-		{on: viewLane, verb: resume, Label: "Resume", run: onLane(resumeLane)},
-		{on: viewLane, verb: endSnooze, Label: "End snooze", run: onLane(endLaneSnooze)},
-	}
-}
-
-// A laneOrder is an order with its queue, and the lane just before.
-type laneOrder struct {
-	order
-	queue *queue.Queue
-	was   queue.LaneStats
-}
-
-func onLane(fn func(context.Context, laneOrder) (string, error)) func(context.Context, *dashboard, order) (string, error) {
-	return func(ctx context.Context, d *dashboard, o order) (string, error) {
-		q := d.queueAt(o.At)
-		lane, _, err := q.Lane(ctx, o.At.Lane)
-		if err != nil {
-			return "", err
-		}
-		return fn(ctx, laneOrder{o, q, lane})
-	}
-}
-
-func (o laneOrder) pause(ctx context.Context) error  { return o.queue.PauseLane(ctx, o.At.Lane) }
-func (o laneOrder) resume(ctx context.Context) error { return o.queue.ResumeLane(ctx, o.At.Lane) }
-
-func pauseLane(ctx context.Context, o laneOrder) (string, error) {
-	return setPaused(ctx, o.order, o.was.Paused, true, o.pause)
-}
-
-func resumeLane(ctx context.Context, o laneOrder) (string, error) {
-	return setPaused(ctx, o.order, o.was.Paused, false, o.resume)
-}
-
-func endLaneSnooze(ctx context.Context, o laneOrder) (string, error) {
-	return stopSnoozing(ctx, o.order, o.was.Paused, o.was.SnoozedUntil, o.resume)
 }

@@ -15,17 +15,17 @@ import (
 // A queueView is a queue as the list and its own page show it.
 type queueView struct {
 	display.Queue
-	At        place
+	At        address
 	Histogram barChart
 	Buttons   []button
 }
 
-func (d *dashboard) queueAt(at place) *queue.Queue {
+func (d *dashboard) queueAt(at address) *queue.Queue {
 	return queue.Open(d.inside(), queue.Ref{Space: queue.Space(at.Kind), Name: at.Name})
 }
 
 func newQueueView(q display.Queue) queueView {
-	return queueView{Queue: q, At: place{View: viewQueue, Kind: string(q.Space), Name: q.Name}}
+	return queueView{Queue: q, At: address{View: viewQueue, Kind: string(q.Space), Name: q.Name}}
 }
 
 // completeQueue adds what only a queue that is on the page needs: in a row, or for 0 on its own.
@@ -52,7 +52,7 @@ func pauseVerbs(paused, snoozed bool) []verb {
 	if snoozed && !paused {
 		return []verb{endSnooze, pause}
 	}
-	return []verb{toggle(paused)}
+	return []verb{pauseOrResumeVerb(paused)}
 }
 
 // Late reports whether due tasks are waiting too long, whatever else is wrong.
@@ -103,7 +103,7 @@ func queueParts() []part[queueView] {
 }
 
 func (d *dashboard) queuesPage(ctx context.Context, f frame) (page, error) {
-	p := &queuesPage{frame: f.as("queues", "Queues"), Empty: true, Axis: dueAxis()}
+	p := &queuesPage{frame: f.named("queues", "Queues"), Empty: true, Axis: dueAxis()}
 	matches := matcher(f.At.Search)
 	wanted := func(ref queue.Ref) bool {
 		p.Empty = p.Empty && matches(ref.Name) // unless it turns out to have gone
@@ -120,8 +120,8 @@ func (d *dashboard) queuesPage(ctx context.Context, f frame) (page, error) {
 	slices.SortStableFunc(queues, func(a, b queueView) int {
 		return cmp.Compare(display.HealthRank(a.Health()), display.HealthRank(b.Health()))
 	})
-	queues, p.Tiles, p.Pager = arrange(&p.frame, queues, queueParts(), func(v queueView) place { return v.At })
+	queues, p.Tiles, p.Pager = pageOfList(&p.frame, queues, queueParts(), func(v queueView) address { return v.At })
 	var err error
-	p.Queues, err = gather(queues, func(row int, v queueView) (queueView, error) { return d.completeQueue(ctx, &p.frame, row, v) })
+	p.Queues, err = fetchEach(queues, func(row int, v queueView) (queueView, error) { return d.completeQueue(ctx, &p.frame, row, v) })
 	return p, err
 }

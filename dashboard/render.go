@@ -25,7 +25,7 @@ type frame struct {
 	template string
 
 	Title    string
-	At       place
+	At       address
 	Now      time.Time // by Redis's clock; zero if it was not asked
 	Notice   string    // what the last action did
 	Live     bool      // it refreshes itself
@@ -34,18 +34,19 @@ type frame struct {
 	SignOut  bool
 
 	drawn  string // see [button]
-	pinned string // see [arrange]
+	pinned string // see [pageOfList]
 }
 
 func (f *frame) frameOf() *frame { return f }
 
-func (d *dashboard) frame(at place) frame {
+func (d *dashboard) frame(at address) frame {
 	return frame{At: at, SignOut: d.checker.NeedsToken(), drawn: rand.Text()}
 }
 
-// as names the frame's template and title.
-func (f frame) as(template, title string) frame {
-	f.template, f.Title = template, title
+// named returns the frame with its template and title.
+func (f frame) named(template, title string) frame {
+	f.template = template
+	f.Title = title
 	return f
 }
 
@@ -66,7 +67,7 @@ func oneLine(text string) string {
 	return display.Text(strings.NewReplacer("\r\n", " · ", "\n", " · ").Replace(strings.TrimSpace(text)))
 }
 
-func exact(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 UTC") }
+func exactTime(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 UTC") }
 
 // A tone is the class that gives a thing its colour.
 type tone string
@@ -88,18 +89,18 @@ type badge struct {
 
 func parseTemplates(assets map[string]asset) map[string]*template.Template {
 	shared := template.Must(template.New("layout.html").Funcs(template.FuncMap{
-		"asset":    func(name string) string { return place{}.URL("asset", name, "v", assets[name].version) },
+		"asset":    func(name string) string { return address{}.URL("asset", name, "v", assets[name].version) },
 		"text":     display.Text,
 		"label":    label,
 		"plural":   display.Plural[int],
-		"limit":    describeLimit,
+		"limit":    display.Limit,
 		"capital":  capital,
 		"oneLine":  oneLine,
 		"lines":    display.Lines,
 		"count":    display.Count[int],
 		"duration": display.Duration,
 		"lower":    strings.ToLower,
-		"exact":    exact,
+		"exact":    exactTime,
 	}).ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/charts.html", "templates/tasklist.html"))
 
 	pages := map[string]*template.Template{}

@@ -32,7 +32,7 @@ func (d *dashboard) signIn(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	d.checker.SignIn(w, r)
-	redirect(w, parsePlace(r.URL.Query()).URL())
+	redirect(w, parseAddress(r.URL.Query()).URL())
 }
 
 func (d *dashboard) askForToken(w http.ResponseWriter, r *http.Request, refusal *access.Refusal, wrong string) {
@@ -40,6 +40,6 @@ func (d *dashboard) askForToken(w http.ResponseWriter, r *http.Request, refusal 
 		wrong = sentence(refusal.Reason)
 	}
 	refusal.Challenge(w.Header())
-	f := frame{template: "signin", Title: "Sign in", At: parsePlace(r.URL.Query()), Outside: true}
+	f := frame{template: "signin", Title: "Sign in", At: parseAddress(r.URL.Query()), Outside: true}
 	d.render(w, refusal.Status, &signInPage{f, wrong})
 }

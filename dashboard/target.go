@@ -15,7 +15,7 @@ type target delivery.Target
 // LacksHandler reports whether the task cannot be sent until its category has one.
 func (t target) LacksHandler() bool { return t.Category != "" && t.URL == "" }
 
-func isDeliveries(at place) bool {
+func isDeliveries(at address) bool {
 	return queue.Ref{Space: queue.Space(at.Kind), Name: at.Name} == delivery.Queue()
 }
 
@@ -39,7 +39,7 @@ func (d *dashboard) targetOfTask(ctx context.Context, v taskView) (target, error
 }
 
 // targetOfLane knows that of a category's lane. Another lane's tasks each have their own.
-func (d *dashboard) targetOfLane(ctx context.Context, at place) (target, error) {
+func (d *dashboard) targetOfLane(ctx context.Context, at address) (target, error) {
 	category, ok := delivery.CategoryOf(at.Lane)
 	if !ok || !isDeliveries(at) {
 		return target{}, nil

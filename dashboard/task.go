@@ -30,7 +30,7 @@ type taskPage struct {
 }
 
 // taskAt returns a task with why it cannot be read, if that is so.
-func (d *dashboard) taskAt(ctx context.Context, at place) (t queue.Task, damage, err error) {
+func (d *dashboard) taskAt(ctx context.Context, at address) (t queue.Task, damage, err error) {
 	t, err = d.queueAt(at).Get(ctx, at.ID)
 	if t.ID != "" && errors.Is(err, backend.ErrDamaged) {
 		return t, err, nil
@@ -52,7 +52,7 @@ func (d *dashboard) taskPage(ctx context.Context, f frame) (page, error) {
 	if err := d.completeTasks(ctx, &f, q, stats, views); err != nil {
 		return nil, err
 	}
-	p := &taskPage{frame: f.as("task", f.At.Label()), Task: views[0]}
+	p := &taskPage{frame: f.named("task", f.At.Label()), Task: views[0]}
 	p.Payload, p.Clipped = showPayload(t.Payload)
 	const comingRuns = 5
 	if coming, err := t.ComingRuns(f.Now, comingRuns); err != nil {
@@ -107,7 +107,8 @@ func waitsForWorker(ref queue.Ref, stats queue.Stats) string {
 // showPayload returns a payload as printable lines, or their start.
 func showPayload(payload string) (text string, clipped bool) {
 	if len(payload) > shownBytes && !json.Valid([]byte(payload)) {
-		payload, clipped = payload[:shownBytes], true
+		payload = payload[:shownBytes]
+		clipped = true
 	}
 	text = display.Payload([]byte(payload))
 	if len(text) > shownBytes {
@@ -117,7 +118,7 @@ func showPayload(payload string) (text string, clipped bool) {
 }
 
 // servePayload sends a task's payload as a file, unless it returns an error.
-func (d *dashboard) servePayload(ctx context.Context, w http.ResponseWriter, at place) error {
+func (d *dashboard) servePayload(ctx context.Context, w http.ResponseWriter, at address) error {
 	if err := at.check(); err != nil {
 		return err
 	}

@@ -12,16 +12,18 @@ func taskActions() []action {
 		{on: viewTask, verb: pause, Label: "Pause", run: onTask(pauseTask)},
 		{on: viewTask, verb: resume, Label: "Resume", run: onTask(resumeTask)},
 		{on: viewTask, verb: runNow, Label: "Run now", run: onTask(runTask)},
-		{on: viewTask, verb: retry, Label: "Retry", run: onTask(retryTask), leaves: true},
+		{on: viewTask, verb: retry, Label: "Retry", run: onTask(retryTask), mayVanish: true},
 		{on: viewTask, verb: cancel, Label: "Cancel", ask: onTask(askCancel), run: onTask(cancelTask), Destroys: true},
 		{on: viewTask, verb: discard, Label: "Delete", ask: askDiscard, run: discardTask, Destroys: true},
 	}
 }
 
-// A taskOrder is an order with its queue, and the task just before.
+// A taskOrder is an order with its queue, and the task and the queue's counts just before.
 type taskOrder struct {
-	queueOrder
-	task queue.Task
+	order
+	queue *queue.Queue
+	was   queue.Task
+	stats queue.Stats
 }
 
 func onTask[R any](fn func(context.Context, taskOrder) (R, error)) func(context.Context, *dashboard, order) (R, error) {
@@ -33,35 +35,35 @@ func onTask[R any](fn func(context.Context, taskOrder) (R, error)) func(context.
 		case t.State == queue.Done:
 			return none, conflict(o.Name + " has finished meanwhile")
 		}
-		return fn(ctx, taskOrder{o, t})
+		return fn(ctx, taskOrder{order: o.order, queue: o.queue, was: t, stats: o.was})
 	})
 }
 
 // stillHeld is what to add to a notice that says that the task is due.
 func (o taskOrder) stillHeld(ctx context.Context) string {
-	found, _ := o.queue.Inspect(ctx, o.task.Lane) // the action is done, and the page will say what is wrong
-	f := frame{Now: o.was.Now}
-	return strings.Join(append([]string{""}, f.heldBy(o.was, found, o.task.Lane, "its lane", target{})...), " ")
+	found, _ := o.queue.Inspect(ctx, o.was.Lane) // the action is done, and the page will say what is wrong
+	f := frame{Now: o.stats.Now}
+	return strings.Join(append([]string{""}, f.heldBy(o.stats, found, o.was.Lane, "its lane", target{})...), " ")
 }
 
 func pauseTask(ctx context.Context, o taskOrder) (string, error) {
-	notice, err := setPaused(ctx, o.order, o.task.Paused, true, func(ctx context.Context) error { return o.queue.PauseTask(ctx, o.At.ID) })
-	if o.task.State == queue.Running {
+	notice, err := pauseOrResume(ctx, o.order, o.was.Paused, true, func(ctx context.Context) error { return o.queue.PauseTask(ctx, o.At.ID) })
+	if o.was.State == queue.Running {
 		notice += " The run that has begun goes on."
 	}
 	return notice, err
 }
 
 func resumeTask(ctx context.Context, o taskOrder) (string, error) {
-	return setPaused(ctx, o.order, o.task.Paused, false, func(ctx context.Context) error { return o.queue.ResumeTask(ctx, o.At.ID) })
+	return pauseOrResume(ctx, o.order, o.was.Paused, false, func(ctx context.Context) error { return o.queue.ResumeTask(ctx, o.At.ID) })
 }
 
 // runTask is for a schedule. Any other task would run early, and then not at its time.
 func runTask(ctx context.Context, o taskOrder) (string, error) {
 	switch {
-	case o.task.Schedule == nil:
+	case o.was.Schedule == nil:
 		return "", conflict(o.Name + " no longer repeats")
-	case o.task.Paused:
+	case o.was.Paused:
 		return "", conflict(o.Name + " has been paused meanwhile")
 	}
 	was, err := o.queue.Retry(ctx, o.At.ID)
@@ -78,7 +80,7 @@ func retryTask(ctx context.Context, o taskOrder) (string, error) {
 	switch {
 	case err == nil && was != queue.Dead:
 		return "", conflict(o.Name + " is no longer dead, but " + string(was))
-	case o.task.Paused:
+	case o.was.Paused:
 		return o.Name + " is waiting again, and starts once it is resumed.", err
 	}
 	return o.Name + " is due again." + o.stillHeld(ctx), err
@@ -98,20 +100,20 @@ func sortOfTask(t queue.Task) string {
 
 func askCancel(_ context.Context, o taskOrder) (question, error) {
 	q := question{
-		Heading: "Cancel the task " + o.Name + "?", Seen: sortOfTask(o.task),
-		Consequence: "It is " + string(o.task.State) + ", and is deleted for good, with its payload.",
+		Heading: "Cancel the task " + o.Name + "?", Seen: sortOfTask(o.was),
+		Consequence: "It is " + string(o.was.State) + ", and is deleted for good, with its payload.",
 	}
-	if o.task.Schedule != nil {
+	if o.was.Schedule != nil {
 		q.Consequence += " That ends its whole schedule, not only one run."
 	}
-	if o.task.State == queue.Running {
+	if o.was.State == queue.Running {
 		q.Consequence += " Its handler is told to stop, and may finish its work all the same."
 	}
 	return q, nil
 }
 
 func cancelTask(ctx context.Context, o taskOrder) (string, error) {
-	if sort := sortOfTask(o.task); o.Seen != "" && o.Seen != sort {
+	if sort := sortOfTask(o.was); o.Seen != "" && o.Seen != sort {
 		return "", conflict(o.Name + " has changed since the question, and is now " + sort)
 	}
 	was, err := o.queue.Cancel(ctx, o.At.ID)

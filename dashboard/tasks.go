@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -22,7 +21,7 @@ const (
 // A taskView is a task as a list and its own page show it.
 type taskView struct {
 	queue.Task
-	At      place
+	At      address
 	Badge   badge
 	Damaged bool
 	Trouble string // with its run
@@ -46,7 +45,9 @@ func (f *frame) newTaskView(row int, t queue.Task, damage error) taskView {
 	v.Badge = taskBadge(t)
 	verbs := taskVerbs(t, row == 0)
 	if v.Damaged {
-		v.Badge, v.LastError, verbs = badge{"Unreadable", bad}, damage.Error(), []verb{discard}
+		v.Badge = badge{"Unreadable", bad}
+		v.LastError = damage.Error()
+		verbs = []verb{discard}
 	}
 	v.Buttons = f.buttons(row, v.At, verbs...)
 	return v
@@ -145,13 +146,14 @@ func (d *dashboard) completeTasks(ctx context.Context, f *frame, q *queue.Queue,
 	if err != nil {
 		return err
 	}
-	targets, err := gather(views, func(_ int, v taskView) (target, error) { return d.targetOfTask(ctx, v) })
+	targets, err := fetchEach(views, func(_ int, v taskView) (target, error) { return d.targetOfTask(ctx, v) })
 	if err != nil {
 		return err
 	}
 	for i := range views {
 		v := &views[i]
-		v.End, v.Target = ends[i], targets[i]
+		v.End = ends[i]
+		v.Target = targets[i]
 		if v.State == queue.Waiting {
 			v.Held = f.heldBy(stats, found, v.Lane, "its lane", v.Target)
 		}
@@ -175,7 +177,7 @@ func (d *dashboard) listTasks(ctx context.Context, f *frame, q *queue.Queue, sta
 
 // findTask lists the task whose id was typed, if there is one.
 func (d *dashboard) findTask(ctx context.Context, f *frame, q *queue.Queue, stats queue.Stats) (taskList, error) {
-	for _, id := range slices.Compact(readings(f.At.Search)) {
+	for _, id := range display.Readings(f.At.Search) {
 		t, err := q.Get(ctx, id)
 		switch {
 		case err == nil || errors.Is(err, backend.ErrDamaged):

@@ -24,10 +24,10 @@ type tick struct {
 
 const day = 24 * time.Hour
 
-// along places a time, given by its distance from now, on a timeline. The scale
+// timelineX places a time, given by its distance from now, on a timeline. The scale
 // is logarithmic, so that one axis suits a job that runs every few seconds and
 // one that runs every week. What lies beyond its reach is at the edge.
-func along(d time.Duration) percent {
+func timelineX(d time.Duration) percent {
 	const (
 		unit  = 20 * time.Second // below this the scale is nearly linear
 		reach = 21 * day
@@ -44,7 +44,7 @@ func along(d time.Duration) percent {
 func (*frame) Axis() []tick {
 	var axis []tick
 	for _, d := range []time.Duration{-7 * day, -day, -time.Hour, -5 * time.Minute, 0, 5 * time.Minute, time.Hour, day} {
-		axis = append(axis, tick{At: along(d), Label: distance(d)})
+		axis = append(axis, tick{At: timelineX(d), Label: distance(d)})
 	}
 	return axis
 }
@@ -73,9 +73,9 @@ type mark struct {
 
 func (f *frame) timeline(job display.Job, runs []timer.PastRun) timeline {
 	t := timeline{Axis: f.Axis()}
-	at := func(when time.Time) percent { return along(when.Sub(f.Now)) }
+	at := func(when time.Time) percent { return timelineX(when.Sub(f.Now)) }
 	since := func(when time.Time, color tone, what string) mark {
-		return mark{at(when), max(along(0)-at(when), 0), color, what + " since " + exact(when)}
+		return mark{at(when), max(timelineX(0)-at(when), 0), color, what + " since " + exactTime(when)}
 	}
 
 	// Failures come last, so that they lie on top where runs crowd together.
@@ -91,7 +91,8 @@ func (f *frame) timeline(job display.Job, runs []timer.PastRun) timeline {
 	t.Past = append(t.Past, failures...)
 	if !job.RunningSince.IsZero() {
 		running := since(job.RunningSince, busy, "Running")
-		t.Spans, t.Past = append(t.Spans, running), append(t.Past, running)
+		t.Spans = append(t.Spans, running)
+		t.Past = append(t.Past, running)
 	}
 
 	if job.Health == timer.HealthLate && job.Lag > 0 {
@@ -100,11 +101,11 @@ func (f *frame) timeline(job display.Job, runs []timer.PastRun) timeline {
 	for _, when := range slices.Backward(job.Coming) {
 		switch future := when.After(f.Now); {
 		case future && job.Paused:
-			t.Coming = append(t.Coming, mark{At: at(when), Tone: idle, Title: "Paused: " + exact(when)})
+			t.Coming = append(t.Coming, mark{At: at(when), Tone: idle, Title: "Paused: " + exactTime(when)})
 		case future:
-			t.Coming = append(t.Coming, mark{At: at(when), Tone: busy, Title: "Coming: " + exact(when)})
+			t.Coming = append(t.Coming, mark{At: at(when), Tone: busy, Title: "Coming: " + exactTime(when)})
 		case job.Lag > 0:
-			t.Coming = append(t.Coming, mark{At: at(when), Tone: warn, Title: "Due since " + exact(when)})
+			t.Coming = append(t.Coming, mark{At: at(when), Tone: warn, Title: "Due since " + exactTime(when)})
 		}
 	}
 	t.Summary = display.Plural(len(runs), "recent run") + ", of which " + display.Count(len(failures)) + " failed"
@@ -112,5 +113,5 @@ func (f *frame) timeline(job display.Job, runs []timer.PastRun) timeline {
 }
 
 func describeRun(r timer.PastRun) string {
-	return outcomeBadge(r.Outcome).Label + ", " + display.Duration(r.Duration) + ": " + exact(r.Started)
+	return outcomeBadge(r.Outcome).Label + ", " + display.Duration(r.Duration) + ": " + exactTime(r.Started)
 }

@@ -40,7 +40,7 @@ func gauge[N int | float64](d *prometheus.Desc, value N, labels ...string) prome
 	return prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(value), labels...)
 }
 
-func truth(b bool) int {
+func oneIf(b bool) int {
 	if b {
 		return 1
 	}

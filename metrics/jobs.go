@@ -39,9 +39,9 @@ type jobTotals struct {
 }
 
 func (t *jobTotals) add(j display.Job) {
-	t.attention += truth(j.Health.NeedsAttention())
+	t.attention += oneIf(j.Health.NeedsAttention())
 	t.readable = t.readable || j.Health != timer.HealthUnreadable
-	t.running += truth(j.Running)
+	t.running += oneIf(j.Running)
 	t.requests += len(j.Requested)
 	if !j.Paused {
 		t.lag = max(t.lag, j.Lag)
@@ -54,42 +54,44 @@ func (t *jobTotals) add(j display.Job) {
 
 func (g jobGauges) read(ctx context.Context, s survey) (metrics []prometheus.Metric, whole bool) {
 	const offerEvery = 1000 // jobs, which is what a listing reads at a time
-	counts, merged, read := map[timer.Health]int{}, map[subject]jobTotals{}, 0
+	counts := map[timer.Health]int{}
+	merged := map[subject]jobTotals{}
+	read := 0
 	for status, err := range s.store.Jobs(ctx) {
 		if err != nil && status.Name == "" {
 			return nil, false
 		}
 		j := display.Assess(status, err)
 		counts[j.Health]++
-		of := subject{timer.Kind(display.Text(string(j.Kind))), s.labels.of(j.Kind, j.Name)}
-		totals := merged[of]
+		about := subject{timer.Kind(display.Text(string(j.Kind))), s.labels.valueOf(j.Kind, j.Name)}
+		totals := merged[about]
 		totals.add(j)
-		merged[of] = totals
+		merged[about] = totals
 		read++
 		if read%offerEvery == 0 {
-			s.offer(g.of(counts, merged))
+			s.offer(g.metricsOf(counts, merged))
 		}
 	}
-	return g.of(counts, merged), true
+	return g.metricsOf(counts, merged), true
 }
 
-func (g jobGauges) of(counts map[timer.Health]int, merged map[subject]jobTotals) (metrics []prometheus.Metric) {
+func (g jobGauges) metricsOf(counts map[timer.Health]int, merged map[subject]jobTotals) (metrics []prometheus.Metric) {
 	for _, h := range []timer.Health{
 		timer.HealthUnreadable, timer.HealthFailing, timer.HealthLate, timer.HealthPaused, timer.HealthRunning, timer.HealthOK, timer.HealthNew, timer.HealthEnded,
 	} {
 		metrics = append(metrics, gauge(g.health, counts[h], string(h)))
 	}
-	for of, t := range merged {
-		kind := string(of.kind)
-		metrics = append(metrics, gauge(g.attention, t.attention, kind, of.name))
+	for about, t := range merged {
+		kind := string(about.kind)
+		metrics = append(metrics, gauge(g.attention, t.attention, kind, about.name))
 		if t.readable {
 			metrics = append(metrics,
-				gauge(g.running, t.running, kind, of.name),
-				gauge(g.requests, t.requests, kind, of.name),
-				gauge(g.lag, t.lag.Seconds(), kind, of.name))
+				gauge(g.running, t.running, kind, about.name),
+				gauge(g.requests, t.requests, kind, about.name),
+				gauge(g.lag, t.lag.Seconds(), kind, about.name))
 		}
 		if !t.success.IsZero() {
-			metrics = append(metrics, gauge(g.success, float64(t.success.UnixMilli())/1000, kind, of.name))
+			metrics = append(metrics, gauge(g.success, float64(t.success.UnixMilli())/1000, kind, about.name))
 		}
 	}
 	return metrics

@@ -9,8 +9,8 @@ import (
 	"github.com/timer/timer/internal/display"
 )
 
-// other is the label of the names that came too late for one of their own.
-const other = "(other)"
+// otherLabel is the label of the names that came too late for one of their own.
+const otherLabel = "(other)"
 
 // A subject is what a series is about.
 type subject struct {
@@ -32,7 +32,8 @@ func newLabels(limit int) *labels {
 	return &labels{limit: limit, values: map[subject]string{}, counts: map[timer.Kind]int{}}
 }
 
-func (l *labels) of(kind timer.Kind, name string) string {
+// valueOf returns the label of a name. A rate limit has none.
+func (l *labels) valueOf(kind timer.Kind, name string) string {
 	if kind == timer.KindRateLimit || name == "" {
 		return ""
 	}
@@ -46,7 +47,8 @@ func (l *labels) of(kind timer.Kind, name string) string {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if value, ok = l.find(key); !ok {
+	value, ok = l.find(key)
+	if !ok {
 		key.name = strings.Clone(key.name) // it may be part of something large
 		value = display.Text(key.name)
 		l.values[key] = value
@@ -60,5 +62,5 @@ func (l *labels) find(key subject) (value string, ok bool) {
 	if value, ok := l.values[key]; ok {
 		return value, true
 	}
-	return other, l.counts[key.kind] >= l.limit
+	return otherLabel, l.counts[key.kind] >= l.limit
 }

@@ -49,16 +49,16 @@ func (g limitGauges) read(ctx context.Context, on *timer.Store, queues map[queue
 			if errs[i] != nil {
 				return metrics, false
 			}
-			metrics = append(metrics, g.of(by, found[i])...)
+			metrics = append(metrics, g.metricsOf(by, found[i])...)
 		}
 	}
 	return metrics, true
 }
 
-func (g limitGauges) of(by queueLabels, found queue.Inspection) []prometheus.Metric {
+func (g limitGauges) metricsOf(by queueLabels, found queue.Inspection) []prometheus.Metric {
 	metrics := []prometheus.Metric{gauge(g.lanes, found.Lanes, by.space, by.name)}
 	for _, reason := range []queue.HoldReason{queue.HeldBySnooze, queue.HeldByRunning, queue.HeldByStarts} {
-		metrics = append(metrics, gauge(g.held, truth(found.Queue.Reason == reason), by.space, by.name, string(reason)))
+		metrics = append(metrics, gauge(g.held, oneIf(found.Queue.Reason == reason), by.space, by.name, string(reason)))
 	}
 	for scope, limit := range map[string]queue.Limit{"queue": found.Queue.Limit, "lane": found.PerLane} {
 		if limit.Running > 0 {

@@ -77,7 +77,7 @@ func New(opts ...Option) *Collector {
 // Observe is a [timer.Observer]. Pass timer.Observe(c.Observe) to
 // [timer.NewStore], and to the timers that have no store.
 func (c *Collector) Observe(ctx context.Context, kind timer.Kind, late time.Duration) (context.Context, func(timer.Outcome, error)) {
-	s := c.seriesOf(subject{kind, c.labels.of(kind, timer.RunFrom(ctx).Name)})
+	s := c.seriesOf(subject{kind, c.labels.valueOf(kind, timer.RunFrom(ctx).Name)})
 	s.lateness.Observe(max(late, 0).Seconds())
 	s.running.Inc()
 	began := time.Now()
@@ -102,28 +102,28 @@ type series struct {
 }
 
 // seriesOf starts every outcome at zero, so that increase() sees the first failure.
-func (c *Collector) seriesOf(of subject) *series {
-	if s, ok := c.series.Load(of); ok {
+func (c *Collector) seriesOf(about subject) *series {
+	if s, ok := c.series.Load(about); ok {
 		return s.(*series)
 	}
-	kind := string(of.kind)
+	kind := string(about.kind)
 	s := &series{
 		runs:     map[timer.Outcome]prometheus.Counter{},
-		lost:     c.lost.WithLabelValues(kind, of.name),
-		running:  c.running.WithLabelValues(kind, of.name),
-		lateness: c.lateness.WithLabelValues(kind, of.name),
-		duration: c.duration.WithLabelValues(kind, of.name),
+		lost:     c.lost.WithLabelValues(kind, about.name),
+		running:  c.running.WithLabelValues(kind, about.name),
+		lateness: c.lateness.WithLabelValues(kind, about.name),
+		duration: c.duration.WithLabelValues(kind, about.name),
 	}
 	outcomes := []timer.Outcome{
 		timer.OutcomeOK, timer.OutcomeError, timer.OutcomePanic, timer.OutcomeTimeout, timer.OutcomeCancelled, timer.OutcomeLost,
 	}
-	if of.kind == timer.KindQueue {
+	if about.kind == timer.KindQueue {
 		outcomes = append(outcomes, timer.OutcomeSnoozed)
 	}
 	for _, outcome := range outcomes {
-		s.runs[outcome] = c.runs.WithLabelValues(kind, of.name, string(outcome))
+		s.runs[outcome] = c.runs.WithLabelValues(kind, about.name, string(outcome))
 	}
-	c.series.Store(of, s)
+	c.series.Store(about, s)
 	return s
 }
 

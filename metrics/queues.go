@@ -49,7 +49,7 @@ type queueTotals struct {
 }
 
 func (t *queueTotals) add(q display.Queue) {
-	t.attention += truth(q.Health().NeedsAttention())
+	t.attention += oneIf(q.Health().NeedsAttention())
 	if q.Problem != "" {
 		return
 	}
@@ -72,7 +72,9 @@ func (g queueGauges) read(ctx context.Context, s survey) (metrics []prometheus.M
 	// A slow reading stops in time for the scrape to get what it has.
 	ctx, cancel := context.WithTimeout(ctx, scrapeWait-scrapeWait/10)
 	defer cancel()
-	merged, healths, whole := map[queueLabels]queueTotals{}, map[timer.Health]int{}, true
+	whole = true
+	merged := map[queueLabels]queueTotals{}
+	healths := map[timer.Health]int{}
 	named := map[queueLabels]queue.Ref{}
 	for q, err := range display.Queues(ctx, s.store, nil) {
 		if err != nil && len(healths) == 0 {
@@ -85,11 +87,11 @@ func (g queueGauges) read(ctx context.Context, s survey) (metrics []prometheus.M
 		healths[q.Health()]++
 		// Each space has its own limit, so that names from HTTP clients cannot
 		// crowd out those of programs.
-		by := queueLabels{display.Text(string(q.Space)), s.labels.of(timer.Kind(q.Space), q.Name)}
+		by := queueLabels{display.Text(string(q.Space)), s.labels.valueOf(timer.Kind(q.Space), q.Name)}
 		totals := merged[by]
 		totals.add(q)
 		merged[by] = totals
-		if by.name != other && q.Problem == "" {
+		if by.name != otherLabel && q.Problem == "" {
 			named[by] = q.Ref
 		}
 	}
@@ -99,13 +101,13 @@ func (g queueGauges) read(ctx context.Context, s survey) (metrics []prometheus.M
 		metrics = append(metrics, gauge(g.health, healths[h], string(h)))
 	}
 	for by, totals := range merged {
-		metrics = append(metrics, g.of(by, totals)...)
+		metrics = append(metrics, g.metricsOf(by, totals)...)
 	}
 	limits, allRead := g.limits.read(ctx, s.store, named)
 	return append(metrics, limits...), whole && allRead
 }
 
-func (g queueGauges) of(by queueLabels, t queueTotals) []prometheus.Metric {
+func (g queueGauges) metricsOf(by queueLabels, t queueTotals) []prometheus.Metric {
 	attention := gauge(g.attention, t.attention, by.space, by.name)
 	if !t.readable {
 		return []prometheus.Metric{attention}
@@ -122,7 +124,7 @@ func (g queueGauges) of(by queueLabels, t queueTotals) []prometheus.Metric {
 		gauge(g.due, t.Due, by.space, by.name),
 		gauge(g.stuck, t.Stuck, by.space, by.name),
 		gauge(g.oldest, t.behind.Seconds(), by.space, by.name),
-		gauge(g.paused, truth(t.Paused), by.space, by.name),
+		gauge(g.paused, oneIf(t.Paused), by.space, by.name),
 		gauge(g.schedules, t.Repeating, by.space, by.name),
 		gauge(g.failing, t.Failing, by.space, by.name),
 	}

@@ -49,7 +49,7 @@ func (w *watch) collect(ch chan<- prometheus.Metric) {
 		for _, m := range metrics {
 			ch <- m
 		}
-		ch <- gauge(w.gauges.up, truth(ok), w.parts[i].name)
+		ch <- gauge(w.gauges.up, oneIf(ok), w.parts[i].name)
 	}
 	for _, m := range w.gauges.replicaWaits(w.survey.store) {
 		ch <- m

@@ -45,7 +45,7 @@ func readBody(r *http.Request, reserve func(size int64) bool) ([]byte, error) {
 	var body []byte
 	for {
 		if !reserve(size) {
-			return nil, turnBodyAway(r, body != nil)
+			return nil, refuseBody(r, body != nil)
 		}
 		body = append(make([]byte, 0, size+1), body...)
 		for len(body) < cap(body) {
@@ -64,10 +64,10 @@ func readBody(r *http.Request, reserve func(size int64) bool) ([]byte, error) {
 	}
 }
 
-// turnBodyAway reads the rest of a body, or its client might see a broken connection and
+// refuseBody reads the rest of a body, or its client might see a broken connection and
 // not the answer. A client that waits to be asked for the body is not asked.
-func turnBodyAway(r *http.Request, isBegun bool) error {
-	if isBegun || !strings.EqualFold(r.Header.Get("Expect"), "100-continue") {
+func refuseBody(r *http.Request, readingHasBegun bool) error {
+	if readingHasBegun || !strings.EqualFold(r.Header.Get("Expect"), "100-continue") {
 		_ = discardBody(r)
 	}
 	return noMemory()

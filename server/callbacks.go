@@ -31,7 +31,7 @@ func (s *Server) checkTarget(field, url string) (lane string, err error) {
 	}
 	target, err := webhook.ParseTarget(url)
 	if err == nil {
-		err = s.client.Foresee(target)
+		err = s.client.CheckUnresolved(target)
 	}
 	if err != nil {
 		return "", invalid("%s: %v", field, err)
@@ -195,7 +195,7 @@ func (s *Server) getTask(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	v, err := s.view(ctx, task, map[string]string{})
+	v, err := s.viewCallback(ctx, task, map[string]string{})
 	if err != nil {
 		return err
 	}

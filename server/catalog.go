@@ -30,6 +30,7 @@ const (
 	inUseFor  = 24 * time.Hour
 	noteEvery = time.Hour
 
+	// clockGoodFor is how long a reading of Redis's clock is used.
 	clockGoodFor = 10 * time.Second
 )
 
@@ -47,16 +48,16 @@ type catalog struct {
 
 type usedName struct{ kind, name string }
 
-// A question is the arguments of one call of catalog.lua.
-type question struct {
+// catalogArgs are the arguments of one call of catalog.lua.
+type catalogArgs struct {
 	verb, name, value string
 	limit             int
 }
 
 type catalogCall struct {
-	question
-	place   int // among its flight's distinct questions
-	letter  byte
+	catalogArgs
+	index   int // among its flight's distinct arguments
+	status  byte
 	handler string
 }
 
@@ -74,16 +75,16 @@ func newCatalog(s *store.Store) *catalog {
 				r.Key(key)
 			}
 			r.Int(inUseFor.Milliseconds())
-			// A burst of deliveries asks one question many times.
-			places := make(map[question]int)
+			// A burst of deliveries asks for one handler many times.
+			indexes := make(map[catalogArgs]int)
 			for _, call := range calls {
 				var repeated bool
-				call.place, repeated = places[call.question]
+				call.index, repeated = indexes[call.catalogArgs]
 				if repeated {
 					continue
 				}
-				call.place = len(places)
-				places[call.question] = call.place
+				call.index = len(indexes)
+				indexes[call.catalogArgs] = call.index
 				r.Text(call.verb)
 				r.Text(call.name)
 				r.Text(call.value)
@@ -94,10 +95,10 @@ func newCatalog(s *store.Store) *catalog {
 			c.clock.Store(new(r.Stamp))
 			for _, call := range calls {
 				switch {
-				case call.place < len(r.Text):
-					call.letter = r.Text[call.place]
-				case call.place < len(r.Extra):
-					call.handler = r.Extra[call.place]
+				case call.index < len(r.Text):
+					call.status = r.Text[call.index]
+				case call.index < len(r.Extra):
+					call.handler = r.Extra[call.index]
 				default:
 					return fmt.Errorf("%w: the catalog answered %.40q", backend.ErrDamaged, r.Text)
 				}
@@ -112,12 +113,12 @@ func newCatalog(s *store.Store) *catalog {
 	return c
 }
 
-func (c *catalog) do(ctx context.Context, batcher *batch.Batcher[*catalogCall], q question) (handler string, err error) {
-	call := catalogCall{question: q}
+func (c *catalog) do(ctx context.Context, batcher *batch.Batcher[*catalogCall], args catalogArgs) (handler string, err error) {
+	call := catalogCall{catalogArgs: args}
 	if err := batcher.Do(ctx, c.shard, &call); err != nil {
 		return "", err
 	}
-	switch call.letter {
+	switch call.status {
 	case 'l':
 		return "", errAtLimit
 	case 'f':
@@ -128,12 +129,12 @@ func (c *catalog) do(ctx context.Context, batcher *batch.Batcher[*catalogCall], 
 
 // handler returns the category's handler as it is now, or "".
 func (c *catalog) handler(ctx context.Context, category string) (string, error) {
-	return c.do(ctx, c.reads, question{verb: "get", name: category})
+	return c.do(ctx, c.reads, catalogArgs{verb: "get", name: category})
 }
 
 // setHandler removes the handler if url is empty.
 func (c *catalog) setHandler(ctx context.Context, category, url string) error {
-	_, err := c.do(ctx, c.writes, question{verb: "set", name: category, value: url, limit: maxCategories})
+	_, err := c.do(ctx, c.writes, catalogArgs{verb: "set", name: category, value: url, limit: maxCategories})
 	if errors.Is(err, errAtLimit) {
 		return refuse(http.StatusTooManyRequests, "the limit of %d categories with a handler is reached; free one with DELETE /handler/CATEGORY", maxCategories)
 	}
@@ -149,7 +150,7 @@ func (c *catalog) use(ctx context.Context, kind, name string, limit int) error {
 	if time.Since(noted) < noteEvery {
 		return nil
 	}
-	_, err := c.do(ctx, c.writes, question{verb: "use", name: name, value: kind, limit: limit})
+	_, err := c.do(ctx, c.writes, catalogArgs{verb: "use", name: name, value: kind, limit: limit})
 	if errors.Is(err, errAtLimit) {
 		return refuse(http.StatusTooManyRequests, "the limit of %d %s names in use is reached; a name is free a day after its last new task", limit, kind)
 	}
@@ -168,7 +169,7 @@ func (c *catalog) use(ctx context.Context, kind, name string, limit int) error {
 // now returns a time that Redis's clock has reached, seldom with a round trip.
 func (c *catalog) now(ctx context.Context) (time.Time, error) {
 	if stamp := c.clock.Load(); stamp == nil || time.Since(stamp.Received) > clockGoodFor {
-		if _, err := c.do(ctx, c.reads, question{verb: "clock"}); err != nil {
+		if _, err := c.do(ctx, c.reads, catalogArgs{verb: "clock"}); err != nil {
 			return time.Time{}, err
 		}
 	}

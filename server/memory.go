@@ -48,9 +48,9 @@ type shareWaiter struct {
 	granted chan struct{}
 }
 
-// grant needs the lock. What is too large for the share may have it alone.
-func (s *share) grant(bytes, leave int64) bool {
-	if s.used > 0 && s.used+bytes+leave > s.size {
+// takeLocked is tryTake with the lock held. What is too large for the share may have it alone.
+func (s *share) takeLocked(bytes, keepFree int64) bool {
+	if s.used > 0 && s.used+bytes+keepFree > s.size {
 		return false
 	}
 	s.used += bytes
@@ -58,16 +58,16 @@ func (s *share) grant(bytes, leave int64) bool {
 }
 
 // tryTake takes bytes if that leaves so many free.
-func (s *share) tryTake(bytes, leave int64) bool {
+func (s *share) tryTake(bytes, keepFree int64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.grant(bytes, leave)
+	return s.takeLocked(bytes, keepFree)
 }
 
 // take takes bytes, unless ctx or the wait ends before there is room.
 func (s *share) take(ctx context.Context, bytes int64, wait time.Duration) bool {
 	s.mu.Lock()
-	if s.grant(bytes, bytes) {
+	if s.takeLocked(bytes, bytes) {
 		s.mu.Unlock()
 		return true
 	}
@@ -96,7 +96,7 @@ func (s *share) giveBack(bytes int64) {
 	defer s.mu.Unlock()
 	s.used -= bytes
 	s.waiters = slices.DeleteFunc(s.waiters, func(w *shareWaiter) bool {
-		granted := s.grant(w.bytes, w.bytes)
+		granted := s.takeLocked(w.bytes, w.bytes)
 		if granted {
 			close(w.granted)
 		}

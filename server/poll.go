@@ -77,7 +77,7 @@ func (s *Server) dequeue(w http.ResponseWriter, r *http.Request) error {
 		poll.lease = writeTime + redisTimeout
 	}
 	// The wait may be longer than the WriteTimeout of the application's server.
-	hurry(w, poll.wait+clientTimeout)
+	setWriteTimeout(w, poll.wait+clientTimeout)
 	w.Header().Set("Cache-Control", "no-store")
 
 	if s.polls.accepting.Err() != nil {
@@ -93,7 +93,7 @@ func (s *Server) dequeue(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	}
 
-	hurry(w, writeTime)
+	setWriteTimeout(w, writeTime)
 	written := r.Context().Err() == nil && writeAll(w, jobs.body)
 	s.memory.replies.giveBack(jobs.held)
 	switch {

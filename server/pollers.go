@@ -35,11 +35,11 @@ type polls struct {
 // much room before they claim again.
 type poller struct {
 	*worker.Poller
-	expected atomic.Int64 // bytes in the next reply, or 0 for few
+	expectedBytes atomic.Int64 // of the next reply, or 0 for few
 
-	mu       sync.Mutex
-	looking  context.Context // ends when a claim finds no room
-	withdraw context.CancelFunc
+	mu          sync.Mutex
+	round       context.Context // of the claims that have no memory yet; it ends when one finds no room
+	cancelRound context.CancelFunc
 }
 
 func newPolls(s *store.Store, rules queue.Rules, memory *share) *polls {
@@ -58,7 +58,7 @@ func (p *polls) queue(name string) *poller {
 			clear(p.queues)
 		}
 		q = &poller{Poller: worker.NewPoller(queue.Open(p.store, delivery.PollQueue(name)), p.rules)}
-		q.looking, q.withdraw = context.WithCancel(context.Background())
+		q.round, q.cancelRound = context.WithCancel(context.Background())
 		p.queues[name] = q
 	}
 	return q
@@ -71,16 +71,20 @@ func (p *polls) claim(ctx context.Context, q *poller, poll pollRequest, end time
 	defer cancel()
 	defer context.AfterFunc(p.accepting, cancel)()
 	for ctx.Err() == nil {
-		looking, expected, wait := q.round(), q.expected.Load(), max(time.Until(end), 0)
-		if expected > 0 {
-			if !p.memory.take(ctx, expected, max(wait, roomPatience)) {
+		round := q.currentRound()
+		expectedBytes := q.expectedBytes.Load()
+		wait := max(time.Until(end), 0)
+		if expectedBytes > 0 {
+			if !p.memory.take(ctx, expectedBytes, max(wait, roomPatience)) {
 				return nil, 0, noMemory()
 			}
-			looking, wait = ctx, 0 // it must not sleep on its memory
+			// It has its memory, so it outlasts the round, and must not sleep on it.
+			round = ctx
+			wait = 0
 		}
-		claims, err := q.look(ctx, looking, poll, wait)
-		if p.resize(q, expected, replySize(claims)) {
-			if len(claims) > 0 || err != nil || looking.Err() == nil && !time.Now().Before(end) {
+		claims, err := q.look(ctx, round, poll, wait)
+		if p.resize(q, expectedBytes, replySize(claims)) {
+			if len(claims) > 0 || err != nil || round.Err() == nil && !time.Now().Before(end) {
 				return claims, replySize(claims), err
 			}
 			continue
@@ -97,39 +101,39 @@ func (p *polls) resize(q *poller, held, needed int64) bool {
 	switch {
 	case needed > held && !p.memory.tryTake(needed-held, needed):
 		p.memory.giveBack(held)
-		q.expected.Store(needed)
+		q.expectedBytes.Store(needed)
 		q.endRound()
 		return false
 	case needed < held:
 		p.memory.giveBack(held - needed)
 	}
 	if needed >= largeReply {
-		q.expected.Store(needed)
+		q.expectedBytes.Store(needed)
 	} else if held > 0 {
-		q.expected.Store(0)
+		q.expectedBytes.Store(0)
 	}
 	return true
 }
 
-func (q *poller) round() context.Context {
+func (q *poller) currentRound() context.Context {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.looking
+	return q.round
 }
 
-// endRound withdraws the claims that polls have begun without memory for them.
+// endRound ends the claims that polls have begun without memory for them.
 func (q *poller) endRound() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.withdraw()
-	q.looking, q.withdraw = context.WithCancel(context.Background())
+	q.cancelRound()
+	q.round, q.cancelRound = context.WithCancel(context.Background())
 }
 
 // look returns no claims and no error if the wait or either context ends first.
-func (q *poller) look(ctx, looking context.Context, poll pollRequest, wait time.Duration) (claims []queue.Claim, err error) {
+func (q *poller) look(ctx, round context.Context, poll pollRequest, wait time.Duration) (claims []queue.Claim, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(looking, cancel)()
+	defer context.AfterFunc(round, cancel)()
 	if wait == 0 {
 		claims, err = q.Take(ctx, poll.limit, poll.lease)
 	} else {

@@ -28,8 +28,8 @@ func invalid(format string, args ...any) error {
 	return refuse(http.StatusBadRequest, format, args...)
 }
 
-// fail writes err in the form that the request's protocol has for errors.
-func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
+// writeError writes err in the form that the request's protocol has for errors.
+func (s *Server) writeError(w http.ResponseWriter, r *http.Request, err error) {
 	refused, ok := errors.AsType[*refusal](err)
 	switch {
 	case ok:
@@ -72,12 +72,12 @@ func (s *Server) replyWithData(w http.ResponseWriter, body []byte) error {
 		return noMemory()
 	}
 	defer s.memory.replies.giveBack(size)
-	hurry(w, clientTimeout)
+	setWriteTimeout(w, clientTimeout)
 	return reply(w, body)
 }
 
-// hurry gives the client d from now to take what is written next.
-func hurry(w http.ResponseWriter, d time.Duration) {
+// setWriteTimeout gives the client d from now to take what is written next.
+func setWriteTimeout(w http.ResponseWriter, d time.Duration) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(d))
 }
 

@@ -1,9 +1,7 @@
 package server
 
 import (
-	"context"
 	_ "embed"
-	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -13,13 +11,11 @@ import (
 	"time"
 
 	"github.com/timer/timer/internal/access"
-	"github.com/timer/timer/internal/backend"
 )
 
 const (
 	clientTimeout = 30 * time.Second // to send a body, or to take a reply
 	redisTimeout  = 5 * time.Second  // for all of a request's calls
-	healthTimeout = 2 * time.Second
 )
 
 //go:embed openapi.yaml
@@ -41,15 +37,15 @@ func (s *Server) routes() *http.ServeMux {
 		"/api/ack":              {"POST": s.withBody(s.ack)},
 		"/api/schedules":        {"GET": s.listSchedules},
 		"/api/schedules/{id}":   {"PUT": s.withBody(s.putSchedule), "GET": s.getSchedule, "DELETE": s.deleteSchedule},
-		"/openapi.yaml":         {"GET": describe},
+		"/openapi.yaml":         {"GET": serveOpenAPI},
 	} {
 		allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
 		handle := func(w http.ResponseWriter, r *http.Request) {
 			if serve := methods[r.Method]; serve == nil {
 				w.Header().Set("Allow", allowed)
-				s.fail(w, r, refuse(http.StatusMethodNotAllowed, "%s takes %s", pattern, allowed))
+				s.writeError(w, r, refuse(http.StatusMethodNotAllowed, "%s takes %s", pattern, allowed))
 			} else if err := serve(w, r); err != nil {
-				s.fail(w, r, err)
+				s.writeError(w, r, err)
 			}
 		}
 		mux.HandleFunc(pattern, handle)
@@ -62,7 +58,7 @@ func (s *Server) routes() *http.ServeMux {
 		}
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		s.fail(w, r, refuse(http.StatusNotFound, "there is no route %.80q; /openapi.yaml lists them", r.URL.Path))
+		s.writeError(w, r, refuse(http.StatusNotFound, "there is no route %.80q; /openapi.yaml lists them", r.URL.Path))
 	})
 	return mux
 }
@@ -79,7 +75,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if refused := check(r); refused != nil {
 		refused.Challenge(w.Header())
-		s.fail(w, r, &refusal{refused.Status, refused.Reason})
+		s.writeError(w, r, &refusal{refused.Status, refused.Reason})
 		return
 	}
 	s.mux.ServeHTTP(w, r)
@@ -102,39 +98,9 @@ func query(r *http.Request) (url.Values, error) {
 	return values, nil
 }
 
-// health says whether Redis would take a job now.
-func (s *Server) health(w http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
-	defer cancel()
-	if err := s.store.Ping(ctx); err != nil {
-		if r.Context().Err() == nil {
-			s.backend.LogOutage(err)
-		}
-		return refuse(http.StatusServiceUnavailable, "%s", ailment(err))
-	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	_, _ = io.WriteString(w, "OK")
-	return nil
-}
-
-// ailment says why Redis takes no write. Anyone may ask, so it quotes nothing of the error.
-func ailment(err error) string {
-	if errors.Is(err, backend.ErrFull) {
-		return "Redis has reached maxmemory"
-	}
-	for code, cause := range map[string]string{
-		"READONLY": "it is a replica", "MISCONF": "it cannot save to its disk", "NOREPLICAS": "it has too few replicas",
-	} {
-		if strings.Contains(err.Error(), code) {
-			return "Redis takes no writes: " + cause + " (" + code + ")"
-		}
-	}
-	return "Redis is not available"
-}
-
-func describe(w http.ResponseWriter, _ *http.Request) error {
+func serveOpenAPI(w http.ResponseWriter, _ *http.Request) error {
 	w.Header().Set("Content-Type", "application/yaml")
-	hurry(w, clientTimeout)
+	setWriteTimeout(w, clientTimeout)
 	_, _ = io.WriteString(w, openAPI)
 	return nil
 }

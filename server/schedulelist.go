@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/calendar"
 	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
@@ -20,8 +20,9 @@ const shownRuns = 5
 
 // A scheduleView is a schedule as a client sees it.
 type scheduleView struct {
-	view
-	next []time.Time
+	task     queue.Task
+	envelope delivery.Envelope // with no password
+	next     []time.Time
 }
 
 func (s *Server) viewSchedule(ctx context.Context, task queue.Task) (scheduleView, error) {
@@ -41,23 +42,23 @@ func (s *Server) viewSchedule(ctx context.Context, task queue.Task) (scheduleVie
 		task.LastError = unreadable.Error()
 	}
 	e.URL = webhook.Redact(e.URL)
-	return scheduleView{view{task, e}, next}, nil
+	return scheduleView{task, e, next}, nil
 }
 
 // appendJSON leaves out the data if it is empty, which no JSON is.
 func (v scheduleView) appendJSON(b []byte) []byte {
-	name, _ := delivery.ScheduleName(v.ID)
+	name, _ := delivery.ScheduleName(v.task.ID)
 	b = appendString(append(b, `{"id":`...), name)
-	b = appendField(b, "cron", v.Schedule.Cron)
-	b = appendField(b, "zone", v.Schedule.Zone)
-	if v.Schedule.Every > 0 {
-		b = appendField(b, "every", spellDuration(v.Schedule.Every))
+	b = appendField(b, "cron", v.task.Schedule.Cron)
+	b = appendField(b, "zone", v.task.Schedule.Zone)
+	if v.task.Schedule.Every > 0 {
+		b = appendField(b, "every", calendar.ShortDuration(v.task.Schedule.Every))
 	}
-	b = appendField(b, "until", spellTime(v.Schedule.Until.UTC()))
-	b = fmt.Appendf(b, `,"paused":%t`, v.Paused)
-	b = appendField(b, "event", v.Event)
-	b = appendField(b, "webhook", v.URL)
-	if v.Get {
+	b = appendField(b, "until", spellTime(v.task.Schedule.Until.UTC()))
+	b = fmt.Appendf(b, `,"paused":%t`, v.task.Paused)
+	b = appendField(b, "event", v.envelope.Event)
+	b = appendField(b, "webhook", v.envelope.URL)
+	if v.envelope.Get {
 		b = appendField(b, "webhook_method", http.MethodGet)
 	}
 	b = append(b, `,"next":[`...)
@@ -68,13 +69,13 @@ func (v scheduleView) appendJSON(b []byte) []byte {
 		b = appendString(b, spellTime(run))
 	}
 	b = append(b, ']')
-	b = appendField(b, "last_success", spellTime(v.Schedule.LastSuccess.UTC()))
-	b = appendField(b, "last_error", v.LastError)
-	if v.State == queue.Dead {
+	b = appendField(b, "last_success", spellTime(v.task.Schedule.LastSuccess.UTC()))
+	b = appendField(b, "last_error", v.task.LastError)
+	if v.task.State == queue.Dead {
 		b = append(b, `,"dead":true`...)
 	}
-	if v.Data != "" {
-		b = append(append(b, `,"data":`...), v.Data...)
+	if v.envelope.Data != "" {
+		b = append(append(b, `,"data":`...), v.envelope.Data...)
 	}
 	return append(b, '}')
 }
@@ -87,36 +88,24 @@ func spellTime(t time.Time) string {
 	return t.Format(time.RFC3339Nano)
 }
 
-// spellDuration writes an hour as "1h", not "1h0m0s".
-func spellDuration(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
-}
-
 // schedules streams those under a queue's name. A damaged one is logged and left out; any
 // other error is the last item.
 func (s *Server) schedules(ctx context.Context, queueName string) iter.Seq2[scheduleView, error] {
 	return func(yield func(scheduleView, error) bool) {
-		for _, home := range s.homes(queueName) {
-			for task, err := range home.ListRepeating(ctx, queue.RepeatingFilter{Prefix: delivery.ScheduleID(queueName, "")}) {
+		for _, q := range s.scheduleQueues(queueName) {
+			for task, err := range q.ListRepeating(ctx, queue.RepeatingFilter{Prefix: delivery.ScheduleID(queueName, "")}) {
 				var v scheduleView
 				if err == nil {
 					v, err = s.viewSchedule(ctx, task)
 				}
-				if !s.skipDamaged(task, err) && (!yield(v, err) || err != nil) {
+				if task.ID != "" && errors.Is(err, backend.ErrDamaged) {
+					s.logDamaged(task.ID, err)
+				} else if !yield(v, err) || err != nil {
 					return
 				}
 			}
 		}
 	}
-}
-
-// skipDamaged reports whether a listing's error is only that of one task, and then logs it.
-func (s *Server) skipDamaged(task queue.Task, err error) bool {
-	isDamaged := task.ID != "" && errors.Is(err, backend.ErrDamaged)
-	if isDamaged {
-		s.backend.Log().Error("timer: a task cannot be listed", "id", task.ID, "error", err)
-	}
-	return isDamaged
 }
 
 func (s *Server) listSchedules(w http.ResponseWriter, r *http.Request) error {

@@ -26,8 +26,8 @@ type scheduleName struct{ queue, name string }
 
 func (n scheduleName) id() string { return delivery.ScheduleID(n.queue, n.name) }
 
-// scheduleIn also returns the rest of the query.
-func scheduleIn(r *http.Request) (scheduleName, url.Values, error) {
+// scheduleNameOf also returns the rest of the query.
+func scheduleNameOf(r *http.Request) (scheduleName, url.Values, error) {
 	queue, values, err := queueName(r)
 	if err != nil {
 		return scheduleName{}, nil, err
@@ -36,8 +36,8 @@ func scheduleIn(r *http.Request) (scheduleName, url.Values, error) {
 	return scheduleName{queue, name}, values, checkName("the schedule's id", name)
 }
 
-// homes returns the queues in which the schedules under a queue's name may be.
-func (s *Server) homes(queueName string) []*queue.Queue {
+// scheduleQueues returns the queues in which the schedules under a queue's name may be.
+func (s *Server) scheduleQueues(queueName string) []*queue.Queue {
 	return []*queue.Queue{s.deliveries, s.polls.queue(queueName).Queue()}
 }
 
@@ -115,7 +115,7 @@ func (q scheduleRequest) check(query url.Values) (spec queue.Spec, e delivery.En
 }
 
 func (s *Server) putSchedule(w http.ResponseWriter, r *http.Request, body []byte) error {
-	name, values, err := scheduleIn(r)
+	name, values, err := scheduleNameOf(r)
 	if err != nil {
 		return err
 	}
@@ -156,7 +156,7 @@ func (s *Server) putSchedule(w http.ResponseWriter, r *http.Request, body []byte
 	if err != nil {
 		return err
 	}
-	v.Data = "" // so that the reply needs no memory, and cannot be refused
+	v.envelope.Data = "" // so that the reply needs no memory, and cannot be refused
 	return reply(w, v.appendJSON(nil))
 }
 
@@ -181,16 +181,16 @@ func (s *Server) storeSchedule(ctx context.Context, name scheduleName, e deliver
 	if former.Schedule != nil && spec.Repeat.Every > 0 && former.Schedule.Every == spec.Repeat.Every {
 		spec.At = former.Schedule.Slot
 	}
-	err = putAlone(ctx, into, other, spec)
+	err = putAndCancelOther(ctx, into, other, spec)
 	if err == nil && setsPause && !spec.Paused {
 		err = ignoreNotFound(into.ResumeTask(ctx, spec.ID))
 	}
 	return into, err
 }
 
-// putAlone puts a task in one queue, and cancels its namesake in another. Two requests that
+// putAndCancelOther puts a task in one queue, and cancels its namesake in another. Two requests that
 // do so in opposite ways may cancel both, so each then looks for its own, and tries again.
-func putAlone(ctx context.Context, into, other *queue.Queue, spec queue.Spec) (err error) {
+func putAndCancelOther(ctx context.Context, into, other *queue.Queue, spec queue.Spec) (err error) {
 	for try := 1; ; try++ {
 		if err := put(ctx, into, spec); err != nil {
 			return err
@@ -206,7 +206,7 @@ func putAlone(ctx context.Context, into, other *queue.Queue, spec queue.Spec) (e
 	}
 }
 
-// maxPutTries ends the tries of putAlone, also at a schedule that has no slot to keep it.
+// maxPutTries ends the tries of putAndCancelOther, also at a schedule that has no slot to keep it.
 const maxPutTries = 8
 
 func ignoreNotFound(err error) error {
@@ -217,13 +217,13 @@ func ignoreNotFound(err error) error {
 }
 
 func (s *Server) getSchedule(w http.ResponseWriter, r *http.Request) error {
-	name, _, err := scheduleIn(r)
+	name, _, err := scheduleNameOf(r)
 	if err != nil {
 		return err
 	}
 	ctx := s.deadline.Context()
-	for _, home := range s.homes(name.queue) {
-		task, err := home.Get(ctx, name.id())
+	for _, q := range s.scheduleQueues(name.queue) {
+		task, err := q.Get(ctx, name.id())
 		if errors.Is(err, queue.ErrNotFound) {
 			continue
 		}
@@ -240,16 +240,17 @@ func (s *Server) getSchedule(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) deleteSchedule(w http.ResponseWriter, r *http.Request) error {
-	name, _, err := scheduleIn(r)
+	name, _, err := scheduleNameOf(r)
 	if err != nil {
 		return err
 	}
-	ctx, deleted := s.deadline.Context(), false
-	for _, home := range s.homes(name.queue) {
-		_, err := home.Cancel(ctx, name.id())
+	ctx := s.deadline.Context()
+	deleted := false
+	for _, q := range s.scheduleQueues(name.queue) {
+		_, err := q.Cancel(ctx, name.id())
 		wasThere := err == nil
 		if errors.Is(err, backend.ErrDamaged) {
-			wasThere, err = home.DeleteDamaged(ctx, name.id())
+			wasThere, err = q.DeleteDamaged(ctx, name.id())
 		}
 		if ignoreNotFound(err) != nil {
 			return err

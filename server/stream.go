@@ -17,7 +17,7 @@ const (
 type listFormat struct{ contentType, start, beforeEach, between, end string }
 
 var (
-	lines     = listFormat{contentType: "text/plain; charset=utf-8"}
+	textLines = listFormat{contentType: "text/plain; charset=utf-8"}
 	jsonArray = listFormat{contentType: "application/json", start: "[", beforeEach: "\n", between: ",", end: "]\n"}
 )
 
@@ -48,13 +48,18 @@ func stream[T any](w http.ResponseWriter, memory *share, format listFormat, item
 			return noMemory()
 		}
 		isBegun = true
-		hurry(w, clientTimeout)
+		setWriteTimeout(w, clientTimeout)
 		if _, err := w.Write(b); err != nil {
 			return nil
 		}
 		b = b[:0]
 	}
-	hurry(w, clientTimeout)
+	setWriteTimeout(w, clientTimeout)
 	_, _ = w.Write(append(b, format.end...))
 	return nil
+}
+
+// logDamaged tells of a task that a listing leaves out.
+func (s *Server) logDamaged(id string, err error) {
+	s.backend.Log().Error("timer: a task cannot be listed", "id", id, "error", err)
 }

@@ -149,7 +149,8 @@ func (r *replica) dial(ctx context.Context, network, addr string) (net.Conn, err
 func (r *replica) setCut(cut bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.cut = cut; cut {
+	r.cut = cut
+	if cut {
 		for _, conn := range r.conns {
 			_ = conn.Close()
 		}

@@ -104,12 +104,12 @@ func (t *tracer) observe(ctx context.Context, kind timer.Kind, late time.Duratio
 	default:
 		opts = linkingTo(ctx, opts)
 	}
-	ctx, span := t.currentProvider().Tracer(scope).Start(ctx, string(kind)+" "+valid(r.Name), opts...) //nolint:spancheck // The function below ends it.
+	ctx, span := t.currentProvider().Tracer(scope).Start(ctx, string(kind)+" "+validUTF8(r.Name), opts...) //nolint:spancheck // The function below ends it.
 	return ctx, func(outcome timer.Outcome, err error) {
 		defer span.End()
 		span.SetAttributes(attribute.String("timer.outcome", string(outcome)))
 		if err != nil && outcome != timer.OutcomeOK && outcome != timer.OutcomeSnoozed {
-			span.SetStatus(codes.Error, valid(fmt.Sprint(err)))
+			span.SetStatus(codes.Error, validUTF8(fmt.Sprint(err)))
 		}
 	}
 }
@@ -137,7 +137,7 @@ func linkingTo(ctx context.Context, opts []trace.SpanStartOption) []trace.SpanSt
 func attributes(kind timer.Kind, r timer.Run, late time.Duration) []attribute.KeyValue {
 	all := []attribute.KeyValue{
 		attribute.String("timer.kind", string(kind)),
-		attribute.String("timer.name", valid(r.Name)),
+		attribute.String("timer.name", validUTF8(r.Name)),
 		attribute.Int("timer.attempt", r.Attempt),
 		attribute.Float64("timer.late_seconds", late.Seconds()),
 	}
@@ -145,10 +145,10 @@ func attributes(kind timer.Kind, r timer.Run, late time.Duration) []attribute.Ke
 		all = append(all, attribute.String("timer.planned", r.Planned.Format(time.RFC3339Nano)))
 	}
 	if r.TaskID != "" {
-		all = append(all, attribute.String("timer.task_id", valid(r.TaskID)))
+		all = append(all, attribute.String("timer.task_id", validUTF8(r.TaskID)))
 	}
 	return all
 }
 
-// valid makes a user's text UTF-8, without which an exporter drops a whole batch of spans.
-func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+// validUTF8 makes a user's text UTF-8, without which an exporter drops a whole batch of spans.
+func validUTF8(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

@@ -24,31 +24,31 @@ type confFile struct {
 }
 
 // applyConfFile fills in the settings that no flag or variable has given.
-func (c *serveCommand) applyConfFile(log *slog.Logger) error {
-	if c.ConfFile == "" {
+func (cmd *serveCommand) applyConfFile(log *slog.Logger) error {
+	if cmd.ConfFile == "" {
 		return nil
 	}
-	text, err := os.ReadFile(c.ConfFile)
+	text, err := os.ReadFile(cmd.ConfFile)
 	if err != nil {
 		return usageErrorf("CONF_FILE: %w", err)
 	}
 	conf, err := parseConfFile(text, log)
 	if err != nil {
-		return usageErrorf("CONF_FILE %s: %w", c.ConfFile, err)
+		return usageErrorf("CONF_FILE %s: %w", cmd.ConfFile, err)
 	}
-	if c.Listen == "" {
+	if cmd.Listen == "" {
 		host := defaultHost
 		if conf.Host != nil {
 			host = strings.Trim(*conf.Host, " []")
 		}
-		c.Listen = net.JoinHostPort(host, cmp.Or(conf.Port.String(), defaultPort))
+		cmd.Listen = net.JoinHostPort(host, cmp.Or(conf.Port.String(), defaultPort))
 	}
 	attempts, err := strconv.Atoi(cmp.Or(conf.Attempts.String(), "0"))
 	if err != nil || attempts < 0 {
-		return usageErrorf("CONF_FILE %s: cb-retry-times %s is not a number of attempts", c.ConfFile, conf.Attempts)
+		return usageErrorf("CONF_FILE %s: cb-retry-times %s is not a number of attempts", cmd.ConfFile, conf.Attempts)
 	}
-	if c.MaxAttempts == nil && attempts > 0 {
-		c.MaxAttempts = &attempts
+	if cmd.MaxAttempts == nil && attempts > 0 {
+		cmd.MaxAttempts = &attempts
 	}
 	if conf.SavingHome != "" {
 		log.Info("saving-home is not used: Redis holds the tasks", "saving-home", conf.SavingHome)

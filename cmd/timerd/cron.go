@@ -16,7 +16,7 @@ import (
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/command"
 	"github.com/timer/timer/internal/crontab"
-	runs "github.com/timer/timer/internal/run"
+	innerrun "github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/store"
 	"github.com/timer/timer/metrics"
 )
@@ -57,7 +57,7 @@ func (cmd *cronCommand) Run(ctx context.Context, c *console, redis *redisFlags) 
 	if cmd.Check {
 		return cmd.printComing(c, file)
 	}
-	if err := cmd.refuse(c, missingHere(file.Jobs)); err != nil {
+	if err := cmd.refuse(c, missingOnThisHost(file.Jobs)); err != nil {
 		return err
 	}
 	if strings.TrimSpace(redis.Redis) == "" {
@@ -179,9 +179,11 @@ type cronHost struct {
 
 // run is the callback of a job's timer, which reports its error.
 func (h cronHost) run(ctx context.Context, job crontab.Job) error {
-	this, began := timer.RunFrom(ctx), time.Now()
-	slot, log := this.Planned.Format(time.RFC3339), h.log.With("name", job.Name)
-	record := (*store.Store)(h.store).Turns().Turn(runs.Timer, job.Name)
+	this := timer.RunFrom(ctx)
+	began := time.Now()
+	slot := this.Planned.Format(time.RFC3339)
+	log := h.log.With("name", job.Name)
+	record := (*store.Store)(h.store).Turns().Turn(innerrun.Timer, job.Name)
 	log.Info("started", "slot", slot, "attempt", this.Attempt)
 	err := h.runner.Run(ctx, command.Command{
 		Shell: job.Shell, Text: job.Command, Input: job.Input, Dir: job.Home,

@@ -48,9 +48,9 @@ func (cmd *cronCommand) printRemarks(c *console, label string, remarks []crontab
 	}
 }
 
-// missingHere returns the first job whose shell or directory this host lacks. It would
+// missingOnThisHost returns the first job whose shell or directory this host lacks. It would
 // win slots from the hosts that have them, and fail.
-func missingHere(jobs []crontab.Job) []crontab.Remark {
+func missingOnThisHost(jobs []crontab.Job) []crontab.Remark {
 	for _, job := range jobs {
 		if _, err := exec.LookPath(job.Shell); err != nil {
 			return []crontab.Remark{{Line: job.Line, Text: fmt.Sprintf("its SHELL, %q, is no program on this host", job.Shell)}}

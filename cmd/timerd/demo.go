@@ -37,11 +37,11 @@ Schedule a callback, list it and remove it:
 
 `
 
-func (c *demoCommand) Run(ctx context.Context, con *console) error {
+func (cmd *demoCommand) Run(ctx context.Context, c *console) error {
 	embedded := memredis.New()
 	defer embedded.Close()
-	return c.serve(ctx, site{
-		log: c.logger(con),
+	return cmd.serve(ctx, serveMode{
+		log: cmd.logger(c),
 		open: func(opts ...timer.StoreOption) (*timer.Store, redis.UniversalClient, error) {
 			if err := makeSamplePast(context.WithoutCancel(ctx), embedded); err != nil {
 				return nil, nil, err
@@ -52,11 +52,11 @@ func (c *demoCommand) Run(ctx context.Context, con *console) error {
 		},
 		ready: func(ctx context.Context, store *timer.Store, addr string) error {
 			curl := "curl"
-			if c.Token != "" {
+			if cmd.Token != "" {
 				curl += ` -H "Authorization: Bearer $TIMERD_TOKEN"`
 			}
 			base := "http://" + strings.Replace(addr, "[::]", defaultHost, 1)
-			if _, err := fmt.Fprint(con.out, strings.NewReplacer("BASE", base, "CURL", curl).Replace(demoGreeting)); err != nil {
+			if _, err := fmt.Fprint(c.out, strings.NewReplacer("BASE", base, "CURL", curl).Replace(demoGreeting)); err != nil {
 				return err
 			}
 			return runSamples(ctx, store)

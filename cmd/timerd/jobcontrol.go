@@ -13,11 +13,11 @@ import (
 func (a *oneJob) change(ctx context.Context, c *console, redis *redisFlags, action string,
 	apply func(timer.Job, context.Context) error, tell func(title string, before display.Job) string,
 ) error {
-	return a.with(ctx, redis, func(_ connection, job timer.Job, j display.Job) error {
+	return a.withJob(ctx, redis, func(_ connection, job timer.Job, j display.Job) error {
 		if err := apply(job, ctx); err != nil {
 			return err
 		}
-		return a.done(c, outcome{Kind: j.Kind, Name: text(j.Name), Action: action}, tell(fmt.Sprintf("%s %q", j.Kind, j.Name), j))
+		return a.printChange(c, changeReport{Kind: j.Kind, Name: text(j.Name), Action: action}, tell(fmt.Sprintf("%s %q", j.Kind, j.Name), j))
 	})
 }
 
@@ -61,7 +61,7 @@ func (cmd *jobsRun) Run(ctx context.Context, c *console, redis *redisFlags) erro
 			return err
 		}
 		ask = func(job timer.Job, ctx context.Context) error { return job.RunSlot(ctx, slot) }
-		forSlot = ", for the slot of " + moment(slot)
+		forSlot = ", for the slot of " + localTime(slot)
 	}
 	return cmd.change(ctx, c, redis, "run", ask, func(title string, before display.Job) string {
 		asked := "Asked for a run of " + title + forSlot + ". "
@@ -105,18 +105,18 @@ func (cmd *jobsMove) Run(ctx context.Context, c *console, redis *redisFlags) err
 		return err
 	}
 	cmd.preferred = timer.KindWindow
-	return cmd.with(ctx, redis, func(conn connection, _ timer.Job, j display.Job) error {
+	return cmd.withJob(ctx, redis, func(conn connection, _ timer.Job, j display.Job) error {
 		if j.Kind != timer.KindWindow {
 			return fmt.Errorf("%s %q has no position to move; only a window has one", j.Kind, j.Name)
 		}
 		if err := conn.store.SlidingWindow(j.Name).MoveTo(ctx, to); err != nil {
 			return err
 		}
-		moved := fmt.Sprintf("Moved window %q from %s to %s.", j.Name, moment(j.Position), moment(to))
+		moved := fmt.Sprintf("Moved window %q from %s to %s.", j.Name, localTime(j.Position), localTime(to))
 		if j.Running {
 			moved += " The window that is running goes on, but is not recorded."
 		}
-		return cmd.done(c, outcome{Kind: j.Kind, Name: text(j.Name), Action: "move"}, moved)
+		return cmd.printChange(c, changeReport{Kind: j.Kind, Name: text(j.Name), Action: "move"}, moved)
 	})
 }
 
@@ -128,7 +128,7 @@ func (cmd *jobsForget) Run(ctx context.Context, c *console, redis *redisFlags) e
 		case before.Kind == timer.KindRateLimit:
 			return "Forgot " + title + "."
 		case !before.Position.IsZero():
-			return "Forgot " + title + ", which had reached " + moment(before.Position) + "."
+			return "Forgot " + title + ", which had reached " + localTime(before.Position) + "."
 		}
 		return "Forgot " + title + ". A process that still has it starts it anew."
 	})

@@ -22,10 +22,6 @@ type jobsCommand struct {
 	Forget    jobsForget    `cmd:"" help:"Delete a job's record and history."`
 }
 
-func jobKinds() []timer.Kind {
-	return []timer.Kind{timer.KindTimer, timer.KindSchedule, timer.KindWindow, timer.KindLeader, timer.KindRateLimit}
-}
-
 type jobsList struct {
 	Name  text   `arg:"" optional:"" help:"List only the names that contain this, in any case."`
 	Kind  string `placeholder:"KIND" help:"List only this kind: timer, schedule, window or leader."`
@@ -34,7 +30,7 @@ type jobsList struct {
 }
 
 func (cmd *jobsList) Run(ctx context.Context, c *console, redis *redisFlags) error {
-	kind, err := choose("--kind", cmd.Kind, jobKinds()...)
+	kind, err := parseChoice("--kind", cmd.Kind, display.JobKinds()...)
 	if err != nil {
 		return err
 	}
@@ -54,7 +50,7 @@ func (cmd *jobsList) Run(ctx context.Context, c *console, redis *redisFlags) err
 			return err
 		}
 
-		summary := tally(jobs)
+		summary := summarizeHealth(jobs)
 		if all == 0 {
 			summary = conn.none("job")
 		} else if len(jobs) == 0 {
@@ -71,8 +67,8 @@ func (cmd *jobsList) Run(ctx context.Context, c *console, redis *redisFlags) err
 	})
 }
 
-// tally is "12 jobs, 2 failing, 1 paused".
-func tally(jobs []display.Job) string {
+// summarizeHealth is "12 jobs, 2 failing, 1 paused".
+func summarizeHealth(jobs []display.Job) string {
 	counts := map[timer.Health]int{}
 	for _, j := range jobs {
 		counts[j.Health]++
@@ -95,9 +91,9 @@ type oneJob struct {
 	preferred timer.Kind // if the name is in use under several, and no kind is given
 }
 
-// with calls fn with the job and its status.
-func (a *oneJob) with(ctx context.Context, redis *redisFlags, fn func(connection, timer.Job, display.Job) error) error {
-	kind, err := choose("--kind", a.Kind, jobKinds()...)
+// withJob calls fn with the job and its status.
+func (a *oneJob) withJob(ctx context.Context, redis *redisFlags, fn func(connection, timer.Job, display.Job) error) error {
+	kind, err := parseChoice("--kind", a.Kind, display.JobKinds()...)
 	if err != nil {
 		return err
 	}
@@ -115,7 +111,7 @@ func (a *oneJob) with(ctx context.Context, redis *redisFlags, fn func(connection
 				kind = a.preferred
 			}
 			if len(found) > 0 {
-				j, err := pick(found, kind)
+				j, err := chooseJob(found, kind)
 				if err != nil {
 					return err
 				}
@@ -129,7 +125,7 @@ func (a *oneJob) with(ctx context.Context, redis *redisFlags, fn func(connection
 // jobsCalled returns the jobs of every kind that have the name.
 func jobsCalled(ctx context.Context, store *timer.Store, name string) ([]display.Job, error) {
 	var found []display.Job
-	for _, kind := range jobKinds() {
+	for _, kind := range display.JobKinds() {
 		switch status, err := store.Job(kind, name).Status(ctx); {
 		case err == nil || errors.Is(err, backend.ErrDamaged):
 			found = append(found, display.Assess(status, err))
@@ -140,12 +136,12 @@ func jobsCalled(ctx context.Context, store *timer.Store, name string) ([]display
 	return found, nil
 }
 
-func pick(found []display.Job, kind timer.Kind) (display.Job, error) {
+func chooseJob(found []display.Job, kind timer.Kind) (display.Job, error) {
 	kinds := make([]timer.Kind, len(found))
 	for i, j := range found {
 		kinds[i] = j.Kind
 	}
-	kind, err := narrow("job", found[0].Name, "--kind", kind, kinds)
+	kind, err := chooseKind("job", found[0].Name, "--kind", kind, kinds)
 	if err != nil {
 		return display.Job{}, err
 	}
@@ -167,7 +163,7 @@ func noSuchJob(ctx context.Context, conn connection, name text) error {
 type jobsShow struct{ oneJob }
 
 func (cmd *jobsShow) Run(ctx context.Context, c *console, redis *redisFlags) error {
-	return cmd.with(ctx, redis, func(conn connection, job timer.Job, j display.Job) error {
+	return cmd.withJob(ctx, redis, func(conn connection, job timer.Job, j display.Job) error {
 		// A history that cannot be read does not hide the status.
 		runs, err := job.Runs(ctx)
 		if j.Health == timer.HealthUnreadable {

@@ -34,10 +34,10 @@ func newJobObject(j display.Job) jobObject {
 	}
 	return jobObject{
 		Name: text(j.Name), Kind: j.Kind, Health: j.Health, Schedule: text(j.Schedule),
-		Next: instant(j.Next()), LagSeconds: j.Lag.Seconds(), Position: instant(j.Position),
-		Paused: j.Paused, Running: j.Running, Holder: text(j.Holder), RunningSince: instant(j.RunningSince),
-		LastSuccess: instant(j.LastSuccess), LastFailure: instant(j.LastFailure), LastError: text(j.LastError),
-		Requested: append([]time.Time{}, j.Requested...), Skipped: instant(j.Skipped), ClockAheadSeconds: j.ClockAhead.Seconds(),
+		Next: jsonTime(j.Next()), LagSeconds: j.Lag.Seconds(), Position: jsonTime(j.Position),
+		Paused: j.Paused, Running: j.Running, Holder: text(j.Holder), RunningSince: jsonTime(j.RunningSince),
+		LastSuccess: jsonTime(j.LastSuccess), LastFailure: jsonTime(j.LastFailure), LastError: text(j.LastError),
+		Requested: append([]time.Time{}, j.Requested...), Skipped: jsonTime(j.Skipped), ClockAheadSeconds: j.ClockAhead.Seconds(),
 	}
 }
 
@@ -60,7 +60,7 @@ type runObject struct {
 func newJobDetail(j display.Job, runs []timer.PastRun) jobDetail {
 	detail := jobDetail{newJobObject(j), make([]runObject, len(runs))}
 	for i, r := range runs {
-		detail.Runs[i] = runObject{instant(r.Slot), instant(r.Started), r.Duration.Seconds(), text(r.Host), r.Attempt, r.Outcome, text(r.Error), r.Extra}
+		detail.Runs[i] = runObject{jsonTime(r.Slot), jsonTime(r.Started), r.Duration.Seconds(), text(r.Host), r.Attempt, r.Outcome, text(r.Error), r.Extra}
 	}
 	return detail
 }
@@ -72,7 +72,7 @@ func jobListing(now time.Time) listing[display.Job, jobObject] {
 		row: func(j display.Job) []cell {
 			return []cell{
 				word(j.Name), word(string(j.Kind)), healthCell(j.Health), word(display.Clip(j.Schedule, widestColumn)),
-				when(j.LastSuccess, now), when(j.Next(), now), note(jobNote(j, now)),
+				relativeCell(j.LastSuccess, now), relativeCell(j.Next(), now), note(jobNote(j, now)),
 			}
 		},
 	}
@@ -84,8 +84,8 @@ func jobNote(j display.Job, now time.Time) string {
 	switch {
 	case j.Problem != "":
 		notes = append(notes, firstLine(j.Problem))
-	case j.Setback() != "":
-		notes = append(notes, j.Setback())
+	case j.WhyLate() != "":
+		notes = append(notes, j.WhyLate())
 	case j.Running:
 		notes = append(notes, "running"+holder(j, now))
 	case j.Health == timer.HealthLate:
@@ -148,13 +148,13 @@ func printJob(c *console, j display.Job, runs []timer.PastRun, now time.Time) er
 		t.field("Running", word("now"+holder(j, now)))
 	}
 	if next := j.Next(); !next.IsZero() {
-		t.field("Next run", word(momentAndWhen(next, now)))
+		t.field("Next run", word(localAndRelative(next, now)))
 	}
 	if len(j.Requested) > 0 {
-		t.field("Asked for", word(j.Waiting()+", from the slot of "+moment(j.Requested[0])))
+		t.field("Asked for", word(j.Waiting()+", from the slot of "+localTime(j.Requested[0])))
 	}
 	if !j.Skipped.IsZero() {
-		t.field("Skipped", word(momentAndWhen(j.Skipped, now)))
+		t.field("Skipped", word(localAndRelative(j.Skipped, now)))
 	}
 	if j.ClockAhead > 0 {
 		t.field("Clock", word("has been "+display.Duration(j.ClockAhead)+" ahead of what it says now"))
@@ -163,11 +163,11 @@ func printJob(c *console, j display.Job, runs []timer.PastRun, now time.Time) er
 		t.field("Lag", word(display.Duration(j.Lag)))
 	}
 	if !j.Position.IsZero() {
-		t.field("Position", word(momentAndWhen(j.Position, now)))
+		t.field("Position", word(localAndRelative(j.Position, now)))
 	}
-	t.field("Last success", word(momentAndWhen(j.LastSuccess, now)))
+	t.field("Last success", word(localAndRelative(j.LastSuccess, now)))
 	if !j.LastFailure.IsZero() {
-		t.field("Last failure", word(momentAndWhen(j.LastFailure, now)))
+		t.field("Last failure", word(localAndRelative(j.LastFailure, now)))
 		t.field("Last error", word(j.LastError))
 	}
 	if len(runs) > 0 {
@@ -179,11 +179,11 @@ func printJob(c *console, j display.Job, runs []timer.PastRun, now time.Time) er
 
 	t = newTable(c.out, "SLOT", "STARTED", "TOOK", "HOST", "ATTEMPT", "OUTCOME", "ERROR")
 	for _, r := range runs {
-		slot := moment(r.Slot)
+		slot := localTime(r.Slot)
 		if r.Extra {
 			slot += " (extra)"
 		}
-		_ = t.row(word(slot), when(r.Started, now), cell{text: display.Duration(r.Duration), right: true},
+		_ = t.row(word(slot), relativeCell(r.Started, now), cell{text: display.Duration(r.Duration), right: true},
 			word(r.Host), number(r.Attempt), outcomeCell(r.Outcome), note(firstLine(r.Error)))
 	}
 	return t.flush()

@@ -70,9 +70,9 @@ func (conn connection) unknown(noun string, typed text, names []string, command 
 	return notFoundf("no %s is called %q; %ssee %s", noun, typed, suggest(typed, names), command)
 }
 
-// narrow picks among the kinds under which a name is in use: the one that flag
+// chooseKind picks among the kinds under which a name is in use: the one that flag
 // gave, or else the only one.
-func narrow[K ~string](noun, name, flag string, given K, inUse []K) (K, error) {
+func chooseKind[K ~string](noun, name, flag string, given K, inUse []K) (K, error) {
 	choices := make([]string, len(inUse))
 	for i, k := range inUse {
 		if k == given || given == "" && len(inUse) == 1 {
@@ -90,13 +90,10 @@ func notFoundf(format string, args ...any) error {
 	return exitError{fmt.Errorf(format, args...), exitNotFound}
 }
 
-// spellings returns the names that typed may stand for, likeliest first: itself,
-// what it was before a table escaped it, and that without spaces around it.
+// spellings returns the valid names that typed may stand for, likeliest first.
 func spellings(what string, typed text) ([]string, error) {
 	name := string(typed)
-	unescaped := display.Unescape(name)
-	names := slices.DeleteFunc(slices.Compact([]string{name, unescaped, strings.TrimSpace(unescaped)}),
-		func(name string) bool { return backend.CheckName(what, name) != nil })
+	names := slices.DeleteFunc(display.Readings(name), func(name string) bool { return backend.CheckName(what, name) != nil })
 	if len(names) == 0 {
 		return nil, usageErrorf("%w", backend.CheckName(what, name))
 	}
@@ -109,7 +106,7 @@ func suggest(typed text, names []string) string {
 	const most = 3
 	want := strings.ToLower(strings.TrimSpace(string(typed)))
 	var near []string
-	for _, matches := range []func(name, want string) bool{strings.EqualFold, oneSlipApart, strings.Contains} {
+	for _, matches := range []func(name, want string) bool{strings.EqualFold, display.OneTypoApart, strings.Contains} {
 		for _, name := range names {
 			if len(near) < most && matches(strings.ToLower(name), want) && !slices.Contains(near, strconv.Quote(name)) {
 				near = append(near, strconv.Quote(name))
@@ -122,21 +119,9 @@ func suggest(typed text, names []string) string {
 	return "did you mean " + strings.Join(near, " or ") + "? "
 }
 
-// oneSlipApart reports whether a and b differ by at most one character that was
-// added, dropped or changed, or by two that were swapped.
-func oneSlipApart(a, b string) bool {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
-	}
-	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
-		a, b = a[:len(a)-1], b[:len(b)-1]
-	}
-	return len(a) <= 1 && len(b) <= 1 || len(a) == 2 && len(b) == 2 && a[0] == b[1] && a[1] == b[0]
-}
-
-// choose returns the option that typed names, in any case, with or without a
+// parseChoice returns the option that typed names, in any case, with or without a
 // plural's s or a hyphen. Nothing typed is the zero T.
-func choose[T ~string](flag, typed string, options ...T) (T, error) {
+func parseChoice[T ~string](flag, typed string, options ...T) (T, error) {
 	want := strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(typed))
 	if typed == "" {
 		return "", nil

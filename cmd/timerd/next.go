@@ -55,7 +55,7 @@ func (cmd *nextCommand) Run(ctx context.Context, c *console) error {
 		header: []string{"RUN", "UTC", "WHEN", "CLOCK CHANGE"},
 		object: func(r comingRun) comingRun { return r },
 		row: func(r comingRun) []cell {
-			return []cell{word(r.Time.Format("Mon 2006-01-02 15:04:05 MST")), word(r.UTC.Format(time.DateTime)), when(r.Time, now), tinted(yellow, r.ClockChange)}
+			return []cell{word(r.Time.Format("Mon 2006-01-02 15:04:05 MST")), word(r.UTC.Format(time.DateTime)), relativeCell(r.Time, now), tinted(yellow, r.ClockChange)}
 		},
 	}.print(c, cmd.format, comingRuns(ctx, schedule, after, cmd.Count))
 	return err

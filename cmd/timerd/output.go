@@ -36,8 +36,8 @@ func (t *text) Decode(ctx *kong.DecodeContext) error {
 //nolint:unparam // encoding.TextMarshaler has the error
 func (t text) MarshalText() ([]byte, error) { return []byte(display.ValidUTF8(string(t))), nil }
 
-// instant is t for JSON: in UTC, or null if it is zero.
-func instant(t time.Time) *time.Time {
+// jsonTime is t for JSON: in UTC, or null if it is zero.
+func jsonTime(t time.Time) *time.Time {
 	if t.IsZero() {
 		return nil
 	}
@@ -117,7 +117,8 @@ func (l listing[T, J]) printArray(c *console, items iter.Seq2[T, error]) (n int,
 		if err != nil {
 			return n, cmp.Or(err, out.Flush())
 		}
-		n, before = n+1, ",\n  "
+		n++
+		before = ",\n  "
 	}
 	end := "\n]\n"
 	if n == 0 {
@@ -138,6 +139,19 @@ func each[T any](items []T) iter.Seq2[T, error] {
 	}
 }
 
+// atMost stops items after n of them, unless n is 0.
+func atMost[T any](n int, items iter.Seq2[T, error]) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		count := 0
+		for item, err := range items {
+			count++
+			if !yield(item, err) || count == n {
+				return
+			}
+		}
+	}
+}
+
 // remark prints a line for the reader that is no part of the result, so that
 // it stays out of a pipe. JSON comes without remarks.
 func (f format) remark(c *console, line string) {
@@ -146,8 +160,8 @@ func (f format) remark(c *console, line string) {
 	}
 }
 
-// An outcome is what a command that changes something has done.
-type outcome struct {
+// A changeReport is what a command that changes something has done.
+type changeReport struct {
 	Name   text        `json:"name"`
 	Kind   timer.Kind  `json:"kind,omitzero"`
 	Space  queue.Space `json:"space,omitzero"`
@@ -157,8 +171,8 @@ type outcome struct {
 	Count  *int        `json:"count,omitzero"`
 }
 
-// done prints an outcome as JSON, or else the sentences that tell it.
-func (f format) done(c *console, o outcome, sentences string) error {
+// printChange prints a report as JSON, or else the sentences that tell it.
+func (f format) printChange(c *console, o changeReport, sentences string) error {
 	if f.JSON {
 		return printObject(c, o)
 	}

@@ -74,7 +74,7 @@ func (f *redisFlags) client() (redis.UniversalClient, error) {
 		if o.TLSConfig != nil {
 			o.TLSConfig.ServerName = "" // each node is verified under its own name
 		}
-		if err := f.secure(o.TLSConfig); err != nil {
+		if err := f.addCertificates(o.TLSConfig); err != nil {
 			return nil, err
 		}
 		return redis.NewFailoverClient(o), nil
@@ -84,7 +84,7 @@ func (f *redisFlags) client() (redis.UniversalClient, error) {
 			return nil, err
 		}
 		o.ContextTimeoutEnabled = true
-		if err := f.secure(o.TLSConfig); err != nil {
+		if err := f.addCertificates(o.TLSConfig); err != nil {
 			return nil, err
 		}
 		return redis.NewClusterClient(o), nil
@@ -94,7 +94,7 @@ func (f *redisFlags) client() (redis.UniversalClient, error) {
 		return nil, err
 	}
 	o.ContextTimeoutEnabled = true
-	if err := f.secure(o.TLSConfig); err != nil {
+	if err := f.addCertificates(o.TLSConfig); err != nil {
 		return nil, err
 	}
 	return redis.NewClient(o), nil
@@ -104,17 +104,18 @@ func (f *redisFlags) client() (redis.UniversalClient, error) {
 // refuses a URL in which a password has spilled into a part that later errors
 // would quote.
 func parseRedisURL(text string) (*url.URL, error) {
-	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
+	text = strings.TrimSpace(text)
+	if !strings.Contains(text, "://") {
 		text = "redis://" + text
 	}
 	u, err := url.Parse(text)
-	if err != nil || spilled(u) {
+	if err != nil || hasSpilledPassword(u) {
 		return nil, errors.New("not a URL like redis://user:password@host:6379/0; percent-encode any of / ? # % and spaces in the password")
 	}
 	return u, nil
 }
 
-func spilled(u *url.URL) bool {
+func hasSpilledPassword(u *url.URL) bool {
 	query, err := url.ParseQuery(u.RawQuery)
 	for _, name := range []string{"username", "password", "client_name"} {
 		query.Del(name)
@@ -122,8 +123,8 @@ func spilled(u *url.URL) bool {
 	return err != nil || u.Fragment != "" || strings.Contains(query.Encode(), "%40") || u.Scheme != "unix" && strings.Contains(u.Path, "@")
 }
 
-// secure adds the certificate flags to config, which is nil without TLS.
-func (f *redisFlags) secure(config *tls.Config) error {
+// addCertificates adds the certificate flags to config, which is nil without TLS.
+func (f *redisFlags) addCertificates(config *tls.Config) error {
 	if config == nil && f.CA+f.Cert+f.Key != "" {
 		return errors.New("certificates need a rediss:// URL")
 	}

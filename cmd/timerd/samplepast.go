@@ -10,7 +10,7 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/memredis"
-	outcomes "github.com/timer/timer/internal/run"
+	innerrun "github.com/timer/timer/internal/run"
 	"github.com/timer/timer/internal/store"
 	"github.com/timer/timer/internal/turn"
 )
@@ -86,7 +86,7 @@ func (p *samplePast) visit(ctx context.Context, j sampleJob, schedule timer.Sche
 	if j.cron != "" {
 		plan.Schedule = schedule
 	}
-	slots := (*store.Store)(p.store).Turns().Turn(outcomes.Timer, j.name).Slots(plan)
+	slots := (*store.Store)(p.store).Turns().Turn(innerrun.Timer, j.name).Slots(plan)
 	advice, err := slots.Claim(ctx, turn.Local{})
 	if advice.Grant == nil {
 		return err
@@ -94,6 +94,6 @@ func (p *samplePast) visit(ctx context.Context, j sampleJob, schedule timer.Sche
 	if err := advice.Grant.Hold(ctx, nil); err != nil {
 		return err
 	}
-	_, err = slots.Finish(ctx, advice.Grant, turn.Result{Outcome: outcomes.Failed, Err: work(ctx)}, turn.Local{})
+	_, err = slots.Finish(ctx, advice.Grant, turn.Result{Outcome: innerrun.Failed, Err: work(ctx)}, turn.Local{})
 	return err
 }

@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -15,8 +12,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/timer/timer"
-	"github.com/timer/timer/dashboard"
-	"github.com/timer/timer/internal/access"
 	"github.com/timer/timer/metrics"
 	"github.com/timer/timer/server"
 )
@@ -53,29 +48,29 @@ type logFlags struct {
 	LogFormat string     `env:"TIMERD_LOG_FORMAT" default:"text" enum:"text,json" help:"text or json."`
 }
 
-func (c *serveCommand) Run(ctx context.Context, con *console, conn *redisFlags) error {
-	log := c.logger(con)
-	if err := c.applyConfFile(log); err != nil {
+func (cmd *serveCommand) Run(ctx context.Context, c *console, flags *redisFlags) error {
+	log := cmd.logger(c)
+	if err := cmd.applyConfFile(log); err != nil {
 		return err
 	}
 	// Without a limit, Go lets the heap grow to twice what is in use. The limit is soft.
-	if os.Getenv("GOMEMLIMIT") == "" && c.Memory >= server.MinMemory {
-		defer debug.SetMemoryLimit(debug.SetMemoryLimit(int64(c.Memory) / 2 * 3))
+	if os.Getenv("GOMEMLIMIT") == "" && cmd.Memory >= server.MinMemory {
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(int64(cmd.Memory) / 2 * 3))
 	}
-	return c.serve(ctx, site{
+	return cmd.serve(ctx, serveMode{
 		log:        log,
-		redisAddrs: conn.addrs(),
-		open:       conn.open,
+		redisAddrs: flags.addrs(),
+		open:       flags.open,
 		ready: func(ctx context.Context, store *timer.Store, _ string) error {
-			greet(ctx, store, log)
+			warnIfUnusable(ctx, store, log)
 			return nil
 		},
 	})
 }
 
-// greet says at once what would make every request fail. The server runs on,
+// warnIfUnusable says at once what would make every request fail. The server runs on,
 // since Redis may only be late.
-func greet(ctx context.Context, store *timer.Store, log *slog.Logger) {
+func warnIfUnusable(ctx context.Context, store *timer.Store, log *slog.Logger) {
 	switch err := store.Ping(ctx); {
 	case err == nil, ctx.Err() != nil:
 	case redis.HasErrorPrefix(err, "MOVED"):
@@ -85,16 +80,16 @@ func greet(ctx context.Context, store *timer.Store, log *slog.Logger) {
 	}
 }
 
-func (f *logFlags) logger(con *console) *slog.Logger {
+func (f *logFlags) logger(c *console) *slog.Logger {
 	options := &slog.HandlerOptions{Level: f.LogLevel}
 	if f.LogFormat == "json" {
-		return slog.New(slog.NewJSONHandler(con.err, options))
+		return slog.New(slog.NewJSONHandler(c.err, options))
 	}
-	return slog.New(slog.NewTextHandler(con.err, options))
+	return slog.New(slog.NewTextHandler(c.err, options))
 }
 
-// A site is what differs between serve and demo.
-type site struct {
+// A serveMode is what differs between serve and demo.
+type serveMode struct {
 	log        *slog.Logger
 	redisAddrs []string
 	open       func(...timer.StoreOption) (*timer.Store, redis.UniversalClient, error)
@@ -105,18 +100,18 @@ type site struct {
 }
 
 // serve serves until ctx ends, and then drains.
-func (f *serverFlags) serve(ctx context.Context, at site) error {
+func (f *serverFlags) serve(ctx context.Context, mode serveMode) error {
 	config, err := f.config()
 	if err != nil {
 		return err
 	}
-	config.RedisAddrs = at.redisAddrs
+	config.RedisAddrs = mode.redisAddrs
 	address, err := listenAddress(f.Listen, config.Token != "")
 	if err != nil {
 		return err
 	}
 	collector := metrics.New()
-	store, client, err := at.open(timer.Logger(at.log), timer.Observe(collector.Observe))
+	store, client, err := mode.open(timer.Logger(mode.log), timer.Observe(collector.Observe))
 	if err != nil {
 		return err
 	}
@@ -127,11 +122,11 @@ func (f *serverFlags) serve(ctx context.Context, at site) error {
 	}
 	mux := operatorPages(store, collector, config.Token)
 	mux.Handle("/", api)
-	web, listener, err := listen(ctx, address, mux, at.log)
+	web, listener, err := listen(ctx, address, mux, mode.log)
 	if err != nil {
 		return err
 	}
-	at.log.Info("listening", "addr", listener.Addr().String(), "token", config.Token != "", "version", version())
+	mode.log.Info("listening", "addr", listener.Addr().String(), "token", config.Token != "", "version", version())
 
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -139,13 +134,13 @@ func (f *serverFlags) serve(ctx context.Context, at site) error {
 	wg.Go(func() { fail(web.Serve(listener)) })
 	wg.Go(func() { fail(api.Run(running)) })
 	wg.Go(func() {
-		if err := at.ready(running, store, listener.Addr().String()); err != nil {
+		if err := mode.ready(running, store, listener.Addr().String()); err != nil {
 			fail(err)
 		}
 	})
 	<-running.Done()
 
-	at.log.Info("draining", "grace", f.Grace)
+	mode.log.Info("draining", "grace", f.Grace)
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), f.Grace)
 	defer cancel()
 	if web.Shutdown(grace) != nil {
@@ -156,32 +151,6 @@ func (f *serverFlags) serve(ctx context.Context, at site) error {
 		return nil
 	}
 	return context.Cause(running)
-}
-
-// operatorPages serves the store's metrics at /metrics, and its dashboard at /ui/.
-func operatorPages(store *timer.Store, collector *metrics.Collector, token string) *http.ServeMux {
-	collector.Watch(store)
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", access.New(token).Protect(metricsPage(collector)))
-	mux.Handle("/ui/", dashboard.New(store, dashboard.Token(token)))
-	return mux
-}
-
-// listen returns a server that waits for no client without a bound, and its listener.
-func listen(ctx context.Context, address string, handler http.Handler, log *slog.Logger) (*http.Server, net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, nil, err
-	}
-	return &http.Server{
-		Handler:           handler,
-		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       30 * time.Second,
-		WriteTimeout:      time.Minute, // polls and listings extend their own
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}, listener, nil
 }
 
 func (f *serverFlags) config() (server.Config, error) {
@@ -218,23 +187,4 @@ func (f *serverFlags) config() (server.Config, error) {
 		}
 	}
 	return config, nil
-}
-
-// listenAddress also takes a port alone, which is on loopback.
-func listenAddress(text string, hasToken bool) (string, error) {
-	text = cmp.Or(strings.TrimSpace(text), defaultPort)
-	if strings.Trim(text, "0123456789") == "" {
-		text = net.JoinHostPort(defaultHost, text)
-	}
-	host, port, err := net.SplitHostPort(text)
-	if err == nil {
-		_, err = net.LookupPort("tcp", cmp.Or(port, "none"))
-	}
-	if err != nil {
-		return "", usageErrorf("cannot listen on %q: it is not HOST:PORT", text)
-	}
-	if !hasToken && !access.Loopback(host) {
-		return "", usageErrorf("other machines can reach %q, so it needs a token: pass --token or set TIMERD_TOKEN, or use --listen %s", text, net.JoinHostPort(defaultHost, port))
-	}
-	return text, nil
 }

@@ -30,7 +30,8 @@ func (d *longDuration) UnmarshalText(text []byte) error {
 	parsed, err := time.ParseDuration(strings.TrimSpace(string(text)))
 	if parts := regexp.MustCompile(`^ *(\d{1,5}) *d(ays?)? *$`).FindSubmatch(text); parts != nil {
 		days, _ := strconv.Atoi(string(parts[1]))
-		parsed, err = time.Duration(days)*24*time.Hour, nil
+		parsed = time.Duration(days) * 24 * time.Hour
+		err = nil
 	}
 	if err != nil {
 		return fmt.Errorf("%q is not a duration such as 12h or 7d", text)

@@ -47,24 +47,24 @@ func tinted(c colour, text string) cell { return cell{text: text, colour: c} }
 func note(text string) cell             { return cell{text: text, note: true} }
 func number(n int) cell                 { return cell{text: display.Count(n), right: true} }
 
-// when is t relative to now, or a dash if it is zero.
-func when(t, now time.Time) cell {
+// relativeCell is t relative to now, or a dash if it is zero.
+func relativeCell(t, now time.Time) cell {
 	if t.IsZero() {
 		return tinted(faint, "-")
 	}
 	return word(display.Relative(t, now))
 }
 
-// moment is t in the local zone, which is the one that the reader's logs and
+// localTime is t in the local zone, which is the one that the reader's logs and
 // clock are likely to show.
-func moment(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
+func localTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
 
-// momentAndWhen is t both ways, or "never".
-func momentAndWhen(t, now time.Time) string {
+// localAndRelative is t both ways, or "never".
+func localAndRelative(t, now time.Time) string {
 	if t.IsZero() {
 		return "never"
 	}
-	return moment(t) + "  (" + display.Relative(t, now) + ")"
+	return localTime(t) + "  (" + display.Relative(t, now) + ")"
 }
 
 // A table prints aligned rows. Unlike a tabwriter it streams, and knows how
@@ -90,14 +90,16 @@ func newTable(w io.Writer, header ...string) *table {
 
 // row adds a row. If it fails, so does flush.
 func (t *table) row(cells ...cell) error {
-	if t.rows++; t.rows == 1 && t.header != nil {
+	t.rows++
+	if t.rows == 1 && t.header != nil {
 		titles := make([]cell, len(t.header))
 		for i, title := range t.header {
 			titles[i] = cell{text: title, colour: faint, right: i < len(cells) && cells[i].right}
 		}
 		t.hold(titles)
 	}
-	if t.hold(cells); len(t.held) >= measuredRows {
+	t.hold(cells)
+	if len(t.held) >= measuredRows {
 		return t.flush()
 	}
 	return nil

@@ -20,34 +20,34 @@ func (cmd *tasksRetry) Run(ctx context.Context, c *console, redis *redisFlags) e
 	if cmd.All == (cmd.ID != nil) {
 		return usageErrorf("give either a task's id, or --all to retry every dead task of the queue")
 	}
-	return cmd.with(ctx, redis, cmd.Queue, func(_ connection, q *queue.Queue) error {
+	return cmd.withQueue(ctx, redis, cmd.Queue, func(_ connection, q *queue.Queue) error {
 		o, sentence, err := cmd.retry(ctx, q)
 		if err != nil {
 			return err
 		}
-		return cmd.done(c, o, sentence)
+		return cmd.printChange(c, o, sentence)
 	})
 }
 
-func (cmd *tasksRetry) retry(ctx context.Context, q *queue.Queue) (outcome, string, error) {
+func (cmd *tasksRetry) retry(ctx context.Context, q *queue.Queue) (changeReport, string, error) {
 	if cmd.All {
 		n, err := q.RetryDead(ctx)
 		if err != nil {
-			return outcome{}, "", fmt.Errorf("stopped after %s: %w", display.Plural(n, "task"), err)
+			return changeReport{}, "", fmt.Errorf("stopped after %s: %w", display.Plural(n, "task"), err)
 		}
-		o := queueOutcome(q, "", "retry")
+		o := queueChange(q, "", "retry")
 		o.Count = &n
 		return o, fmt.Sprintf("Retrying %s of queue %q.", display.Plural(n, "dead task"), q.Name) + otherPauses(ctx, q, queue.Task{}), nil
 	}
 	task, err := findUnfinished(ctx, q, *cmd.ID)
 	if err != nil {
-		return outcome{}, "", err
+		return changeReport{}, "", err
 	}
 	was, err := q.Retry(ctx, task.ID)
 	if was == queue.Running {
 		err = leftAsItIs(task.ID, was)
 	}
-	o := queueOutcome(q, task.ID, "retry")
+	o := queueChange(q, task.ID, "retry")
 	o.Was = was
 	sentence := fmt.Sprintf("Task %q was %s, and is now due, with no attempts spent.", task.ID, was)
 	if task.Paused {
@@ -90,16 +90,16 @@ func (cmd *tasksCancel) Run(ctx context.Context, c *console, redis *redisFlags) 
 	if len(chosen) != 1 {
 		return usageErrorf("give one of: a task's id, --dead for every dead task, or --lane for a lane's waiting and running tasks; see timerd tasks cancel --help")
 	}
-	return cmd.with(ctx, redis, cmd.Queue, func(_ connection, q *queue.Queue) error { return chosen[0](ctx, c, q) })
+	return cmd.withQueue(ctx, redis, cmd.Queue, func(_ connection, q *queue.Queue) error { return chosen[0](ctx, c, q) })
 }
 
 func (cmd *tasksCancel) cancelTask(ctx context.Context, c *console, q *queue.Queue) error {
 	task, err := findUnfinished(ctx, q, *cmd.ID)
-	o := queueOutcome(q, task.ID, "cancel")
+	o := queueChange(q, task.ID, "cancel")
 	if errors.Is(err, timer.ErrDamaged) {
 		if deleted, _ := q.DeleteDamaged(ctx, task.ID); deleted { // or else it is the queue that is damaged
 			o.Was = unreadable
-			return cmd.done(c, o, fmt.Sprintf("Deleted task %q, which could not be read.", task.ID))
+			return cmd.printChange(c, o, fmt.Sprintf("Deleted task %q, which could not be read.", task.ID))
 		}
 	}
 	if err != nil {
@@ -113,7 +113,7 @@ func (cmd *tasksCancel) cancelTask(ctx context.Context, c *console, q *queue.Que
 	if o.Was == queue.Running {
 		sentence += " Its run is told to stop, and may yet do its work."
 	}
-	return cmd.done(c, o, sentence)
+	return cmd.printChange(c, o, sentence)
 }
 
 func (cmd *tasksCancel) cancelDead(ctx context.Context, c *console, q *queue.Queue) error {
@@ -121,9 +121,9 @@ func (cmd *tasksCancel) cancelDead(ctx context.Context, c *console, q *queue.Que
 	if err != nil {
 		return fmt.Errorf("stopped after %s: %w", display.Plural(n, "task"), err)
 	}
-	o := queueOutcome(q, "", "cancel")
+	o := queueChange(q, "", "cancel")
 	o.Count = &n
-	return cmd.done(c, o, fmt.Sprintf("Deleted %s of queue %q.", display.Plural(n, "dead task"), q.Name))
+	return cmd.printChange(c, o, fmt.Sprintf("Deleted %s of queue %q.", display.Plural(n, "dead task"), q.Name))
 }
 
 func (cmd *tasksCancel) cancelLane(ctx context.Context, c *console, q *queue.Queue) error {
@@ -135,9 +135,9 @@ func (cmd *tasksCancel) cancelLane(ctx context.Context, c *console, q *queue.Que
 	if err != nil {
 		return fmt.Errorf("stopped after %s: %w", display.Plural(n, "task"), err)
 	}
-	o := queueOutcome(q, "", "cancel")
+	o := queueChange(q, "", "cancel")
 	o.Count = &n
-	return cmd.doneToLane(c, o, lane.Name, fmt.Sprintf("Cancelled %s of lane %q.", display.Plural(n, "task"), lane.Name))
+	return cmd.printLaneChange(c, o, lane.Name, fmt.Sprintf("Cancelled %s of lane %q.", display.Plural(n, "task"), lane.Name))
 }
 
 type tasksPause struct{ oneTaskOrLane }
@@ -148,16 +148,16 @@ func (cmd *tasksPause) Run(ctx context.Context, c *console, redis *redisFlags) e
 	}
 	cmd.creates = cmd.ID == nil
 	const effect = " Runs that have begun go on, and new tasks wait."
-	return cmd.with(ctx, redis, cmd.Queue, func(_ connection, q *queue.Queue) error {
+	return cmd.withQueue(ctx, redis, cmd.Queue, func(_ connection, q *queue.Queue) error {
 		if cmd.ID != nil {
 			return cmd.pauseTask(ctx, c, q)
 		}
-		o := queueOutcome(q, "", "pause")
+		o := queueChange(q, "", "pause")
 		if cmd.Lane == nil {
 			if err := q.Pause(ctx); err != nil {
 				return err
 			}
-			return cmd.done(c, o, fmt.Sprintf("Paused queue %q.", q.Name)+effect)
+			return cmd.printChange(c, o, fmt.Sprintf("Paused queue %q.", q.Name)+effect)
 		}
 		lane, _, err := cmd.findLane(ctx, q)
 		if err == nil {
@@ -166,7 +166,7 @@ func (cmd *tasksPause) Run(ctx context.Context, c *console, redis *redisFlags) e
 		if err != nil {
 			return err
 		}
-		return cmd.doneToLane(c, o, lane.Name, fmt.Sprintf("Paused lane %q, which has %s waiting.", lane.Name, display.Plural(lane.Waiting, "task"))+effect)
+		return cmd.printLaneChange(c, o, lane.Name, fmt.Sprintf("Paused lane %q, which has %s waiting.", lane.Name, display.Plural(lane.Waiting, "task"))+effect)
 	})
 }
 
@@ -176,16 +176,16 @@ func (cmd *tasksResume) Run(ctx context.Context, c *console, redis *redisFlags) 
 	if err := cmd.check(); err != nil {
 		return err
 	}
-	return cmd.with(ctx, redis, cmd.Queue, func(conn connection, q *queue.Queue) error {
+	return cmd.withQueue(ctx, redis, cmd.Queue, func(conn connection, q *queue.Queue) error {
 		if cmd.ID != nil {
 			return cmd.resumeTask(ctx, c, conn, q)
 		}
-		o := queueOutcome(q, "", "resume")
+		o := queueChange(q, "", "resume")
 		if cmd.Lane == nil {
 			if err := q.Resume(ctx); err != nil {
 				return err
 			}
-			return cmd.done(c, o, fmt.Sprintf("Resumed queue %q.", q.Name))
+			return cmd.printChange(c, o, fmt.Sprintf("Resumed queue %q.", q.Name))
 		}
 		lane, err := cmd.existingLane(ctx, q)
 		if err == nil {
@@ -194,6 +194,6 @@ func (cmd *tasksResume) Run(ctx context.Context, c *console, redis *redisFlags) 
 		if err != nil {
 			return err
 		}
-		return cmd.doneToLane(c, o, lane.Name, fmt.Sprintf("Resumed lane %q.", lane.Name))
+		return cmd.printLaneChange(c, o, lane.Name, fmt.Sprintf("Resumed lane %q.", lane.Name))
 	})
 }

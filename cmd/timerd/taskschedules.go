@@ -17,12 +17,12 @@ const shownRuns = 5
 func (cmd *tasksList) listRepeating(ctx context.Context, c *console, conn connection, q *queue.Queue) error {
 	tasks := func(yield func(queue.Task, error) bool) {
 		for task, err := range q.ListRepeating(ctx, queue.RepeatingFilter{Failing: cmd.Failing}) {
-			if !passListed(yield, task, err) {
+			if !yieldListed(yield, task, err) {
 				return
 			}
 		}
 	}
-	n, err := repeatingListing(q.Ref, conn.now).print(c, cmd.format, first(cmd.Limit, tasks))
+	n, err := repeatingListing(q.Ref, conn.now).print(c, cmd.format, atMost(cmd.Limit, tasks))
 	switch {
 	case n > 0 || err != nil:
 	case cmd.Failing:
@@ -46,7 +46,7 @@ func repeatingListing(ref queue.Ref, now time.Time) listing[queue.Task, taskObje
 			if runs, _ := t.ComingRuns(now, 1); len(runs) > 0 { // tasks show tells of an error
 				next = runs[0]
 			}
-			return []cell{word(t.ID), stateCell(t), word(schedule), when(lastSuccess, now), when(next, now), note(firstLine(t.LastError))}
+			return []cell{word(t.ID), stateCell(t), word(schedule), relativeCell(lastSuccess, now), relativeCell(next, now), note(firstLine(t.LastError))}
 		},
 	}
 }
@@ -70,8 +70,8 @@ func newRepeatObject(t queue.Task, now time.Time) *repeatObject {
 		return nil
 	}
 	o := &repeatObject{
-		Cron: text(s.Cron), Zone: text(s.Zone), EverySeconds: s.Every.Seconds(), Until: instant(s.Until),
-		JitterSeconds: s.Jitter.Seconds(), CatchUpAll: s.CatchUpAll, LastSuccess: instant(s.LastSuccess), NextRuns: []time.Time{},
+		Cron: text(s.Cron), Zone: text(s.Zone), EverySeconds: s.Every.Seconds(), Until: jsonTime(s.Until),
+		JitterSeconds: s.Jitter.Seconds(), CatchUpAll: s.CatchUpAll, LastSuccess: jsonTime(s.LastSuccess), NextRuns: []time.Time{},
 	}
 	runs, err := t.ComingRuns(now, shownRuns)
 	if err != nil {
@@ -86,7 +86,7 @@ func addSchedule(t *table, task queue.Task, now time.Time) {
 	s := task.Schedule
 	words := []string{s.String()}
 	if !s.Until.IsZero() {
-		words = append(words, "until "+moment(s.Until))
+		words = append(words, "until "+localTime(s.Until))
 	}
 	if s.Jitter > 0 {
 		words = append(words, "with up to "+display.Duration(s.Jitter)+" of jitter")
@@ -96,7 +96,7 @@ func addSchedule(t *table, task queue.Task, now time.Time) {
 	}
 	t.field("Schedule", word(display.Text(strings.Join(words, ", "))))
 	if task.State == queue.Running || task.Attempt > 0 {
-		t.field("Slot", word(momentAndWhen(s.Slot, now)))
+		t.field("Slot", word(localAndRelative(s.Slot, now)))
 	}
 
 	runs, err := task.ComingRuns(now, shownRuns)
@@ -114,7 +114,7 @@ func addSchedule(t *table, task queue.Task, now time.Time) {
 	if s.LastSuccess.IsZero() {
 		t.field("Last success", word("never"))
 	} else {
-		t.field("Last success", word(momentAndWhen(s.LastSuccess, now)))
+		t.field("Last success", word(localAndRelative(s.LastSuccess, now)))
 	}
 }
 
@@ -147,7 +147,7 @@ func (cmd *tasksPause) pauseTask(ctx context.Context, c *console, q *queue.Queue
 	if task.State == queue.Running {
 		sentence += " The run that has begun goes on."
 	}
-	return cmd.done(c, queueOutcome(q, task.ID, "pause"), sentence)
+	return cmd.printChange(c, queueChange(q, task.ID, "pause"), sentence)
 }
 
 func (cmd *tasksResume) resumeTask(ctx context.Context, c *console, conn connection, q *queue.Queue) error {
@@ -164,9 +164,9 @@ func (cmd *tasksResume) resumeTask(ctx context.Context, c *console, conn connect
 	}
 	resumed, err := q.Get(ctx, task.ID)
 	if err == nil && resumed.State == queue.Waiting {
-		sentence += " It is due " + momentAndWhen(resumed.Due, conn.now) + "."
+		sentence += " It is due " + localAndRelative(resumed.Due, conn.now) + "."
 	}
-	return cmd.done(c, queueOutcome(q, task.ID, "resume"), sentence+otherPauses(ctx, q, task))
+	return cmd.printChange(c, queueChange(q, task.ID, "resume"), sentence+otherPauses(ctx, q, task))
 }
 
 // otherPauses returns a sentence for each pause that holds a task and is not its own.

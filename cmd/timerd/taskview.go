@@ -43,7 +43,7 @@ type queueObject struct {
 func newQueueObject(q display.Queue) queueObject {
 	return queueObject{
 		text(q.Name), text(q.Space), q.Health(), q.Waiting, q.Due, q.Running, q.Dead, q.Done, q.Repeating, q.Failing, q.Stuck, q.Lapsed,
-		q.OldestDue.Seconds(), q.Paused, instant(q.SnoozedUntil), text(q.Problem),
+		q.OldestDue.Seconds(), q.Paused, jsonTime(q.SnoozedUntil), text(q.Problem),
 	}
 }
 
@@ -87,8 +87,8 @@ func queueSummary(q queue.Stats) string {
 	return summary
 }
 
-// listed returns a task as a list shows it, which may be as unreadable.
-func listed(task queue.Task, damage error) queue.Task {
+// asListed returns a task as a list shows it, which may be as unreadable.
+func asListed(task queue.Task, damage error) queue.Task {
 	if damage != nil {
 		return queue.Task{ID: task.ID, Payload: task.Payload, State: unreadable, LastError: damage.Error()}
 	}
@@ -113,7 +113,7 @@ type taskObject struct {
 
 func newTaskObject(ref queue.Ref, t queue.Task, now time.Time) taskObject {
 	o := taskObject{
-		ID: text(t.ID), Queue: text(ref.Name), Lane: text(t.Lane), State: t.State, Due: instant(t.Due), Attempt: t.Attempt,
+		ID: text(t.ID), Queue: text(ref.Name), Lane: text(t.Lane), State: t.State, Due: jsonTime(t.Due), Attempt: t.Attempt,
 		LastError: text(t.LastError), Paused: t.Paused, Repeat: newRepeatObject(t, now), Payload: []byte(t.Payload),
 	}
 	if !utf8.Valid(o.Payload) || !json.Valid(o.Payload) {
@@ -129,7 +129,7 @@ func taskListing(ref queue.Ref, now time.Time) listing[queue.Task, taskObject] {
 		object: func(t queue.Task) taskObject { return newTaskObject(ref, t, now) },
 		row: func(t queue.Task) []cell {
 			return []cell{
-				word(t.ID), stateCell(t), when(t.Due, now), number(t.Attempt),
+				word(t.ID), stateCell(t), relativeCell(t.Due, now), number(t.Attempt),
 				word(strings.Clone(display.Clip(t.Payload, previewLength))), note(firstLine(t.LastError)),
 			}
 		},
@@ -163,7 +163,7 @@ func printTask(c *console, ref queue.Ref, task queue.Task, now time.Time) error 
 	if task.Schedule != nil {
 		addSchedule(t, task, now)
 	} else {
-		t.field("Due", word(momentAndWhen(task.Due, now)))
+		t.field("Due", word(localAndRelative(task.Due, now)))
 	}
 	t.field("Attempts", word(display.Count(task.Attempt)))
 	t.field("Last error", word(task.LastError))

@@ -25,7 +25,7 @@ import (
 
 const (
 	nameVariable = "NODEWIDE_EXAMPLE_TIMER" // set in the workers
-	leaseTTL     = time.Second              // short, for a quick takeover; the default is 15 s
+	leaseTTL     = 5 * time.Second          // short, for a quick takeover; the default is 15 s
 	calmSlots    = 3                        // before the kill, and again after it
 )
 
@@ -105,7 +105,8 @@ func start(ctx context.Context, name string, env []string, heard chan<- news) (*
 	}
 	w := &worker{name: name, cmd: exec.CommandContext(ctx, self)} //nolint:gosec // It starts itself.
 	w.cmd.Env, w.cmd.Stderr = append(os.Environ(), env...), os.Stderr
-	if w.stdin, err = w.cmd.StdinPipe(); err != nil {
+	w.stdin, err = w.cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	stdout, err := w.cmd.StdoutPipe()
@@ -155,10 +156,12 @@ func narrate(ctx context.Context, out io.Writer, heard <-chan news) error {
 		switch {
 		case n.Finished && n.Run.Attempt > 1:
 			say("took it over and finished it")
-			finished, takenOver = finished+1, true
+			finished++
+			takenOver = true
 		case n.Finished:
 			say("ran it")
-			if finished++; n.from == victim {
+			finished++
+			if n.from == victim {
 				victim = nil // the kill came too late
 			}
 		case finished >= calmSlots && victim == nil && n.Run.Attempt == 1:

@@ -5,7 +5,7 @@ import "sync"
 // cacheSize is above the number of zones, and of the specs that most programs have.
 const cacheSize = 4096
 
-// A cache keeps what is dear to make or to hold twice. When it is full, it starts again.
+// A cache keeps what is costly to make or to hold twice. When it is full, it starts again.
 type cache[K comparable, V any] struct {
 	mu     sync.Mutex
 	values map[K]*V

@@ -38,15 +38,15 @@ func quote(text string) string {
 	return strconv.Quote(text)
 }
 
-// crontab is the pattern of a cron spec.
-type crontab struct {
+// cronPattern is the pattern of a cron spec.
+type cronPattern struct {
 	spec *cron.SpecSchedule // in UTC, where no reading is skipped or repeated
 	text string
 }
 
-func (c *crontab) String() string { return "cron " + c.text }
+func (c *cronPattern) String() string { return "cron " + c.text }
 
-func (c *crontab) first(reading int64) int64 {
+func (c *cronPattern) first(reading int64) int64 {
 	match := c.spec.Next(time.Unix(reading-1, 0).UTC())
 	if match.IsZero() {
 		return never
@@ -82,7 +82,7 @@ func parseTidyCron(text string, loc *time.Location) (*zoned, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, f := range fields() {
+	for i, f := range cronFields() {
 		values[i], err = f.normalize(values[i])
 		if err != nil {
 			return nil, err
@@ -90,13 +90,13 @@ func parseTidyCron(text string, loc *time.Location) (*zoned, error) {
 	}
 	parsed, err := parseFields(values)
 	if err != nil {
-		return nil, blame(values, err)
+		return nil, findBadField(values, err)
 	}
 	if err := refuseUnclearDays(values, parsed); err != nil {
 		return nil, err
 	}
 
-	p := &crontab{spec: parsed, text: text}
+	p := &cronPattern{spec: parsed, text: text}
 	if p.first(0) == never {
 		return nil, errors.New("it never fires, because its months have no such day: the last day of a month is L")
 	}
@@ -186,9 +186,9 @@ func parseFields(values []string) (*cron.SpecSchedule, error) {
 	return spec, nil
 }
 
-// blame finds the field that the parser refused, since its errors do not say.
-func blame(values []string, err error) error {
-	for i, f := range fields() {
+// findBadField finds the field that the parser refused, since its errors do not say.
+func findBadField(values []string, err error) error {
+	for i, f := range cronFields() {
 		alone := []string{"*", "*", "*", "*", "*", "*"}
 		alone[i] = values[i]
 		if _, err := parseFields(alone); err != nil {

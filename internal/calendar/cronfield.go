@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// A field is one column of a cron spec.
-type field struct {
+// A cronField is one column of a cron spec.
+type cronField struct {
 	name  string
 	size  int    // how many values it has
 	all   string // those values, as a range
@@ -21,8 +21,8 @@ const (
 	dayOfWeek  = "day of week"
 )
 
-func fields() [6]field {
-	return [...]field{
+func cronFields() [6]cronField {
+	return [...]cronField{
 		{"second", 60, "0-59", "0-59"},
 		{"minute", 60, "0-59", "0-59"},
 		{"hour", 24, "0-23", "0-23"},
@@ -32,14 +32,14 @@ func fields() [6]field {
 	}
 }
 
-func (f field) refuse(value string) error {
+func (f cronField) refuse(value string) error {
 	return fmt.Errorf("%s %s is not valid: use %s, or *, a list (1,3), a range (1-5) or a step (*/2)",
 		f.name, quote(value), f.takes)
 }
 
 // normalize rewrites a lower-case value in the parser's spelling, and refuses
 // what the parser would silently read as something else.
-func (f field) normalize(value string) (string, error) {
+func (f cronField) normalize(value string) (string, error) {
 	items := strings.Split(value, ",")
 	for i, item := range items {
 		span, step, stepped := strings.Cut(item, "/")
@@ -67,7 +67,7 @@ func (f field) normalize(value string) (string, error) {
 }
 
 // respell shortens the names in a value or a range, and turns 5L into 5#L.
-func (f field) respell(span string) string {
+func (f cronField) respell(span string) string {
 	if f.name != month && f.name != dayOfWeek {
 		return span
 	}
@@ -84,7 +84,7 @@ func (f field) respell(span string) string {
 }
 
 // shorten cuts a name such as "thurs" or "september" to its three letters.
-func (f field) shorten(word string) string {
+func (f cronField) shorten(word string) string {
 	if len(word) <= 3 {
 		return word
 	}

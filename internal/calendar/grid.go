@@ -22,13 +22,16 @@ func (g Grid) Next(after time.Time) time.Time {
 	return g.floor(after).Add(g.Step)
 }
 
-// String gives the step without its trailing zeros: "every 5m".
-func (g Grid) String() string {
-	step := strings.Replace(g.Step.String(), "m0s", "m", 1)
-	if strings.HasSuffix(step, "h0m") {
-		step = strings.TrimSuffix(step, "0m")
+// String is like "every 5m".
+func (g Grid) String() string { return "every " + ShortDuration(g.Step) }
+
+// ShortDuration is d.String without trailing zeros: "1h", not "1h0m0s".
+func ShortDuration(d time.Duration) string {
+	text := strings.Replace(d.String(), "m0s", "m", 1)
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
 	}
-	return "every " + step
+	return text
 }
 
 func (g Grid) latest(after, until time.Time) time.Time {

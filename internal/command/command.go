@@ -22,7 +22,8 @@ import (
 	"github.com/timer/timer/internal/run"
 )
 
-// The lease's TTL is divided by these. A run's context ends a tenth before the lapse.
+// These are not durations: the lease's TTL is divided by them. A run's context ends a
+// tenth of it before the lapse.
 const (
 	tellEvery     = 60 // the guard hears of the lease's renewals this often
 	termBefore    = 14 // it sends SIGTERM this long before the lapse, if nobody has
@@ -99,14 +100,14 @@ func (r *Runner) Run(ctx context.Context, c Command) error {
 	case stopped:
 		err = fmt.Errorf("stopped before its end: %w", err)
 	}
-	end := p.output.end()
+	tail := p.output.tail()
 	switch {
-	case err == nil || end == "":
+	case err == nil || tail == "":
 		return err
-	case strings.Contains(end, "\n"):
-		return fmt.Errorf("%w\n%s", err, end)
+	case strings.Contains(tail, "\n"):
+		return fmt.Errorf("%w\n%s", err, tail)
 	}
-	return fmt.Errorf("%w: %s", err, end)
+	return fmt.Errorf("%w: %s", err, tail)
 }
 
 // A process is a command that has started.
@@ -117,22 +118,26 @@ type process struct {
 }
 
 func (r *Runner) start(c Command, lapse time.Time) (*process, error) {
-	held, release, err := os.Pipe()
+	startReader, startWriter, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer held.Close()
-	defer release.Close()
-	printed, prints, err := os.Pipe()
+	defer startReader.Close()
+	defer startWriter.Close()
+	outputReader, outputWriter, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer prints.Close()
-	p := &process{output: readOutput(printed, c.Output)}
+	defer outputWriter.Close()
+	p := &process{output: readOutput(outputReader, c.Output)}
 
 	cmd := exec.Command("/bin/sh", "-c", startWhenTold, "sh", c.Shell, "-c", c.Text)
-	cmd.Env, cmd.Dir, cmd.SysProcAttr = c.Env, c.Dir, ownSession()
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = prints, prints, []*os.File{held}
+	cmd.Env = c.Env
+	cmd.Dir = c.Dir
+	cmd.SysProcAttr = ownSession()
+	cmd.Stdout = outputWriter
+	cmd.Stderr = outputWriter
+	cmd.ExtraFiles = []*os.File{startReader}
 	if c.Input != "" {
 		cmd.Stdin = strings.NewReader(c.Input)
 	}
@@ -148,7 +153,7 @@ func (r *Runner) start(c Command, lapse time.Time) (*process, error) {
 		err = run.ErrLeaseLost // this process has been frozen
 	}
 	if err == nil {
-		_, err = release.WriteString("\n")
+		_, err = startWriter.WriteString("\n")
 	}
 	if err != nil {
 		p.shell.Kill()
@@ -186,7 +191,8 @@ func (r *Runner) supervise(ctx context.Context, p *process, c Command, lapse tim
 			return stopped || byGuard
 		case <-tick.C:
 		case <-ended:
-			ended, stopped = nil, p.session.alive()
+			ended = nil
+			stopped = p.session.alive()
 			killBy = time.Now().Add(r.ttl / killAfterTerm)
 			if errors.Is(context.Cause(ctx), run.ErrLeaseLost) {
 				killBy = time.Now().Add(r.ttl / killBefore) // another may have the lease already

@@ -83,13 +83,17 @@ func (l *guardLink) start() error {
 	defer input.Close()
 	cmd := exec.Command(program, l.args...)
 	// Under another name, it survives a "pkill -f" that is meant for this process.
-	cmd.Args[0], cmd.Env, cmd.Stdin, cmd.SysProcAttr = "guard", []string{}, input, ownSession()
+	cmd.Args[0] = "guard"
+	cmd.Env = []string{}
+	cmd.Stdin = input
+	cmd.SysProcAttr = ownSession()
 	if err := cmd.Start(); err != nil {
 		_ = orders.Close()
 		return fmt.Errorf("starting the process that guards the commands: %w", err)
 	}
 	go func() { _ = cmd.Wait() }()
-	l.process, l.orders = cmd.Process, orders
+	l.process = cmd.Process
+	l.orders = orders
 	return nil
 }
 

@@ -13,9 +13,9 @@ import (
 const (
 	// maxLine is the most that is passed on as one line.
 	maxLine = 8 << 10
-	// endKept is how much of the output goes into an error. With the exit status, it fits
+	// tailBytes is how much of the output goes into an error. With the exit status, it fits
 	// the 400 bytes that a job's history keeps.
-	endKept = 300
+	tailBytes = 300
 	// drainWait is how long the output is waited for once the command has ended. A program
 	// that has left the session may keep it open for good.
 	drainWait = time.Second
@@ -70,13 +70,13 @@ func (o *output) keep(line []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.last = append(o.last, line...)
-	if over := len(o.last) - 2*endKept; over > 0 {
+	if over := len(o.last) - 2*tailBytes; over > 0 {
 		o.last = o.last[:copy(o.last, o.last[over:])]
 	}
 }
 
-// end returns the last of the output, without its blank lines. The command must have ended.
-func (o *output) end() string {
+// tail returns the last of the output, without its blank lines. The command must have ended.
+func (o *output) tail() string {
 	select {
 	case <-o.drained:
 	case <-time.After(drainWait):
@@ -84,8 +84,8 @@ func (o *output) end() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	text := strings.TrimSpace(strings.ReplaceAll(string(o.last), "\r\n", "\n"))
-	if len(text) > endKept {
-		return "..." + strings.ToValidUTF8(text[len(text)-endKept:], "")
+	if len(text) > tailBytes {
+		return "..." + strings.ToValidUTF8(text[len(text)-tailBytes:], "")
 	}
 	return text
 }

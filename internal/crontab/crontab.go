@@ -62,13 +62,13 @@ type reader struct {
 	defaultZone *time.Location
 	namedOn     map[string]int // the line of each job
 
-	line        int
-	zone        *time.Location
-	variables   []string
-	shell, home string
-	name        pendingName
-	tz          Remark // the line and value of a TZ that no job has followed yet
-	unused      int    // the line of the first variable that no job has followed yet
+	line           int
+	zone           *time.Location
+	variables      []string
+	shell, home    string
+	name           pendingName
+	unusedTZ       Remark // the line and value of a TZ that no job has followed yet
+	unusedVariable int    // the line of the first variable that no job has followed yet
 }
 
 // Read reads a crontab whose times are in zone, unless it says otherwise. It returns an
@@ -92,8 +92,8 @@ func Read(from io.Reader, zone *time.Location) (File, error) {
 		}
 	}
 	r.dropName()
-	if r.unused > 0 {
-		r.warn(r.unused, "a variable applies only to the jobs below it, and there is none")
+	if r.unusedVariable > 0 {
+		r.warn(r.unusedVariable, "a variable applies only to the jobs below it, and there is none")
 	}
 	if len(r.file.Jobs)+len(r.file.Problems) == 0 {
 		return File{}, errors.New("it has no job; a job is a line like: 30 2 * * * /usr/local/bin/backup")
@@ -143,7 +143,8 @@ func (r *reader) readLine(line string) error {
 
 func (r *reader) readJob(text string) error {
 	named := r.name
-	r.name, r.unused = pendingName{}, 0
+	r.name = pendingName{}
+	r.unusedVariable = 0
 	schedule, rest, err := cutSchedule(text, r.zone)
 	if err != nil {
 		return err

@@ -59,7 +59,7 @@ func cutTime(line string) (spec, rest string, err error) {
 	}
 	for _, field := range fields {
 		if strings.Trim(field, joiners) != field {
-			return "", "", splitField(field)
+			return "", "", splitFieldError(field)
 		}
 	}
 	if next, _ := cutWord(rest); numberField.MatchString(next) || isDayOfWeek(next) {
@@ -68,7 +68,7 @@ func cutTime(line string) (spec, rest string, err error) {
 	return strings.Join(fields, " "), rest, nil
 }
 
-func splitField(part string) error {
+func splitFieldError(part string) error {
 	return fmt.Errorf("%.40q is only part of a time field; write lists and ranges without spaces, like 1,15 or MON-FRI", part)
 }
 
@@ -106,7 +106,7 @@ func checkCommand(text string) error {
 	case text == "" || strings.ContainsAny(text[:1], "#%"):
 		return errors.New("the line has a time, but no command")
 	case strings.TrimLeft(first, joiners) != first:
-		return splitField(first)
+		return splitFieldError(first)
 	case userField.MatchString(text):
 		return fmt.Errorf("%q is the user field of a system crontab; leave it out, since every command runs as timerd's user", first)
 	case backslashes%2 == 1:

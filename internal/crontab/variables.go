@@ -41,7 +41,7 @@ func (r *reader) readVariable(text string) error {
 	case "HOME":
 		r.home = value
 	case "TZ":
-		r.tz = Remark{r.line, value}
+		r.unusedTZ = Remark{r.line, value}
 	case "MAILTO":
 		if value != "" {
 			r.warn(r.line, "no mail is sent: output goes to the log, and a failure makes the job failing")
@@ -53,17 +53,17 @@ func (r *reader) readVariable(text string) error {
 			r.warn(r.line, "only CRON_TZ, in capitals, sets the zone of the times")
 		}
 	}
-	r.unused = cmp.Or(r.unused, r.line)
+	r.unusedVariable = cmp.Or(r.unusedVariable, r.line)
 	r.variables = append(r.variables, name+"="+value)
 	return err
 }
 
-// warnOfTZ is called for each job.
+// warnOfTZ warns of a TZ above this job that is not the zone of its times.
 func (r *reader) warnOfTZ() {
-	if r.tz.Text != "" && r.tz.Text != r.zone.String() {
-		r.warn(r.tz.Line, "TZ is only passed to the commands; the zone of the times is set by CRON_TZ")
+	if r.unusedTZ.Text != "" && r.unusedTZ.Text != r.zone.String() {
+		r.warn(r.unusedTZ.Line, "TZ is only passed to the commands; the zone of the times is set by CRON_TZ")
 	}
-	r.tz = Remark{}
+	r.unusedTZ = Remark{}
 }
 
 func afterFirstWord(text string) string {
@@ -82,7 +82,7 @@ func unquote(value string) (string, error) {
 	return value[1 : len(value)-1], nil
 }
 
-// setZone sets the zone of the lines that follow. Nothing restores the default.
+// setZone sets the zone of the lines that follow. An empty name restores the default.
 func (r *reader) setZone(name string) error {
 	if name == "" {
 		r.zone = r.defaultZone

@@ -37,7 +37,8 @@ var errEnvelope = fmt.Errorf("%w: the task's payload is not one that this versio
 
 // Seal returns the payload to store, with data in place of e.Data.
 func (e Envelope) Seal(data []byte) string {
-	head, shown := append(make([]byte, 0, 256), '{'), webhook.Redact(e.URL)
+	shown := webhook.Redact(e.URL)
+	head := append(make([]byte, 0, 256), '{')
 	for _, field := range [...][2]string{
 		{`"uid":`, e.UID}, {`"url":`, shown}, {`"event":`, e.Event}, {`"traceparent":`, e.Parent}, {`"tracestate":`, e.State},
 	} {

@@ -10,6 +10,11 @@ import (
 	"github.com/timer/timer"
 )
 
+// JobKinds returns the kinds that a job can have.
+func JobKinds() []timer.Kind {
+	return []timer.Kind{timer.KindTimer, timer.KindSchedule, timer.KindWindow, timer.KindLeader, timer.KindRateLimit}
+}
+
 // A Job is a status with its health.
 type Job struct {
 	timer.Status
@@ -37,8 +42,8 @@ func (j Job) Next() time.Time {
 	return j.Coming[0]
 }
 
-// Setback says why a job is late, if that is for something other than lag.
-func (j Job) Setback() string {
+// WhyLate says why a job is late, if that is for something other than lag.
+func (j Job) WhyLate() string {
 	switch {
 	case j.Health != timer.HealthLate:
 		return ""

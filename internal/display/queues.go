@@ -1,6 +1,7 @@
 package display
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -29,8 +30,8 @@ func (q Queue) Health() timer.Health {
 	return tasks.Stats(q.Counts).Health()
 }
 
-// OtherRemark is Remark, for a page that shows the failing repeating tasks by themselves.
-func (q Queue) OtherRemark() string {
+// RemarkWithoutFailing is Remark, for a page that shows the failing repeating tasks by themselves.
+func (q Queue) RemarkWithoutFailing() string {
 	q.Failing = 0
 	return q.Remark()
 }
@@ -82,4 +83,16 @@ func Survey(ctx context.Context, q *queue.Queue) (Queue, error) {
 		return Queue{Ref: q.Ref, Problem: err.Error()}, nil
 	}
 	return Queue{Ref: q.Ref, Stats: stats}, err
+}
+
+// Limit writes a limit as "5 at once, 100 starts per 1m".
+func Limit(l queue.Limit) string {
+	var parts []string
+	if l.Running > 0 {
+		parts = append(parts, Count(l.Running)+" at once")
+	}
+	if l.Starts > 0 {
+		parts = append(parts, Plural(l.Starts, "start")+" per "+Duration(l.Per))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
 }

@@ -59,7 +59,8 @@ func Unescape(s string) string {
 		r, multibyte, rest, err := strconv.UnquoteChar(s, 0)
 		switch {
 		case s[0] != '\\' || err != nil:
-			out, rest = append(out, s[0]), s[1:]
+			out = append(out, s[0])
+			rest = s[1:]
 		case multibyte:
 			out = utf8.AppendRune(out, r)
 		default:
@@ -84,13 +85,13 @@ func Clip(s string, n int) string {
 // is nested so deeply that the margins would dwarf it.
 func Payload(payload []byte) string {
 	var indented bytes.Buffer
-	if !shallow(payload) || json.Indent(&indented, payload, "", "  ") != nil {
+	if !isShallow(payload) || json.Indent(&indented, payload, "", "  ") != nil {
 		return Lines(string(payload))
 	}
 	return Lines(strings.TrimSpace(indented.String()))
 }
 
-func shallow(text []byte) bool {
+func isShallow(text []byte) bool {
 	const deepest = 16
 	depth, quoted := 0, false
 	for i := 0; i < len(text) && depth <= deepest; i++ {

@@ -13,7 +13,8 @@ const (
 // Duration writes the size of d in at most two units, rounded down: "340ms",
 // "2.5s", "42s", "5m 10s", "3h", "2d 4h", "1y 20d".
 func Duration(d time.Duration) string {
-	switch d = d.Abs(); {
+	d = d.Abs()
+	switch {
 	case d == 0:
 		return "0s"
 	case d < time.Millisecond:

@@ -33,14 +33,14 @@ var (
 // An Index is one list of names. Its changes are batched, since thousands of names
 // may begin at once.
 type Index struct {
-	backend *backend.Backend
-	shard   backend.Shard
-	key     string
-	changes *batch.Batcher[*change]
-	scans   *batch.Batcher[*scan]
-	seen    seen
-	opened  time.Time
-	swept   atomic.Int64 // how long after that
+	backend    *backend.Backend
+	shard      backend.Shard
+	key        string
+	changes    *batch.Batcher[*change]
+	scans      *batch.Batcher[*scan]
+	recent     recentNames
+	opened     time.Time
+	sweptAfter atomic.Int64 // how long after opened the last sweep began
 }
 
 // An Entry is one name in an Index.
@@ -52,8 +52,8 @@ type Entry struct {
 
 func (e Entry) field() string { return string(e.Kind) + ":" + e.Name }
 
-// Jobs returns the index of timers, schedules and windows. Names enter it as part
-// of a claim, which does not wait for replicas.
+// Jobs returns the index of timers, schedules, windows and leaders. Names enter it as
+// part of a claim, which does not wait for replicas.
 func Jobs(sender *script.Sender) *Index { return open(sender, "jobs", script.Once(changeLua)) }
 
 // Queues returns the index of queues.
@@ -65,12 +65,13 @@ func open(sender *script.Sender, title string, changes script.Script) *Index {
 	x.changes = batch.New(sender, batch.Protocol[*change]{Script: changes, Encode: x.encodeChanges, Decode: decodeChanges})
 	x.scans = batch.New(sender, batch.Protocol[*scan]{
 		Script: script.Repeatable(scanLua),
-		Encode: func(r *script.Request, alone []*scan) {
+		Encode: func(r *script.Request, only []*scan) {
 			r.Key(x.key)
-			r.Text(alone[0].cursor)
+			r.Text(only[0].cursor)
 		},
-		Decode: func(r script.Reply, alone []*scan) error {
-			alone[0].next, alone[0].pairs = r.Text, r.Extra
+		Decode: func(r script.Reply, only []*scan) error {
+			only[0].next = r.Text
+			only[0].pairs = r.Extra
 			return nil
 		},
 		Size: batch.Alone[*scan],
@@ -87,7 +88,7 @@ func (x *Index) Enter(ctx context.Context, e Entry) error {
 	if c.full {
 		return backend.ErrFull
 	}
-	x.seen.add(e)
+	x.recent.add(e)
 	return nil
 }
 

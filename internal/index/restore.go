@@ -16,21 +16,22 @@ const (
 	maxSeen = 1 << 18
 )
 
-// seen is the names whose entries were lately written or looked for.
-type seen struct {
+// recentNames is the names whose entries were lately written or looked for.
+type recentNames struct {
 	mu      sync.Mutex
 	since   time.Time
 	hashes  map[uint64]struct{}
 	pending []Entry // to look for; not nil while a goroutine sees to them
 }
 
-// add reports whether the name is new.
-func (s *seen) add(e Entry) bool {
+// add notes a name, and reports whether it is new.
+func (s *recentNames) add(e Entry) bool {
 	hash := backend.Hash(e.Name) + 31*backend.Hash(string(e.Kind))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if time.Since(s.since) >= restoreEvery || len(s.hashes) >= maxSeen {
-		s.since, s.hashes = time.Now(), make(map[uint64]struct{})
+		s.since = time.Now()
+		s.hashes = make(map[uint64]struct{})
 	}
 	_, known := s.hashes[hash]
 	s.hashes[hash] = struct{}{}
@@ -40,7 +41,7 @@ func (s *seen) add(e Entry) bool {
 // Restore notes that a name is in use, so that its entry comes back if a failover or
 // an eviction has taken it. It does not wait for Redis, and seldom asks it.
 func (x *Index) Restore(e Entry) {
-	s := &x.seen
+	s := &x.recent
 	if !s.add(e) {
 		return
 	}
@@ -53,12 +54,12 @@ func (x *Index) Restore(e Entry) {
 }
 
 func (x *Index) restorePending() {
-	for entries := x.seen.takePending(); entries != nil; entries = x.seen.takePending() {
+	for entries := x.recent.takePending(); entries != nil; entries = x.recent.takePending() {
 		_ = x.changeAll(context.Background(), "restore", entries) // the next minute brings another try
 	}
 }
 
-func (s *seen) takePending() []Entry {
+func (s *recentNames) takePending() []Entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	entries := s.pending

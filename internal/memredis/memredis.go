@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/alicebob/miniredis/v2/server"
@@ -64,6 +65,9 @@ func (s *Server) Dial(context.Context, string, string) (net.Conn, error) {
 	s.redis.Server().ServeConn(sweepingConn{far, s.expiry})
 	return near, nil
 }
+
+// StopClock makes TIME say t, until the next call. The zero time lets it run again.
+func (s *Server) StopClock(t time.Time) { s.redis.SetTime(t) }
 
 // Options returns new options for a client of this server.
 func (s *Server) Options() *redis.Options {

@@ -83,7 +83,10 @@ func (p *pipeEnd) Write(b []byte) (n int, err error) {
 }
 
 func (p *pipeEnd) Close() error {
-	p.in.update(func() { p.in.ended, p.in.queued = net.ErrClosed, bytes.Buffer{} })
+	p.in.update(func() {
+		p.in.ended = net.ErrClosed
+		p.in.queued = bytes.Buffer{}
+	})
 	p.out.update(func() {
 		if p.out.ended == nil {
 			p.out.ended = io.EOF

@@ -30,7 +30,8 @@ type Store struct {
 func New(client redis.UniversalClient, config backend.Config) *Store {
 	b := backend.New(client, config)
 	sender := script.NewSender(b)
-	keeper, hub := lease.NewKeeper(sender), wake.NewHub(b)
+	keeper := lease.NewKeeper(sender)
+	hub := wake.NewHub(b)
 	return &Store{
 		backend: b, sender: sender, keeper: keeper, hub: hub,
 		turns: turn.New(sender, keeper, hub), queues: index.Queues(sender), pings: newPings(sender),

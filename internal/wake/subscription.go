@@ -25,18 +25,19 @@ var (
 
 // subscribe keeps a subscription standing until ctx ends.
 func (h *Hub) subscribe(ctx context.Context, changed <-chan struct{}) {
-	for failed := false; ctx.Err() == nil; {
+	hadGap := false
+	for ctx.Err() == nil {
 		resubscribePauses.Retry(ctx, func() (lasted bool) {
-			if failed {
+			if hadGap {
 				for _, channel := range h.wanted() {
 					h.deliver(channel, "")
 				}
 			}
 			began := time.Now()
 			err := h.receive(ctx, changed)
-			failed = true
+			hadGap = true
 			if redis.HasErrorPrefix(err, "NOPERM") {
-				h.denied.Do(func() {
+				h.deniedOnce.Do(func() {
 					h.backend.Log().Warn("timer: Redis denies pub/sub, so changes take up to a second to arrive", "error", err)
 				})
 			}
@@ -55,18 +56,19 @@ func (h *Hub) receive(ctx context.Context, changed <-chan struct{}) error {
 	c := connection{hub: h, sub: sub, heard: make(chan struct{}, 1), ping: make(chan struct{}, 1), failed: make(chan error, 2)}
 	h.backend.Go(func() { c.failed <- c.write(ctx, changed) })
 
-	silence, pinged := time.NewTimer(connectWithin), true
+	silence := time.NewTimer(connectWithin)
 	defer silence.Stop()
+	awaitsAnswer := true // to the subscription, or to a ping
 	for {
 		select {
 		case <-c.heard:
-			pinged = false
+			awaitsAnswer = false
 			silence.Reset(pingAfter)
 		case <-silence.C:
-			if pinged {
+			if awaitsAnswer {
 				return errSilent
 			}
-			pinged = true
+			awaitsAnswer = true
 			silence.Reset(pongWithin)
 			signal(c.ping)
 		case err := <-c.failed:
@@ -89,7 +91,7 @@ func (c connection) write(ctx context.Context, changed <-chan struct{}) error {
 	// Closing is what interrupts a read.
 	defer func() { _ = c.sub.Close() }()
 	have := make(map[string]bool)
-	err := c.follow(ctx, have)
+	err := c.updateChannels(ctx, have)
 	if err != nil || len(have) == 0 {
 		return err
 	}
@@ -97,7 +99,7 @@ func (c connection) write(ctx context.Context, changed <-chan struct{}) error {
 	for err == nil && ctx.Err() == nil {
 		select {
 		case <-changed:
-			err = c.follow(ctx, have)
+			err = c.updateChannels(ctx, have)
 		case <-c.ping:
 			err = c.sub.Ping(ctx)
 		case <-ctx.Done():
@@ -106,8 +108,8 @@ func (c connection) write(ctx context.Context, changed <-chan struct{}) error {
 	return err
 }
 
-// follow brings the subscribed channels, have, in line with the wanted ones.
-func (c connection) follow(ctx context.Context, have map[string]bool) error {
+// updateChannels brings the subscribed channels, have, in line with the wanted ones.
+func (c connection) updateChannels(ctx context.Context, have map[string]bool) error {
 	var add, drop []string
 	for channel := range have {
 		have[channel] = false

@@ -16,8 +16,8 @@ import (
 
 // A Hub holds a subscription while anyone listens.
 type Hub struct {
-	backend *backend.Backend
-	denied  sync.Once
+	backend    *backend.Backend
+	deniedOnce sync.Once
 
 	mu       sync.Mutex
 	channels map[string]subjects
@@ -49,7 +49,8 @@ func (h *Hub) Listen(channel, subject string, fn func(message string)) (stop fun
 	if len(h.channels) == 0 {
 		ctx, cancel := context.WithCancel(context.Background())
 		changed := make(chan struct{}, 1)
-		h.stop, h.changed = cancel, changed
+		h.stop = cancel
+		h.changed = changed
 		h.backend.Go(func() { h.subscribe(ctx, changed) })
 	}
 	if h.channels[channel] == nil {

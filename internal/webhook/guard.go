@@ -18,8 +18,8 @@ var ErrRefused = errors.New("webhooks may not go there")
 
 // A Guard decides where webhooks may go.
 type Guard struct {
-	rules []rule // none allows every host
-	redis func(netip.AddrPort) bool
+	rules   []rule // none allows every host
+	isRedis func(netip.AddrPort) bool
 }
 
 // A rule allows a name, a domain or a range of addresses.
@@ -34,7 +34,7 @@ type rule struct {
 // matches none of its entries: "host", "*.domain" or an address, each with an
 // optional port, or a CIDR range.
 func NewGuard(allow []string, isRedis func(netip.AddrPort) bool) (*Guard, error) {
-	g := &Guard{redis: isRedis}
+	g := &Guard{isRedis: isRedis}
 	for _, entry := range allow {
 		r, ok := parseRule(strings.TrimSpace(entry))
 		if !ok {
@@ -58,11 +58,11 @@ func parseRule(entry string) (r rule, ok bool) {
 		entry = host
 	}
 	if addr, err := netip.ParseAddr(strings.Trim(entry, "[]")); err == nil {
-		addr = plain(addr)
+		addr = bareAddr(addr)
 		r.prefix = netip.PrefixFrom(addr, addr.BitLen())
 		return r, true
 	}
-	entry = canonical(entry)
+	entry = canonicalName(entry)
 	r.name = strings.TrimPrefix(entry, "*")
 	return r, regexp.MustCompile(`^(\*?\.)?[\pL\pN_-]+(\.[\pL\pN_-]+)*$`).MatchString(entry)
 }
@@ -72,10 +72,10 @@ func parsePort(text string) (uint16, bool) {
 	return uint16(port), err == nil && port != 0
 }
 
-func canonical(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
+func canonicalName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
 
-// plain strips what can dress one address up as another.
-func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
+// bareAddr strips what can dress one address up as another.
+func bareAddr(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
 
 // allows reports whether a rule lets name in. An invalid addr stands for any
 // address that the name might turn out to have.
@@ -93,22 +93,22 @@ func (g *Guard) allows(name string, addr netip.Addr, port uint16) bool {
 
 // Check refuses a connection to name at the address that it resolved to.
 func (g *Guard) Check(name string, to netip.AddrPort) error {
-	addr := plain(to.Addr())
+	addr := bareAddr(to.Addr())
 	switch {
-	case reserved(addr):
+	case isReserved(addr):
 		return fmt.Errorf("%v is a link-local, multicast or cloud metadata address: %w", addr, ErrRefused)
-	case !g.allows(canonical(name), addr, to.Port()):
+	case !g.allows(canonicalName(name), addr, to.Port()):
 		return fmt.Errorf("%q at port %d is not an allowed host: %w", name, to.Port(), ErrRefused)
-	case addr.IsValid() && g.redis(netip.AddrPortFrom(addr, to.Port())):
+	case addr.IsValid() && g.isRedis(netip.AddrPortFrom(addr, to.Port())):
 		return fmt.Errorf("%v is this server's own Redis: %w", to, ErrRefused)
 	}
 	return nil
 }
 
-// Foresee is Check as far as it can be told without looking up a name.
-func (g *Guard) Foresee(name string, port uint16) error {
+// CheckUnresolved is Check as far as it can be told without looking up a name.
+func (g *Guard) CheckUnresolved(name string, port uint16) error {
 	addr, _ := netip.ParseAddr(name)
-	if canonical(name) == "localhost" {
+	if canonicalName(name) == "localhost" {
 		// It has two addresses, and one may be allowed.
 		if g.Check(name, netip.AddrPortFrom(netip.IPv6Loopback(), port)) == nil {
 			return nil
@@ -126,7 +126,7 @@ func (g *Guard) dial(ctx context.Context, dialer net.Dialer, network, address st
 		return nil, err
 	}
 	port, _ := parsePort(service)
-	if err := g.Foresee(name, port); err != nil {
+	if err := g.CheckUnresolved(name, port); err != nil {
 		return nil, err
 	}
 	dialer.Control = func(_, resolved string, _ syscall.RawConn) error {
@@ -139,7 +139,9 @@ func (g *Guard) dial(ctx context.Context, dialer net.Dialer, network, address st
 	return dialer.DialContext(ctx, network, address)
 }
 
-func reserved(addr netip.Addr) bool {
+// isReserved reports whether addr is link-local, multicast or a metadata service, also
+// inside an IPv6 address.
+func isReserved(addr netip.Addr) bool {
 	if b := addr.As16(); addr.Is6() {
 		switch {
 		case string(b[:12]) == "\x00\x64\xff\x9b\x00\x00\x00\x00\x00\x00\x00\x00", string(b[:6]) == "\x00\x64\xff\x9b\x00\x01":

@@ -51,7 +51,7 @@ func TestNoSpellingOfALinkLocalAddressPasses(t *testing.T) {
 			netip.AddrFrom16([16]byte{0x20, 0x02, 169, 254, c, d, 15: 1}),
 		} {
 			require.ErrorIs(t, guard.Check("host", netip.AddrPortFrom(addr, 80)), webhook.ErrRefused, addr)
-			require.ErrorIs(t, guard.Foresee(addr.String(), 80), webhook.ErrRefused, addr)
+			require.ErrorIs(t, guard.CheckUnresolved(addr.String(), 80), webhook.ErrRefused, addr)
 		}
 	}
 }
@@ -78,8 +78,8 @@ func TestAllowedHostsNarrowTheGuard(t *testing.T) {
 	} {
 		assert.Equal(t, c.allowed, guard.Check(c.name, netip.MustParseAddrPort(c.to)) == nil, "%v", c)
 	}
-	assert.NoError(t, guard.Foresee("unresolved.test", 80), "it may resolve into the range")
-	assert.ErrorIs(t, newGuard(t, "a.test").Foresee("b.test", 80), webhook.ErrRefused)
+	assert.NoError(t, guard.CheckUnresolved("unresolved.test", 80), "it may resolve into the range")
+	assert.ErrorIs(t, newGuard(t, "a.test").CheckUnresolved("b.test", 80), webhook.ErrRefused)
 }
 
 func TestBadAllowedHostsAreErrors(t *testing.T) {

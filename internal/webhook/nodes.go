@@ -52,13 +52,13 @@ func (n *Nodes) Contains(addr netip.AddrPort) bool {
 	}
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	return n.known[n.fold(addr)]
+	return n.known[n.nodeKey(addr)]
 }
 
-// fold gives all of this machine's addresses one spelling, because a server
+// nodeKey gives all of this machine's addresses one spelling, because a server
 // may listen on every one.
-func (n *Nodes) fold(to netip.AddrPort) netip.AddrPort {
-	addr := plain(to.Addr())
+func (n *Nodes) nodeKey(to netip.AddrPort) netip.AddrPort {
+	addr := bareAddr(to.Addr())
 	if addr.IsLoopback() || addr.IsUnspecified() || n.own[addr] {
 		addr = netip.IPv6Loopback()
 	}
@@ -72,7 +72,7 @@ func (n *Nodes) survey() {
 	n.mu.Lock()
 	for _, addr := range own {
 		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
-			n.own[plain(prefix.Addr())] = true
+			n.own[bareAddr(prefix.Addr())] = true
 		}
 	}
 	n.mu.Unlock()
@@ -142,6 +142,7 @@ func (n *Nodes) listen(ctx context.Context) {
 	}
 }
 
+// add notes each host:port under all the addresses that it resolves to.
 func (n *Nodes) add(ctx context.Context, addresses ...string) {
 	for _, address := range addresses {
 		host, service, _ := net.SplitHostPort(address)
@@ -155,7 +156,7 @@ func (n *Nodes) add(ctx context.Context, addresses ...string) {
 		}
 		n.mu.Lock()
 		for _, addr := range addrs {
-			n.known[n.fold(netip.AddrPortFrom(addr, port))] = true
+			n.known[n.nodeKey(netip.AddrPortFrom(addr, port))] = true
 		}
 		n.mu.Unlock()
 	}

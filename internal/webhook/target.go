@@ -57,7 +57,7 @@ func (t Target) Host() string {
 	if t.url.Port() != "" {
 		return strings.ToLower(t.url.Host)
 	}
-	return net.JoinHostPort(canonical(t.url.Hostname()), strconv.Itoa(int(t.port)))
+	return net.JoinHostPort(canonicalName(t.url.Hostname()), strconv.Itoa(int(t.port)))
 }
 
 // Path returns the path, without the query.

@@ -5,10 +5,7 @@ package webhook
 
 import (
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
 	"crypto/tls"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -27,8 +24,6 @@ const (
 	maxReplyTime  = time.Second
 
 	maxRetryAfter = 24 * time.Hour
-	minSecret     = 16
-	maxSecrets    = 10
 )
 
 // Config is a Client's settings.
@@ -101,26 +96,6 @@ func countSend(r *http.Request) (noProxy *url.URL, err error) {
 	return nil, err
 }
 
-func parseSecrets(text string) (keys [][]byte, err error) {
-	// A long secret may come in lines, as openssl prints it.
-	unwrapped := strings.NewReplacer("whsec_", " whsec_", ",", " ", "\r", "", "\n", "").Replace(text)
-	secrets := strings.Fields(unwrapped)
-	if len(secrets) > maxSecrets {
-		return nil, fmt.Errorf("there are %d signing secrets; the limit is %d", len(secrets), maxSecrets)
-	}
-	if text != "" && len(secrets) == 0 {
-		secrets = []string{text}
-	}
-	for i, secret := range secrets {
-		key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimPrefix(secret, "whsec_"), "="))
-		if err != nil || len(key) < minSecret {
-			return nil, fmt.Errorf(`signing secret %d must be "whsec_" and %d or more bytes in base64; make one with: echo "whsec_$(openssl rand -base64 32)"`, i+1, minSecret)
-		}
-		keys = append(keys, key)
-	}
-	return keys, nil
-}
-
 // Close closes the idle connections.
 func (c *Client) Close() {
 	for _, pool := range &c.pools.transports {
@@ -128,8 +103,10 @@ func (c *Client) Close() {
 	}
 }
 
-// Foresee refuses a target that is plain to be refused, without a look-up.
-func (c *Client) Foresee(t Target) error { return c.guard.Foresee(t.url.Hostname(), t.port) }
+// CheckUnresolved refuses a target if it can tell, without looking up its name, that Send would.
+func (c *Client) CheckUnresolved(t Target) error {
+	return c.guard.CheckUnresolved(t.url.Hostname(), t.port)
+}
 
 // A Message is one webhook.
 type Message struct {
@@ -227,17 +204,6 @@ func (c *Client) request(ctx context.Context, to Target, m Message) *http.Reques
 	return r
 }
 
-// sign returns a signature by each key.
-func (c *Client) sign(content []byte) string {
-	signatures := make([]string, len(c.keys))
-	for i, key := range c.keys {
-		mac := hmac.New(sha256.New, key)
-		mac.Write(content)
-		signatures[i] = "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
-	}
-	return strings.Join(signatures, " ")
-}
-
 // retryAfter reads the header of that name. A date counts from the reply's own
 // Date, if it has one, since the clocks may differ.
 func retryAfter(h http.Header, now time.Time) time.Duration {
@@ -247,7 +213,8 @@ func retryAfter(h http.Header, now time.Time) time.Duration {
 		if date, err := http.ParseTime(h.Get("Date")); err == nil {
 			now = date
 		}
-		seconds, err = at.Sub(now).Seconds(), nil
+		seconds = at.Sub(now).Seconds()
+		err = nil
 	}
 	if err != nil || math.IsNaN(seconds) {
 		return 0

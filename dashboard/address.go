@@ -24,9 +24,9 @@ const (
 	viewTask   view = "task"
 )
 
-// A place is the address of a page. All of it is in the query, where no prefix
+// An address names a page. All of it is in the query, where no prefix
 // matters and no router or browser tidies a name's slashes and dots away.
-type place struct {
+type address struct {
 	View       view
 	Kind, Name string // of a job or a queue
 	Lane       string // of a lane, or of the list that a task was opened from
@@ -44,12 +44,12 @@ type position struct {
 	Row    int // on that page, from 1; 0 is none
 }
 
-func parsePlace(query url.Values) place {
+func parseAddress(query url.Values) address {
 	number := func(name string) int {
 		n, _ := strconv.ParseInt(query.Get(name), 10, 32) // what is not a number is 0
 		return int(max(n, 0))
 	}
-	return place{
+	return address{
 		View: view(query.Get("view")), Kind: query.Get("kind"), Name: display.Unescape(query.Get("name")),
 		Lane: display.Unescape(query.Get("lane")), ID: display.Unescape(query.Get("id")),
 		position: position{
@@ -59,13 +59,12 @@ func parsePlace(query url.Values) place {
 	}
 }
 
-// check refuses a place that cannot name what its view shows.
-func (p place) check() error {
+// check refuses an address that cannot name what its view shows.
+func (p address) check() error {
 	var err error
 	switch p.View {
 	case viewJob:
-		kinds := []timer.Kind{timer.KindTimer, timer.KindSchedule, timer.KindWindow, timer.KindLeader, timer.KindRateLimit}
-		if !slices.Contains(kinds, timer.Kind(p.Kind)) {
+		if !slices.Contains(display.JobKinds(), timer.Kind(p.Kind)) {
 			return badRequest("a job's kind is timer, schedule, window, leader or ratelimit")
 		}
 	case viewQueue:
@@ -92,9 +91,9 @@ func (p place) check() error {
 type field struct{ Name, Value string }
 
 // Fields returns the parameters that are set.
-func (p place) Fields() []field {
+func (p address) Fields() []field {
 	fields := []field{
-		{"view", string(p.View)}, {"kind", p.Kind}, {"name", spell(p.Name)}, {"lane", spell(p.Lane)}, {"id", spell(p.ID)},
+		{"view", string(p.View)}, {"kind", p.Kind}, {"name", escapeName(p.Name)}, {"lane", escapeName(p.Lane)}, {"id", escapeName(p.ID)},
 		{"show", p.Show}, {"q", p.Search},
 	}
 	if p.Page > 0 {
@@ -107,7 +106,7 @@ func (p place) Fields() []field {
 }
 
 // URL returns a link from any page to p, with more parameters in pairs.
-func (p place) URL(pairs ...string) string {
+func (p address) URL(pairs ...string) string {
 	var parts []string
 	for _, f := range p.Fields() {
 		parts = append(parts, f.Name+"="+url.QueryEscape(f.Value))
@@ -119,7 +118,7 @@ func (p place) URL(pairs ...string) string {
 }
 
 // ListAnchor scrolls to the page's list, if that has much above it.
-func (p place) ListAnchor() string {
+func (p address) ListAnchor() string {
 	if p.View == viewQueue || p.View == viewLane {
 		return "#list"
 	}
@@ -127,13 +126,13 @@ func (p place) ListAnchor() string {
 }
 
 // ListURL is a link to the list on the page at p.
-func (p place) ListURL() string { return p.URL() + p.ListAnchor() }
+func (p address) ListURL() string { return p.URL() + p.ListAnchor() }
 
-// Key is the same for all places that show the same job, queue, lane or task.
-func (p place) Key() string { return p.itself().URL() }
+// Key is the same for all addresses that show the same job, queue, lane or task.
+func (p address) Key() string { return p.withoutPosition().URL() }
 
-// itself drops what says how someone came to p.
-func (p place) itself() place {
+// withoutPosition drops what says how someone came to p.
+func (p address) withoutPosition() address {
 	p.position = position{}
 	if p.View == viewTask {
 		p.Lane = ""
@@ -141,60 +140,62 @@ func (p place) itself() place {
 	return p
 }
 
-// pin names a job or a queue within its list; see [arrange].
-func (p place) pin() string { return p.Kind + ":" + p.Name }
+// pin names a job or a queue within its list; see [pageOfList].
+func (p address) pin() string { return p.Kind + ":" + p.Name }
 
 // onPage returns the top of a page of the list.
-func (p place) onPage(page int) place {
-	p.Page, p.Row = page, 0
+func (p address) onPage(page int) address {
+	p.Page = page
+	p.Row = 0
 	return p
 }
 
 // Showing returns the first page of another part of the list.
-func (p place) Showing(part string) place {
+func (p address) Showing(part string) address {
 	p.Show = part
 	return p.onPage(0)
 }
 
 // Unsearched returns the first page of the list without its search.
-func (p place) Unsearched() place {
+func (p address) Unsearched() address {
 	p.Search = ""
 	return p.onPage(0)
 }
 
 // InQueues reports whether p is among the pages about queues.
-func (p place) InQueues() bool {
+func (p address) InQueues() bool {
 	return p.View == viewQueues || p.View == viewQueue || p.View == viewLane || p.View == viewTask
 }
 
 // Queue returns the queue that p is, or is within.
-func (p place) Queue() place { return place{View: viewQueue, Kind: p.Kind, Name: p.Name} }
+func (p address) Queue() address { return address{View: viewQueue, Kind: p.Kind, Name: p.Name} }
 
 // InLane returns a lane of that queue.
-func (p place) InLane(lane string) place {
-	return place{View: viewLane, Kind: p.Kind, Name: p.Name, Lane: lane}
+func (p address) InLane(lane string) address {
+	return address{View: viewLane, Kind: p.Kind, Name: p.Name, Lane: lane}
 }
 
 // Task returns a task of that queue.
-func (p place) Task(id string) place {
-	return place{View: viewTask, Kind: p.Kind, Name: p.Name, ID: id}
+func (p address) Task(id string) address {
+	return address{View: viewTask, Kind: p.Kind, Name: p.Name, ID: id}
 }
 
 // openedFrom returns the job or task at p, as opened from a row of a list.
-func (p place) openedFrom(list place, row int) place {
-	p.Lane, p.position = list.Lane, list.position
+func (p address) openedFrom(list address, row int) address {
+	p.Lane = list.Lane
+	p.position = list.position
 	p.Row = row
 	return p
 }
 
 // Parent returns the list that p is an entry of.
-func (p place) Parent() place {
-	var list place
+func (p address) Parent() address {
+	var list address
 	switch {
 	case p.View == viewLane:
 		return p.Queue().Showing(lanesTab)
 	case p.View == viewQueue || p.View == viewQueues:
-		return place{View: viewQueues}
+		return address{View: viewQueues}
 	case p.View == viewTask && p.Lane != "":
 		list = p.InLane(p.Lane)
 	case p.View == viewTask:
@@ -205,7 +206,7 @@ func (p place) Parent() place {
 }
 
 // Label is the name of the job, queue, lane or task at p.
-func (p place) Label() string {
+func (p address) Label() string {
 	switch p.View {
 	case viewTask:
 		return label(p.ID)

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/timer/timer/internal/display"
 )
 
 // fieldsOf yields the fields of a JSON object, one at a time. A value lasts until the next.
@@ -108,17 +110,7 @@ func givesATime(name, value string) bool {
 	return slices.ContainsFunc(append(words, joined), timeWord.MatchString) || isTypoOf("exectime", joined) || isTypoOf("delay", joined)
 }
 
-// isTypoOf reports whether typed has the word's first letter, and is the word but for one
-// letter that is wrong, extra or missing, or two that are swapped.
+// isTypoOf reports whether typed has the word's first letter, and is the word but for one typo.
 func isTypoOf(word, typed string) bool {
-	if typed == "" || typed[0] != word[0] {
-		return false
-	}
-	for word != "" && typed != "" && word[0] == typed[0] {
-		word, typed = word[1:], typed[1:]
-	}
-	for word != "" && typed != "" && word[len(word)-1] == typed[len(typed)-1] {
-		word, typed = word[:len(word)-1], typed[:len(typed)-1]
-	}
-	return len(word) <= 1 && len(typed) <= 1 || len(word) == 2 && typed == word[1:]+word[:1]
+	return typed != "" && typed[0] == word[0] && display.OneTypoApart(word, typed)
 }
