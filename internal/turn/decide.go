@@ -24,6 +24,7 @@ func (s *Slots) decide(r *record, local Local) *change {
 		}
 	}
 	if ch := s.turn.correctClock(r, &s.plan); ch != nil {
+		s.describe(r.state) // the runs that it lists were planned by the wrong clock
 		return ch
 	}
 	replanned := s.plan.reconcile(r, s.policy.Jitter)
