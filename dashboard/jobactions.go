@@ -10,6 +10,8 @@ import (
 
 	"github.com/timer/timer"
 	"github.com/timer/timer/internal/display"
+	"github.com/timer/timer/internal/run"
+	"github.com/timer/timer/internal/turn"
 )
 
 func jobActions() []action {
@@ -26,8 +28,9 @@ func jobActions() []action {
 // A jobOrder is an order with its job, and the job's status just before.
 type jobOrder struct {
 	order
-	job timer.Job
-	was timer.Status
+	job    timer.Job
+	record turn.Turn // for the actions that must hit only what their question showed
+	was    timer.Status
 }
 
 func onJob[R any](fn func(context.Context, jobOrder) (R, error)) func(context.Context, *dashboard, order) (R, error) {
@@ -37,7 +40,8 @@ func onJob[R any](fn func(context.Context, jobOrder) (R, error)) func(context.Co
 		if err != nil {
 			return none, err
 		}
-		return fn(ctx, jobOrder{o, job, status})
+		record := d.inside().Turns().Turn(run.Kind(o.At.Kind), o.At.Name)
+		return fn(ctx, jobOrder{order: o, job: job, record: record, was: status})
 	}
 }
 
@@ -117,35 +121,49 @@ func parseSlot(text string) (time.Time, error) {
 	return time.Time{}, badRequest("give the slot as a date and a time in UTC, such as 2027-03-27 02:30")
 }
 
-// runIdentity tells one run of a job from the next.
-func runIdentity(s timer.Status) string { return strconv.FormatInt(s.RunningSince.UnixMicro(), 10) }
-
-func askInterrupt(_ context.Context, o jobOrder) (question, error) {
-	if !o.was.Running {
+func askInterrupt(ctx context.Context, o jobOrder) (question, error) {
+	status, err := o.record.Status(ctx)
+	if err != nil {
+		return question{}, o.record.Wrap(err)
+	}
+	if !status.Running {
 		return question{}, conflict(o.Name + " is no longer running")
 	}
-	run := "The run"
-	if o.was.Holder != "" {
-		run += " that began at " + exactTime(o.was.RunningSince) + " on " + display.Text(o.was.Holder)
+	effect := "The run"
+	if status.Holder != "" {
+		effect += " that began at " + exactTime(status.RunningSince) + " on " + display.Text(status.Holder)
 	}
-	run += " is cancelled and counts as failed. "
+	effect += " is cancelled and counts as failed. "
 	if o.was.Kind == timer.KindLeader {
-		run += "The processes then choose a leader anew. "
+		effect += "The processes then choose a leader anew. "
 	}
 	return question{
-		Heading: "Interrupt the run of " + o.Name + "?", Seen: runIdentity(o.was),
-		Consequence: run + "If its callback does not return, its lease lapses, and the job goes on in another process beside it.",
+		Heading: "Interrupt the run of " + o.Name + "?", Seen: strconv.FormatInt(status.RunToken, 10),
+		Consequence: effect + "If its callback does not return, its lease lapses, and the job goes on in another process beside it.",
 	}, nil
 }
 
 func interruptJob(ctx context.Context, o jobOrder) (string, error) {
+	notice := "Interrupted the run of " + o.Name + "."
+	ended := "the run of " + o.Name + " had ended by itself"
 	switch {
 	case !o.was.Running:
-		return "", conflict("the run of " + o.Name + " had ended by itself")
-	case o.Seen != "" && o.Seen != runIdentity(o.was):
-		return "", conflict("that run of " + o.Name + " had ended by itself, and another has begun")
+		return "", conflict(ended)
+	case o.Seen == "":
+		return notice, o.job.Interrupt(ctx)
 	}
-	return "Interrupted the run of " + o.Name + ".", o.job.Interrupt(ctx)
+	token, err := strconv.ParseInt(o.Seen, 10, 64)
+	if err != nil {
+		return "", badRequest("the form names no run")
+	}
+	err = o.record.InterruptRun(ctx, token)
+	if !errors.Is(err, turn.ErrRunEnded) {
+		return notice, o.record.Wrap(err)
+	}
+	if is, _ := o.job.Status(ctx); is.Running { // after an error it says only what is sure
+		ended += ", and another has begun"
+	}
+	return "", conflict(ended)
 }
 
 func askForget(_ context.Context, o jobOrder) (question, error) {
@@ -161,8 +179,13 @@ func askForget(_ context.Context, o jobOrder) (question, error) {
 }
 
 func forgetJob(ctx context.Context, o jobOrder) (string, error) {
-	if o.was.Paused && o.Seen == "false" {
+	forget := o.record.Forget
+	if o.Seen == "false" { // the question did not warn of a pause
+		forget = o.record.ForgetUnlessPaused
+	}
+	err := forget(ctx)
+	if errors.Is(err, turn.ErrPaused) {
 		return "", conflict(o.Name + " has been paused meanwhile, and forgetting it would end the pause")
 	}
-	return "Forgot " + o.Name + ".", o.job.Forget(ctx)
+	return "Forgot " + o.Name + ".", o.record.Wrap(err)
 }

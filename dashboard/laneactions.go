@@ -44,5 +44,6 @@ func resumeLane(ctx context.Context, o laneOrder) (string, error) {
 }
 
 func endLaneSnooze(ctx context.Context, o laneOrder) (string, error) {
-	return stopSnoozing(ctx, o.order, o.was.Paused, o.was.SnoozedUntil, o.resume)
+	wake := func(ctx context.Context) error { return o.queue.WakeLane(ctx, o.At.Lane) }
+	return stopSnoozing(ctx, o.order, o.was.Paused, o.was.SnoozedUntil, wake)
 }

@@ -47,15 +47,15 @@ func endQueueSnooze(ctx context.Context, o queueOrder) (string, error) {
 	return stopSnoozing(ctx, o.order, o.was.Paused, o.was.SnoozedUntil, o.queue.Resume)
 }
 
-// stopSnoozing ends a snooze by resuming, which must not end a pause that came meanwhile.
-func stopSnoozing(ctx context.Context, o order, paused bool, until time.Time, resume func(context.Context) error) (string, error) {
+// stopSnoozing carries out an order to end a snooze, unless a pause has come meanwhile.
+func stopSnoozing(ctx context.Context, o order, paused bool, until time.Time, end func(context.Context) error) (string, error) {
 	switch {
 	case paused:
 		return "", conflict(o.Name + " has been paused meanwhile")
 	case until.IsZero():
 		return "The snooze of " + o.Name + " had ended already.", nil
 	}
-	return "Ended the snooze of " + o.Name + ".", resume(ctx)
+	return "Ended the snooze of " + o.Name + ".", end(ctx)
 }
 
 func (o queueOrder) noneDead() error { return conflict(o.Name + " has 0 dead tasks left") }

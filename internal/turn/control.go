@@ -20,6 +20,10 @@ var (
 
 	// ErrInterrupted is the cause of a run that Interrupt has cancelled.
 	ErrInterrupted = errors.New("the run was interrupted by an operator")
+	// ErrRunEnded says that the run which was to be interrupted is no longer going on.
+	ErrRunEnded = errors.New("that run has ended")
+	// ErrPaused says that ForgetUnlessPaused has found the job paused.
+	ErrPaused = errors.New("the job is paused")
 
 	errEnded = errors.New("the timer has ended; forget it to let it start again")
 )
@@ -102,55 +106,19 @@ func (t Turn) request(ctx context.Context, add func(*record) error) error {
 	})
 }
 
-// Interrupt fails the run that is going on or waiting for its next attempt, if there
-// is one, and takes the token from its lease, so that it cannot be renewed.
-func (t Turn) Interrupt(ctx context.Context) error {
-	if t.kind == run.RateLimit {
-		return t.revoke(ctx)
-	}
-	return t.edit(ctx, func(r *record, ch *change) error {
-		c := r.state.Claim
-		switch {
-		case r.backingOff():
-			ch.lease = free
-		case !r.held() || r.reserved():
-			return nil
-		case c == nil || c.Host == "": // Forget or MoveTo has taken its claim away
-			ch.lease = revoke
-			r.annex.Interrupted = &interruption{Token: r.token}
-			return nil
-		default:
-			ch.lease = revoke
-			r.annex.Interrupted = &interruption{Token: r.token, Host: c.Host, Started: c.Started, Extra: c.Extra}
-			ch.entry = r.state.endRun(r.Now, run.Failed, ErrInterrupted.Error())
-		}
-		t.abandonClaim(r)
-		return nil
-	})
-}
-
-// abandonClaim ends a run that has failed, with no further attempt. A window has
-// them all the same, since it may leave no gap.
-func (t Turn) abandonClaim(r *record) {
-	st, c := r.state, r.state.Claim
-	if t.kind == run.Window {
-		return
-	}
-	st.Claim = nil
-	r.annex.Retry = nil
-	if t.kind == run.Timer && !c.Extra {
-		st.Previous = c.Slot
-		if st.fixedDelay() {
-			st.Last = latest(st.Last, r.Now)
-		}
-	}
-}
-
 // Forget makes the name a new one. A lease that is held stays until its run
 // ends, so that no other run overlaps it.
-func (t Turn) Forget(ctx context.Context) error {
+func (t Turn) Forget(ctx context.Context) error { return t.forget(ctx, true) }
+
+// ForgetUnlessPaused is Forget, but returns ErrPaused instead of ending a pause.
+func (t Turn) ForgetUnlessPaused(ctx context.Context) error { return t.forget(ctx, false) }
+
+func (t Turn) forget(ctx context.Context, evenIfPaused bool) error {
 	var seen time.Time
 	_, _, err := t.update(ctx, nil, func(r *record) (*change, error) {
+		if !evenIfPaused && r.state != nil && r.state.Paused {
+			return nil, ErrPaused
+		}
 		held := r.held()
 		seen = r.Now
 		r.state = nil

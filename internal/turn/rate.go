@@ -2,6 +2,7 @@ package turn
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -75,10 +76,16 @@ func (t Turn) release(ctx context.Context, token string, spend bool) error {
 	return err
 }
 
+// anyToken makes revoke take whichever lease is held.
+const anyToken = ""
+
 // revoke is Interrupt for a rate limit.
-func (t Turn) revoke(ctx context.Context) error {
-	c, err := t.do(ctx, t.turns.rateEdits, "revoke", "0", "0")
-	if err == nil && c.status != done {
+func (t Turn) revoke(ctx context.Context, token string) error {
+	c, err := t.do(ctx, t.turns.rateEdits, "revoke", token, "0")
+	switch {
+	case errors.Is(err, run.ErrLeaseLost):
+		return ErrRunEnded
+	case err == nil && c.status != done:
 		return ErrNotFound
 	}
 	return err
@@ -97,7 +104,7 @@ const maxStoredBurst = 1e12
 
 func (r *record) rateStatus() Status {
 	since, owed, period := time.UnixMicro(r.rate[0]).UTC(), r.rate[1], time.Duration(r.rate[2])*time.Microsecond
-	status := Status{Schedule: fmt.Sprintf("a turn every %v", period), Running: r.held()}
+	status := Status{Schedule: fmt.Sprintf("a turn every %v", period), Running: r.held(), RunToken: r.token}
 	burst := int64(1)
 	if r.token > 1 && r.token <= maxStoredBurst {
 		burst = r.token

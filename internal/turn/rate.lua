@@ -5,7 +5,7 @@
 --   allow    period, burst     spends a turn
 --   claim    period, burst     takes the lease if there is a turn
 --   release  token, "spend"    frees the lease, and spends the turn if told to
---   revoke   unused, unused    takes the token from a lease that is held
+--   revoke   token, unused     takes that token, or for "" any, from a lease that is held
 --
 -- A token that the clock has passed has no say in the next one, so "allow" keeps the burst
 -- in its place, for the job's status to show.
@@ -122,10 +122,12 @@ local function release(key, holdersToken, how)
   return '+'
 end
 
-local function revoke(key)
+local function revoke(key, wantedToken)
   local record, token, heldUntil, since, owed, longest = read(key)
   if not token then
     return record and unreadable(record) or '-'
+  elseif wantedToken and (heldUntil <= now or token ~= wantedToken and token ~= 0) then
+    return 'x'
   elseif heldUntil > now then
     save(key, 0, heldUntil, since, owed, longest)
   end
@@ -137,7 +139,7 @@ local function runVerb(key, verbAt)
   if verb == 'release' then
     return release(key, tonumber(ARGV[verbAt + 1]), ARGV[verbAt + 2])
   elseif verb == 'revoke' then
-    return revoke(key)
+    return revoke(key, tonumber(ARGV[verbAt + 1]))
   end
   local period = tonumber(ARGV[verbAt + 1])
   local burst = tonumber(ARGV[verbAt + 2])

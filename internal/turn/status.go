@@ -25,6 +25,8 @@ type Status struct {
 	LastError    string
 	Skipped      time.Time
 	ClockAhead   time.Duration
+
+	RunToken int64 // while it is Running, this tells the run from any other
 }
 
 // Status reads the record.
@@ -44,7 +46,7 @@ func (t Turn) status(r *record) (Status, error) {
 		return r.rateStatus(), nil
 	}
 	st := r.state
-	status := Status{Schedule: st.Description, Paused: st.Paused, Running: r.held(), ClockAhead: t.clockAhead(r)}
+	status := Status{Schedule: st.Description, Paused: st.Paused, Running: r.held(), RunToken: r.runToken(), ClockAhead: t.clockAhead(r)}
 	switch {
 	case !r.held():
 		r.noteCrash()
