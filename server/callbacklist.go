@@ -112,9 +112,9 @@ func (s *Server) listTasks(w http.ResponseWriter, r *http.Request) error {
 	}
 	callbacks := s.callbacks(r.Context(), values.Get("cate"))
 	if !strings.Contains(strings.ToLower(strings.Join(r.Header.Values("Accept"), ",")), "application/json") {
-		return stream(w, &s.memory.replies, textLines, callbacks, callbackView.appendLine)
+		return stream(w, r, &s.memory.replies, textLines, callbacks, callbackView.appendLine)
 	}
-	return stream(w, &s.memory.replies, jsonArray, callbacks, func(v callbackView, b []byte) []byte {
+	return stream(w, r, &s.memory.replies, jsonArray, callbacks, func(v callbackView, b []byte) []byte {
 		return append(v.appendResult(append(appendName(b, v.task.ID, v.envelope, `{"cate":`, `,"key":`), ',')), '}')
 	})
 }

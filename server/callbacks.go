@@ -188,16 +188,15 @@ func (s *Server) getTask(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	ctx := s.deadline.Context()
-	task, err := s.deliveries.Get(ctx, delivery.CallbackID(name, key))
+	err = s.replyWithTask(ctx, w, s.deliveries, delivery.CallbackID(name, key), func(task queue.Task) ([]byte, error) {
+		v, err := s.viewCallback(ctx, task, map[string]string{})
+		if err != nil {
+			return nil, err
+		}
+		return append(v.appendResult([]byte(`{"code":200,"msg":"OK","result":{`)), "}}"...), nil
+	})
 	if errors.Is(err, queue.ErrNotFound) {
 		return refuse(http.StatusNotFound, "category %q has no task with the key %q", name, key)
 	}
-	if err != nil {
-		return err
-	}
-	v, err := s.viewCallback(ctx, task, map[string]string{})
-	if err != nil {
-		return err
-	}
-	return s.replyWithData(w, append(v.appendResult([]byte(`{"code":200,"msg":"OK","result":{`)), "}}"...))
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -162,7 +163,7 @@ func (c *catalog) use(ctx context.Context, kind, name string, limit int) error {
 	if len(c.noted) > 2*(maxCategories+maxQueues) {
 		clear(c.noted)
 	}
-	c.noted[key] = time.Now()
+	c.noted[usedName{kind, strings.Clone(name)}] = time.Now() // the name is part of a request, which may be long
 	return nil
 }
 

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,7 +60,7 @@ func (p *polls) queue(name string) *poller {
 		}
 		q = &poller{Poller: worker.NewPoller(queue.Open(p.store, delivery.PollQueue(name)), p.rules)}
 		q.round, q.cancelRound = context.WithCancel(context.Background())
-		p.queues[name] = q
+		p.queues[strings.Clone(name)] = q // the name is part of a request, which may be long
 	}
 	return q
 }

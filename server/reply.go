@@ -65,17 +65,6 @@ func reply(w http.ResponseWriter, body []byte) error {
 	return nil
 }
 
-// replyWithData is reply for a body that may be too long for the connection's buffer.
-func (s *Server) replyWithData(w http.ResponseWriter, body []byte) error {
-	size := int64(len(body))
-	if !s.memory.replies.tryTake(size, size) {
-		return noMemory()
-	}
-	defer s.memory.replies.giveBack(size)
-	setWriteTimeout(w, clientTimeout)
-	return reply(w, body)
-}
-
 // setWriteTimeout gives the client d from now to take what is written next.
 func setWriteTimeout(w http.ResponseWriter, d time.Duration) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(d))

@@ -113,5 +113,5 @@ func (s *Server) listSchedules(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return stream(w, &s.memory.replies, jsonArray, s.schedules(r.Context(), name), scheduleView.appendJSON)
+	return stream(w, r, &s.memory.replies, jsonArray, s.schedules(r.Context(), name), scheduleView.appendJSON)
 }

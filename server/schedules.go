@@ -222,19 +222,17 @@ func (s *Server) getSchedule(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	ctx := s.deadline.Context()
-	for _, q := range s.scheduleQueues(name.queue) {
-		task, err := q.Get(ctx, name.id())
-		if errors.Is(err, queue.ErrNotFound) {
-			continue
-		}
-		if err != nil {
-			return err
-		}
+	encode := func(task queue.Task) ([]byte, error) {
 		v, err := s.viewSchedule(ctx, task)
 		if err != nil {
+			return nil, err
+		}
+		return v.appendJSON(nil), nil
+	}
+	for _, q := range s.scheduleQueues(name.queue) {
+		if err := s.replyWithTask(ctx, w, q, name.id(), encode); !errors.Is(err, queue.ErrNotFound) {
 			return err
 		}
-		return s.replyWithData(w, v.appendJSON(nil))
 	}
 	return refuse(http.StatusNotFound, "queue %q has no schedule %q", name.queue, name.name)
 }

@@ -50,6 +50,7 @@ type Server struct {
 	catalog *catalog
 	polls   *polls
 	memory  *memory
+	sizer   *queue.Sizer
 
 	deadline backend.SharedDeadline // of requests' calls to Redis
 
@@ -74,6 +75,7 @@ func New(on *timer.Store, config Config) (*Server, error) {
 	s := &Server{
 		store:      inside,
 		memory:     memory,
+		sizer:      queue.NewSizer(inside),
 		config:     config,
 		backend:    inside.Backend(),
 		checker:    access.New(config.Token),

@@ -8,8 +8,8 @@ import (
 const (
 	chunkSize = 32 << 10
 
-	// streamMemory is what a listing of more than a chunk may hold: a page of tasks from
-	// Redis, and the text of one.
+	// streamMemory is what a listing may hold: a page of tasks from Redis, and the text
+	// of one. It takes that before it reads any.
 	streamMemory = 3 * maxPayload
 )
 
@@ -23,13 +23,12 @@ var (
 
 // stream writes a listing a chunk at a time. After the first, an error breaks the
 // connection, so that a part does not pass for the whole.
-func stream[T any](w http.ResponseWriter, memory *share, format listFormat, items iter.Seq2[T, error], appendItem func(T, []byte) []byte) error {
+func stream[T any](w http.ResponseWriter, r *http.Request, memory *share, format listFormat, items iter.Seq2[T, error], appendItem func(T, []byte) []byte) error {
+	if !memory.take(r.Context(), streamMemory, roomPatience) {
+		return noMemory()
+	}
+	defer memory.giveBack(streamMemory)
 	b, separator, isBegun := []byte(format.start), "", false
-	defer func() {
-		if isBegun {
-			memory.giveBack(streamMemory)
-		}
-	}()
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Content-Type", format.contentType)
 	for item, err := range items {
@@ -43,9 +42,6 @@ func stream[T any](w http.ResponseWriter, memory *share, format listFormat, item
 		separator = format.between
 		if len(b) < chunkSize {
 			continue
-		}
-		if !isBegun && !memory.tryTake(streamMemory, streamMemory) {
-			return noMemory()
 		}
 		isBegun = true
 		setWriteTimeout(w, clientTimeout)
