@@ -2,7 +2,6 @@ package turn
 
 import (
 	"context"
-	_ "embed"
 	"fmt"
 	"strconv"
 	"strings"
