@@ -9,12 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/timer/timer/internal/backend"
-	"github.com/timer/timer/internal/backoff"
 	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
@@ -181,32 +179,39 @@ func (s *Server) storeSchedule(ctx context.Context, name scheduleName, e deliver
 	if former.Schedule != nil && spec.Repeat.Every > 0 && former.Schedule.Every == spec.Repeat.Every {
 		spec.At = former.Schedule.Slot
 	}
-	err = putAndCancelOther(ctx, into, other, spec)
+	err = s.putAndCancelOther(ctx, into, other, spec)
 	if err == nil && setsPause && !spec.Paused {
 		err = ignoreNotFound(into.ResumeTask(ctx, spec.ID))
 	}
 	return into, err
 }
 
-// putAndCancelOther puts a task in one queue, and cancels its namesake in another. Two requests that
-// do so in opposite ways may cancel both, so each then looks for its own, and tries again.
-func putAndCancelOther(ctx context.Context, into, other *queue.Queue, spec queue.Spec) (err error) {
-	for try := 1; ; try++ {
+// putAndCancelOther puts a task in one queue, and cancels its namesake in another. Two
+// requests that do so in opposite ways may cancel both, so whoever cancels one looks for the
+// other, and starts again if that is gone too. From then on both keep the one among the deliveries.
+func (s *Server) putAndCancelOther(ctx context.Context, into, other *queue.Queue, spec queue.Spec) error {
+	for try := range maxPutTries {
 		if err := put(ctx, into, spec); err != nil {
 			return err
 		}
-		if _, err := other.Cancel(ctx, spec.ID); err != nil {
+		keep, drop := into, other
+		if try > 0 && other == s.deliveries {
+			if _, err := other.Get(ctx, spec.ID); err != nil {
+				return ignoreNotFound(err)
+			}
+			keep, drop = other, into
+		}
+		if _, err := drop.Cancel(ctx, spec.ID); err != nil {
 			return ignoreNotFound(err)
 		}
-		_, err = into.Get(ctx, spec.ID)
-		if !errors.Is(err, queue.ErrNotFound) || try == maxPutTries {
-			return ignoreNotFound(err)
+		if _, err := keep.Get(ctx, spec.ID); !errors.Is(err, queue.ErrNotFound) {
+			return err
 		}
-		time.Sleep(backoff.Policy{First: 2 * time.Millisecond, Max: 50 * time.Millisecond}.Pause(try))
 	}
+	return refuse(http.StatusServiceUnavailable, "other requests keep changing this schedule; put it again")
 }
 
-// maxPutTries ends the tries of putAndCancelOther, also at a schedule that has no slot to keep it.
+// maxPutTries ends the tries of putAndCancelOther. Two requests need two.
 const maxPutTries = 8
 
 func ignoreNotFound(err error) error {
