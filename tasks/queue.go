@@ -62,7 +62,8 @@ func (q *Queue[T]) Put(ctx context.Context, specs ...Spec[T]) error {
 	encoded := make([]queue.Spec, len(specs))
 	for i, spec := range specs {
 		var err error
-		if encoded[i], err = q.encode(spec); err != nil {
+		encoded[i], err = q.encode(spec)
+		if err != nil {
 			return err
 		}
 	}

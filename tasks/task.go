@@ -74,17 +74,9 @@ const (
 func (s State) String() string { return string(s) }
 
 func (q *Queue[T]) encode(spec Spec[T]) (queue.Spec, error) {
-	var payload []byte
-	switch p := any(&spec.Payload).(type) {
-	case *[]byte:
-		payload = *p
-	case *json.RawMessage:
-		payload = *p
-	default:
-		var err error
-		if payload, err = json.Marshal(p); err != nil {
-			return queue.Spec{}, q.inner.Wrap(spec.ID, backend.Invalidf("encoding the payload: %w", err))
-		}
+	payload, err := encodePayload(spec.Payload)
+	if err != nil {
+		return queue.Spec{}, q.inner.Wrap(spec.ID, backend.Invalidf("encoding the payload: %w", err))
 	}
 	if len(payload) > queue.MaxPayload {
 		return queue.Spec{}, q.inner.Invalidf(spec.ID, "the payload has %d bytes; the limit is %d (1 MiB)", len(payload), queue.MaxPayload)
@@ -94,6 +86,17 @@ func (q *Queue[T]) encode(spec Spec[T]) (queue.Spec, error) {
 		encoded.Repeat = new(queue.Repeat(spec.Repeat))
 	}
 	return encoded, nil
+}
+
+func encodePayload[T any](payload T) ([]byte, error) {
+	switch p := any(&payload).(type) {
+	case *[]byte:
+		return *p, nil
+	case *json.RawMessage:
+		return *p, nil
+	}
+	copied := payload // only this needs an allocation
+	return json.Marshal(&copied)
 }
 
 func decode[T any](t queue.Task) (Task[T], error) {

@@ -4,37 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/timer/timer/internal/backend"
 	"github.com/timer/timer/internal/batch"
-	"github.com/timer/timer/internal/script"
 )
 
 // How many tasks of one Put share a script call: plain ones, and those that may each
 // change a lane or two.
 const maxPlainPut, maxLanePut = 1000, 128
-
-// A Spec is a task to schedule: At or After, not both. Neither means now.
-type Spec struct {
-	ID      string
-	Payload string
-	At      time.Time
-	After   time.Duration
-	Lane    string
-	MaxWait time.Duration
-	Repeat  *Repeat // nil runs it once
-	Paused  bool    // the put also pauses it; false ends no pause
-
-	// Trace is the context of the call that puts it. If that is empty, the store's
-	// tracer takes it from the call.
-	Trace string
-
-	verbatim string // if set, the due time and the options for edit.lua
-}
 
 // Put creates or replaces tasks. If any is invalid it writes none. One that cannot be
 // put over what is stored fails alone. After any other error, some may have been written.
@@ -189,170 +168,4 @@ func (q *Queue) edit(ctx context.Context, verb string, specs []Spec) (answers st
 		}
 	}
 	return e.answers, nil
-}
-
-func (q *Queue) check(s Spec) error {
-	if err := backend.CheckName("the id", s.ID); err != nil {
-		return q.Invalidf("", "%v", err)
-	}
-	switch {
-	case len(s.Lane) > backend.MaxName:
-		return q.Invalidf(s.ID, "%v", backend.CheckName("the lane", s.Lane))
-	case s.MaxWait < 0:
-		return q.Invalidf(s.ID, "MaxWait is %v; it must not be negative", s.MaxWait)
-	case s.MaxWait != 0 && s.Repeat != nil:
-		return q.Invalidf(s.ID, "both MaxWait and Repeat are set; a repeating task is no debounce")
-	case s.At.IsZero():
-		return nil
-	case s.After != 0:
-		return q.Invalidf(s.ID, "both At and After are set; choose one")
-	case s.At.Year() < 1 || s.At.Year() > 9999:
-		return q.Invalidf(s.ID, "the due time is in the year %d, not between 1 and 9999", s.At.Year())
-	}
-	return nil
-}
-
-func (s Spec) size() int { return len(s.ID) + len(s.Payload) + len(s.Lane) + len(s.Trace) }
-
-// isPlain reports whether format 1 can hold the task.
-func (s Spec) isPlain() bool {
-	return s.Lane == "" && s.MaxWait == 0 && s.Repeat == nil && !s.Paused && s.Trace == ""
-}
-
-// when spells the due time and the options for edit.lua.
-func (s Spec) when() string {
-	if s.verbatim != "" {
-		return s.verbatim
-	}
-	text := make([]byte, 0, 64)
-	if s.At.IsZero() {
-		text = strconv.AppendInt(append(text, '+'), micros(s.After), 10)
-	} else {
-		text = strconv.AppendInt(text, s.At.Add(time.Microsecond-1).UnixMicro(), 10)
-	}
-	if s.MaxWait != 0 {
-		text = strconv.AppendInt(append(text, ",m="...), micros(s.MaxWait), 10)
-	}
-	return string(s.appendFields(text))
-}
-
-// appendFields spells the options that any task stores as they are.
-func (s Spec) appendFields(text []byte) []byte {
-	if s.Lane != "" {
-		text = append(append(text, ",l="...), escape(s.Lane)...)
-	}
-	if s.Trace != "" {
-		text = append(append(text, ",t="...), escape(s.Trace)...)
-	}
-	if s.Paused {
-		text = append(text, ",p=1"...)
-	}
-	return text
-}
-
-// An edit is a call of edit.lua. Only a put has more than one spec, and only one of
-// tasks that do not repeat may name an id twice.
-type edit struct {
-	verb  string
-	specs []Spec
-
-	offset   int // of its answers in the reply
-	answers  string
-	unlisted bool
-}
-
-func (q *Queue) editProtocol() batch.Protocol[*edit] {
-	return batch.Protocol[*edit]{
-		Script: q.scripts.edit,
-		Encode: q.encodeEdits,
-		Decode: func(r script.Reply, edits []*edit) error {
-			text, unlisted, err := q.readStatus(r)
-			if err != nil {
-				return err
-			}
-			for _, e := range edits {
-				if len(text) < e.offset+len(e.specs) {
-					return errReply
-				}
-				e.answers, e.unlisted = text[e.offset:][:len(e.specs)], unlisted
-			}
-			if !unlisted && (strings.HasPrefix(edits[0].verb, "put") || strings.HasPrefix(edits[0].verb, "add")) {
-				q.stayListed()
-			}
-			return nil
-		},
-		Size: func(e *edit) (items, bytes int) {
-			for _, s := range e.specs {
-				bytes += s.size()
-			}
-			return len(e.specs), bytes
-		},
-	}
-}
-
-// encodeEdits groups the edits by verb. They overlap in time, so any order
-// among them is right.
-func (q *Queue) encodeEdits(r *script.Request, edits []*edit) {
-	largest, allPlain, allPuts := 0, true, true
-	for _, e := range edits {
-		allPuts = allPuts && e.verb == "put"
-		for _, s := range e.specs {
-			largest = max(largest, len(s.Payload))
-			allPlain = allPlain && s.isPlain()
-		}
-	}
-	q.begin(r, !allPlain || !q.isPlain.Load())
-	r.Int(int64(largest))
-	if allPlain && allPuts {
-		r.Text("plain")
-	} else {
-		r.Text("")
-	}
-
-	if !allPuts {
-		edits = slices.Clone(edits)
-		slices.SortStableFunc(edits, func(a, b *edit) int { return cmp.Compare(a.verb, b.verb) })
-	}
-	for offset := 0; len(edits) > 0; {
-		section := edits[:sectionLength(edits)]
-		start := offset
-		for _, e := range section {
-			e.offset = offset
-			offset += len(e.specs)
-		}
-		r.Text(section[0].verb)
-		r.Int(int64(offset - start))
-		for _, e := range section {
-			for _, s := range e.specs {
-				r.Text(s.ID)
-				r.Text(s.Payload)
-			}
-		}
-		for _, e := range section {
-			for _, s := range e.specs {
-				r.Text(s.when())
-			}
-		}
-		edits = edits[len(section):]
-	}
-}
-
-// sectionLength returns how many of the first edits can be applied together.
-func sectionLength(edits []*edit) int {
-	verb, seen := edits[0].verb, make(map[string]bool)
-	for i, e := range edits {
-		if e.verb != verb {
-			return i
-		}
-		if verb == "put" {
-			continue
-		}
-		for _, s := range e.specs {
-			if seen[s.ID] {
-				return i
-			}
-			seen[s.ID] = true
-		}
-	}
-	return len(edits)
 }

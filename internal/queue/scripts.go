@@ -34,34 +34,33 @@ func joinScripts(shortcuts bool) *scripts {
 	openLanes := func(last string) string {
 		return "local function openLanes()\n" + gates + lua("listing", "lanes", "steering", last) + "return api\nend\n"
 	}
-	basics, general := lua("reads", "record"), lua("writes")+openLanes("turns")
-	shared := basics + general
+	reads, general := lua("reads", "fields"), lua("bulk", "record", "writes")+openLanes("turns")
 
-	// The shortcuts of format 2 need few functions, and those for lanes the gates. A
+	// The shortcuts of format 2 need few functions, so they come before the others. A
 	// result ends the script.
 	shortcut := func(source, condition string) string {
-		return "if SHORTCUTS and version == '2' and LANES and " + condition + " then\n" +
+		return "if version == '2' and LANES and " + condition + " then\n" +
 			"local result = (function()\n" + source + "end)()\n" +
 			"if result then return result end\nend\n"
 	}
-	schedulePut := shortcut(lua("schedule_put"), "ARGV[ARG + 2] == 'putRepeating' and tonumber(ARGV[ARG]) <= largest")
-	lanePut := shortcut(gates+lua("lane_put"), "ARGV[ARG + 2] == 'put' and tonumber(ARGV[ARG]) <= largest")
-	laneDrain := shortcut(gates+lua("lane_drain"), "usuallyWanted")
+	schedulePut := shortcut(lua("schedule_put"), "putsKind == 'repeating'")
+	lanePut := shortcut(lua("lane_put"), "putsKind == 'laned'")
+	laneDrain := shortcut(gates+lua("lane_drain"), "shortcutWants")
 
 	// Only a call that comes across a repeating task defines the functions for those.
 	openSchedules := func(part string) string {
 		return "openSchedules = function()\n" + lua("schedule", part) + "return api\nend\n"
 	}
 
-	control := layout + shared + lua("tasks", "stuck", "control")
+	control := layout + reads + general + lua("tasks", "stuck", "control")
 	return &scripts{
-		edit:    script.Confirmed(layout, lua("put"), basics, lanePut, schedulePut, general, lua("tasks"), openSchedules("schedule_edit"), lua("edit")),
-		step:    script.Once(layout, lua("rules", "drain"), basics, laneDrain, general, lua("tasks", "fates"), openSchedules("schedule_step"), lua("finish", "upkeep", "claim", "step")),
+		edit:    script.Confirmed(layout, lua("put"), reads, lanePut, schedulePut, general, lua("tasks"), openSchedules("schedule_edit"), lua("edit")),
+		step:    script.Once(layout, lua("rules", "drain"), reads, laneDrain, general, lua("tasks", "fates"), openSchedules("schedule_step"), lua("finish", "upkeep", "claim", "step")),
 		renew:   script.Repeatable(layout, lua("renew")),
 		lookup:  script.Repeatable(layout, lua("lookup")),
-		fetch:   script.Repeatable(layout, lua("reads", "fetch")),
-		survey:  script.Repeatable(layout, shared, lua("stuck", "survey")),
-		inspect: script.Repeatable(layout, lua("reads", "record", "writes"), openLanes("holds"), lua("stuck", "inspect")),
+		fetch:   script.Repeatable(layout, lua("reads", "bulk", "fetch")),
+		survey:  script.Repeatable(layout, reads, general, lua("stuck", "survey")),
+		inspect: script.Repeatable(layout, reads, lua("bulk", "record", "writes"), openLanes("holds"), lua("stuck", "inspect")),
 		control: script.Confirmed(control),
 		chore:   script.Once(control),
 	}

@@ -19,6 +19,7 @@ type twin struct {
 	*Queue
 	steps   *Stepper
 	running []Claim
+	starts  map[string]int // by lane
 }
 
 // step ends the runs that have lasted longest, and claims more.
@@ -30,6 +31,7 @@ func (tw *twin) step(t *testing.T, ended, want int, result Result) (claimed []st
 	tw.running = append(tw.running[ended:], s.Claims...)
 	for _, c := range s.Claims {
 		claimed = append(claimed, fmt.Sprint(c.Task))
+		tw.starts[c.Lane]++
 	}
 	return claimed
 }
@@ -47,10 +49,19 @@ func (tw *twin) describe(t *testing.T) (Counts, map[string]LaneStats) {
 	return counts, lanes
 }
 
-// takeTurnsOf copies the order of the ready lanes. Those that join in one put may do so in any.
+// takeTurnsOf copies the order of the ready lanes. Those that join in one put may do so in
+// any, and the shortcut may list one that is at its limit, for a claim to take out.
 func (tw *twin) takeTurnsOf(t *testing.T, other *twin) {
 	ctx, client := t.Context(), tw.backend.Client
-	require.ElementsMatch(t, client.ZRange(ctx, other.key("ready"), 0, -1).Val(), client.ZRange(ctx, tw.key("ready"), 0, -1).Val())
+	ready := client.ZRange(ctx, other.key("ready"), 0, -1).Val()
+	for l, err := range tw.Lanes(ctx) {
+		require.NoError(t, err)
+		isAtLimit := l.Limit.Running > 0 && l.Running >= l.Limit.Running || l.Limit.Starts > 0 && tw.starts[l.Name] >= l.Limit.Starts
+		if isAtLimit {
+			require.NoError(t, client.ZRem(ctx, tw.key("ready"), l.Name).Err())
+		}
+	}
+	require.ElementsMatch(t, ready, client.ZRange(ctx, tw.key("ready"), 0, -1).Val())
 	for _, lane := range client.ZRangeWithScores(ctx, other.key("ready"), 0, -1).Val() {
 		require.NoError(t, client.ZAdd(ctx, tw.key("ready"), lane).Err())
 	}
@@ -61,8 +72,10 @@ func (tw *twin) takeTurnsOf(t *testing.T, other *twin) {
 
 func TestTheShortcutsForLanesDoWhatTheGeneralPathDoes(t *testing.T) {
 	t.Parallel()
-	for seed, limit := range []Limit{{}, {Running: 2}, {Running: 3, Starts: 12, Per: time.Hour}} {
-		t.Run(fmt.Sprint(limit), func(t *testing.T) {
+	limits := []Limit{{}, {Running: 2}, {Running: 3, Starts: 12, Per: time.Hour}}
+	for seed := range 2 * len(limits) {
+		limit, lanes := limits[seed/2], []int{12, 2}[seed%2]
+		t.Run(fmt.Sprint(limit, lanes), func(t *testing.T) {
 			t.Parallel()
 			redistest.Each(t, func(t *testing.T, r *redistest.Redis) {
 				client, faults := r.Faulty()
@@ -71,24 +84,24 @@ func TestTheShortcutsForLanesDoWhatTheGeneralPathDoes(t *testing.T) {
 				var twins [2]*twin
 				for i := range twins {
 					q := openWith(store, Ref{Tasks, strconv.Itoa(i)}, joinScripts(i == 0))
-					twins[i] = &twin{Queue: q, steps: stepper(q)}
+					twins[i] = &twin{Queue: q, steps: stepper(q), starts: map[string]int{}}
 					require.NoError(t, q.SetLimits(t.Context(), nil, &limit))
 					require.NoError(t, q.SetLaneLimit(t.Context(), "0", Limit{Running: 1}))
 				}
 				ops := 40
 				if r.Real && !testing.Short() {
-					ops = 400
+					ops = 250
 				}
-				playTwins(t, twins, rand.New(rand.NewPCG(uint64(seed), 0)), ops)
+				playTwins(t, twins, rand.New(rand.NewPCG(uint64(seed), 0)), ops, lanes)
 			})
 		})
 	}
 }
 
-func playTwins(t *testing.T, twins [2]*twin, rng *rand.Rand, ops int) {
+func playTwins(t *testing.T, twins [2]*twin, rng *rand.Rand, ops, lanes int) {
 	ctx, began := t.Context(), time.Now().Truncate(time.Microsecond)
 	for op := range ops {
-		anyLane := func() string { return strconv.Itoa(op/20 + rng.IntN(12)) }
+		anyLane := func() string { return strconv.Itoa(op/20 + rng.IntN(lanes)) }
 		switch kind := rng.IntN(20); {
 		case kind < 7:
 			specs := make([]Spec, 1+rng.IntN(8))
@@ -109,7 +122,7 @@ func playTwins(t *testing.T, twins [2]*twin, rng *rand.Rand, ops int) {
 				require.NoError(t, change(tw.Queue, lane))
 			}
 		default:
-			ended, want, result := rng.IntN(5), 1+rng.IntN(4), Succeeded
+			ended, want, result := rng.IntN(8), 1+rng.IntN(6), Succeeded
 			if kind == 8 {
 				result = HandedBack
 			}
@@ -153,6 +166,25 @@ func TestTheUsualCallsWithLanesTakeTheShortcuts(t *testing.T) {
 		require.NoError(t, steps.Do(ctx, s))
 		require.Equal(t, []string{"now"}, ids(s.Claims))
 		require.Equal(t, shortcuts, s.Wait <= 0, "only the general path works out that nothing else is due")
+	})
+}
+
+func TestPutsBehindALimitDoNotListTheLaneAgain(t *testing.T) {
+	eachPath(t, func(t *testing.T, q *Queue, _ bool) {
+		ctx := t.Context()
+		require.NoError(t, q.SetLaneLimit(ctx, "a", Limit{Running: 1}))
+		require.NoError(t, q.Put(ctx, Spec{ID: "running", Lane: "a"}))
+		running := take(t, q, 1)
+		require.NoError(t, q.Put(ctx, Spec{ID: "first", Lane: "a"}))
+		require.Empty(t, take(t, q, 1))
+
+		require.NoError(t, q.Put(ctx, Spec{ID: "second", Lane: "a"}))
+		require.NoError(t, q.Put(ctx, Spec{ID: "third", Lane: "a", After: time.Millisecond}))
+		require.Zero(t, q.backend.Client.Exists(ctx, q.key("ready"), q.key("resting")).Val())
+
+		s := &Step{Endings: End(Succeeded, running...), Want: 2, Lease: time.Hour}
+		require.NoError(t, stepper(q).Do(ctx, s))
+		require.Equal(t, []string{"first"}, ids(s.Claims))
 	})
 }
 

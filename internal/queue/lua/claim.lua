@@ -3,8 +3,8 @@
 -- pickPlain is lanes.pick for a queue in format 1. The due times stay as Redis gave them.
 local function pickPlain(wanted)
   local found = read('ZRANGEBYSCORE', WAITING, '-inf', int(now), 'WITHSCORES', 'LIMIT', '0', int(wanted))
-  local ids, dues = {unpack(found, 1, #found / 2)}, {unpack(found, 1, #found / 2)} -- tables of the right size
-  for i = 1, #ids do
+  local ids, dues = listWithRoom(#found / 2), listWithRoom(#found / 2)
+  for i = 1, #found / 2 do
     ids[i], dues[i] = found[2 * i - 1], found[2 * i]
   end
   return ids, dues
@@ -71,7 +71,7 @@ local function claim(wanted)
   local stored = read('HMGET', RECORDS, unpack(ids, 1, count))
   local payloads = read('HMGET', PAYLOADS, unpack(ids, 1, count))
 
-  local records, leases, claimed, starts = {}, {}, 0, 0
+  local records, leases, claimed, starts = listWithRoom(2 * count), listWithRoom(2 * count), 0, 0
   local leaseArg, leftOfLease, leaseEnd, firstEnd = FIRST_LEASE, 0, nil, NEVER
   for i = 1, count do
     local id, payload, lane, token = ids[i], payloads[i], from and from[i], base + claimed + 1
@@ -107,7 +107,8 @@ local function claim(wanted)
   add(META, 'token', int(base + claimed))
   flush()
   if claimed > 0 then
-    grant(records, leases, 2 * claimed)
+    writeAsTable('HSET', RECORDS, records, 2 * claimed)
+    writeAsTable('ZADD', RUNNING, leases, 2 * claimed)
   end
   return claimed, firstEnd
 end

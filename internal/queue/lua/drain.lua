@@ -18,7 +18,10 @@ local function readPlainStep(wanted)
   end
 
   -- The ids of the ended runs, and then of those to claim.
-  local ids = {unpack(ARGV, FIRST_ID, FIRST_ENDING - 1)}
+  local ids = listWithRoom(ENDED + count)
+  for i = 1, ENDED do
+    ids[i] = ARGV[FIRST_ID + i - 1]
+  end
   for i = 1, count do
     ids[ENDED + i] = found[2 * i - 1]
   end
@@ -43,14 +46,14 @@ local function readPlainStep(wanted)
   return ids, found, payloads, now
 end
 
--- usuallyWanted is how many tasks to claim, if the call asks for nothing special.
-local usuallyWanted = SHORTCUTS and not paused and keepDone == 0 and mendCursor == '' and crowdLabel == '' and
+-- shortcutWants is how many tasks to claim, if the call asks for nothing special.
+local shortcutWants = SHORTCUTS and not paused and keepDone == 0 and mendCursor == '' and crowdLabel == '' and
   not recheckCursor and clock <= now + CLOCK_TOLERANCE and #ARGV == FIRST_LEASE + 1 and tonumber(ARGV[FIRST_LEASE + 1])
-usuallyWanted = usuallyWanted and usuallyWanted * largest <= CLAIM_BYTES and usuallyWanted
+shortcutWants = shortcutWants and shortcutWants * largest <= CLAIM_BYTES and shortcutWants
 
-if usuallyWanted and version == '1' then
-  local ids, found, payloads, wake = readPlainStep(usuallyWanted)
-  local told, isResent = {}, false
+if shortcutWants and version == '1' then
+  local ids, found, payloads, wake = readPlainStep(shortcutWants)
+  local told, isResent = ids and listWithRoom(3 * #payloads), false
 
   local function applyPlainStep()
     local count = #payloads
@@ -64,16 +67,17 @@ if usuallyWanted and version == '1' then
     end
     if count > 0 then
       local ends = now + tonumber(ARGV[FIRST_LEASE])
-      local records, leases, leaseEnd = {unpack(found)}, {unpack(found)}, int(ends) -- tables of the right size
+      local records, leases, leaseEnd = listWithRoom(2 * count), listWithRoom(2 * count), int(ends)
       for i = 1, count do
         local id = found[2 * i - 1]
         local record = firstRecord(base + i, found[2 * i])
-        records[2 * i] = record
+        records[2 * i - 1], records[2 * i] = id, record
         leases[2 * i - 1], leases[2 * i] = leaseEnd, id
         told[3 * i - 2], told[3 * i - 1], told[3 * i] = id, record, payloads[i]
       end
       call('ZREMRANGEBYRANK', WAITING, '0', int(count - 1))
-      grant(records, leases, 2 * count)
+      writeAsTable('HSET', RECORDS, records, 2 * count)
+      writeAsTable('ZADD', RUNNING, leases, 2 * count)
       call('HSET', META, 'token', int(base + count), 'clock', int(now))
       wake = math.min(wake, ends)
     elseif ENDED > 0 and now - clock > 1000000 then

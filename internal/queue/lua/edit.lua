@@ -1,7 +1,7 @@
 -- Creates, replaces, moves and cancels tasks.
 --
--- ARGV    the size of the largest payload; "plain" if all are puts without options;
---         then sections: a verb, a count, each task's id and payload, and for each
+-- ARGV    the size of the largest payload; the kind of puts, as putsKind in edit_call.go
+--         gives it; then sections: a verb, a count, each task's id and payload, and for each
 --         "<due><options>". A due time "+n" is from now. The options are spelled as
 --         fields, of which m is MaxWait. Only a put section may name an id twice.
 -- Reply   a byte for each task, saying what it was before: w waiting, r running,

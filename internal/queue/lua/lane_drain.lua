@@ -1,17 +1,19 @@
--- The shortcut of step.lua for the usual call with many lanes: the runs that have ended
--- have all succeeded, each lane that is served gives one new task, and nothing else
--- needs seeing to. It returns nil for any other call.
+-- The shortcut of step.lua for the usual call with lanes: the runs that have ended have
+-- all succeeded, the lanes give new tasks in equal shares, and nothing else needs seeing
+-- to. It returns nil for any other call.
 
-local wanted = tonumber(ARGV[FIRST_LEASE + 1])
+local wanted = shortcutWants
 if reviewCursor or whole.limit ~= NO_LIMIT or whole.snoozedUntil > now then
   return nil
 end
-local names = call('ZRANGE', READY, '0', int(wanted - 1))
-if #names < wanted then
+local firstRested = lowest(RESTING)
+local knownStart = min(firstRested, lowest(WAITING))
+if knownStart <= now then
   return nil
 end
-local firstRested, firstExpiry = lowest(RESTING), keepDead > 0 and lowest(DEAD) + keepDead or NEVER
-if min(firstRested, firstExpiry, lowest(RUNNING), lowest(WAITING), lowest(DONE), lowest(IDLE) + SECOND) <= now then
+local firstDone = lowest(DONE)
+local wake = min(knownStart, lowest(RUNNING), firstDone + SECOND, keepDead > 0 and lowest(DEAD) + keepDead or NEVER)
+if min(wake, firstDone, lowest(IDLE) + SECOND) <= now then
   return nil
 end
 
@@ -23,54 +25,104 @@ for i, record in ipairs(valuesOf(RECORDS, endedIDs)) do
   seen[endedIDs[i]] = true
 end
 
--- The ended runs free their places. No lane may be waiting for one.
-local freed, texts, forgotten, latest = valuesOf(PLACES, endedIDs), {}, {}, {}
-for i = 1, ENDED do
-  if not freed[i] then
+local freed, ends = listWithRoom(ENDED), {}
+for _, name in ipairs(valuesOf(PLACES, endedIDs)) do
+  if not name then
     return nil
+  elseif not ends[name] then
+    freed[#freed + 1] = name
   end
+  ends[name] = (ends[name] or 0) + 1
 end
-for i, stored in ipairs(valuesOf(LANES, freed)) do
-  local name = freed[i]
-  local text = latest[name] or stored
-  local standing = text and standingAfterEnds(text, 1)
-  if not standing then
-    return nil
-  elseif standing.text then
-    append(texts, name, standing.text)
+
+-- The lanes to serve are the ready ones, and then those that waited for a run to end.
+local names = call('ZRANGE', READY, '0', int(wanted - 1))
+local readyCount = #names
+local gateTexts, forgotten, textAfterEnds, isUnlisted = listWithRoom(2 * (readyCount + #freed)), {}, {}, {}
+
+local function storeGate(name, text)
+  if text then
+    append(gateTexts, name, text)
   else
     forgotten[#forgotten + 1] = name
   end
-  latest[name] = standing.text
 end
 
--- Each lane gives its first task, and is listed by its second. orderMember in lanes.lua
--- spells them; a due time with other digits than now will not match its record.
-local digits = #int(now)
-local ids, members, dues = sized(wanted), sized(wanted), sized(wanted)
-local ready, unready, resting, oldest, emptied, idle = {}, {}, {}, {}, {}, {}
-for i, stored in ipairs(call('HMGET', LANES, unpack(names))) do
-  local name = names[i]
-  local text, dueAt, idAt = latest[name] or stored, #name + 2, #name + 20
-  local two = call('ZRANGEBYLEX', ORDER, '[' .. name .. ' ', '(' .. name .. '!', 'LIMIT', '0', '2')
-  local member, following = two[1], two[2]
-  if not member or standingAfter(text, 0, true).allowed == 0 then
+for i, stored in ipairs(valuesOf(LANES, freed)) do
+  if not stored then
     return nil
   end
-  members[i], ids[i], dues[i] = member, sub(member, idAt), sub(member, idAt - digits, idAt - 1)
+  local name = freed[i]
+  local standing = standingAfterEnds(stored, ends[name])
+  if not (standing and standing.text) then
+    isUnlisted[name] = true
+  end
+  if standing then
+    storeGate(name, standing.text)
+  else
+    standing = standingAfter(stored, -ends[name], true)
+    names[#names + 1] = name
+  end
+  textAfterEnds[name] = standing.text
+end
+local laneCount = #names
+if laneCount + ENDED == 0 then
+  return nil
+end
 
-  local standing, start = standingAfter(text, 1, following ~= nil), NEVER
-  append(texts, name, standing.text)
-  if following then
-    local first = sub(following, dueAt, idAt - 1)
-    start = max(tonumber(first, 10), standing.opens)
+-- Each lane's share is read, and one more, by which it will be listed.
+local share = math.ceil(wanted / max(laneCount, 1))
+local shareAndOne = int(share + 1)
+local texts, allowed, firsts = valuesOf(LANES, names), listWithRoom(laneCount), listWithRoom(laneCount)
+for i, name in ipairs(names) do
+  if i <= readyCount and isUnlisted[name] then
+    return nil
+  end
+  texts[i] = textAfterEnds[name] or texts[i]
+  allowed[i] = standingAfter(texts[i], 0, true).allowed
+  local most = allowed[i] < share and int(allowed[i] + 1) or shareAndOne
+  firsts[i] = call('ZRANGEBYLEX', ORDER, '[' .. name .. ' ', '(' .. name .. '!', 'LIMIT', '0', most)
+end
+
+-- Due times are compared as orderMember in lanes.lua spells them. One with other digits
+-- than now will not match its record.
+local nowPadded, digits = format('%018d', now), #int(now)
+local tooLatePadded = maxLateness > 0 and format('%018d', max(now - maxLateness, 0))
+local ids, members, dues, laneOfTask = listWithRoom(wanted), listWithRoom(wanted), listWithRoom(wanted), listWithRoom(wanted)
+local taken, lastTaken, count = listWithRoom(laneCount), listWithRoom(laneCount), 0
+for round = 1, share do
+  for i, name in ipairs(names) do
+    local member = count < wanted and round <= allowed[i] and firsts[i][round]
+    local due = member and sub(member, #name + 2, #name + 19)
+    if due and due <= nowPadded then
+      count = count + 1
+      ids[count], members[count], dues[count], laneOfTask[count] = sub(member, #name + 20), member, due, name
+      taken[i], lastTaken[i] = round, count
+    end
+  end
+end
+
+local firstTurn = lastTurn + laneCount - readyCount -- of the lanes that are served
+local ready, oldest = listWithRoom(2 * laneCount), listWithRoom(2 * laneCount)
+local unready, resting, notOldest, idle, soonest = {}, {}, {}, {}, NEVER
+for i, name in ipairs(names) do
+  local starts = taken[i] or 0
+  if starts == 0 and i <= readyCount then
+    return nil -- it was wrongly listed
+  end
+  local following = firsts[i][starts + 1]
+  local first = following and sub(following, #name + 2, #name + 19)
+  local standing = standingAfter(texts[i], starts, first ~= nil)
+  local start = not first and NEVER or first <= nowPadded and standing.opens or max(tonumber(first, 10), standing.opens)
+  storeGate(name, standing.text)
+  if first and not standing.paused then
     append(oldest, first, name)
   else
-    emptied[#emptied + 1] = name
+    notOldest[#notOldest + 1] = name
   end
   if start <= now then
-    append(ready, int(lastTurn + i), name)
-  else
+    append(ready, int(starts > 0 and firstTurn + lastTaken[i] or lastTurn + i - readyCount), name)
+  elseif i <= readyCount then
     unready[#unready + 1] = name
   end
   if start > now and start < NEVER then
@@ -78,23 +130,31 @@ for i, stored in ipairs(call('HMGET', LANES, unpack(names))) do
   elseif standing.expires then
     append(idle, standing.expires, name)
   end
+  if start < soonest then
+    soonest = start
+  end
+end
+if count < wanted and soonest <= now then
+  return nil -- a lane has more than its share to give
 end
 
-local payloads, leaseEnd = call('HMGET', PAYLOADS, unpack(ids)), int(now + tonumber(ARGV[FIRST_LEASE]))
-local records, leases, places, told = sized(2 * wanted), sized(2 * wanted), sized(2 * wanted), sized(3 * wanted)
-for i, stored in ipairs(call('HMGET', RECORDS, unpack(ids))) do
-  local id, name, late = ids[i], names[i], now - tonumber(dues[i], 10)
-  local rest = dues[i] .. ' 0,l=' .. name .. ' '
-  if stored ~= 'w 0 0 ' .. rest or not payloads[i] or late < 0 or maxLateness > 0 and late > maxLateness then
+local leaseEnd = now + tonumber(ARGV[FIRST_LEASE])
+local payloads, leaseEndText = valuesOf(PAYLOADS, ids), int(leaseEnd)
+local records, leases, places, told = listWithRoom(2 * count), listWithRoom(2 * count), listWithRoom(2 * count), listWithRoom(3 * count)
+for i, stored in ipairs(valuesOf(RECORDS, ids)) do
+  local id, name = ids[i], laneOfTask[i]
+  local rest = sub(dues[i], -digits) .. ' 0,l=' .. name .. ' '
+  if stored ~= 'w 0 0 ' .. rest or not payloads[i] or tooLatePadded and dues[i] < tooLatePadded then
     return nil
   end
   local record, second = format('r %d 1 ', base + i) .. rest, 2 * i
   local first = second - 1
   records[first], records[second] = id, record
-  leases[first], leases[second] = leaseEnd, id
+  leases[first], leases[second] = leaseEndText, id
   places[first], places[second] = id, name
   told[3 * i - 2], told[3 * i - 1], told[3 * i] = id, record, payloads[i]
 end
+wake = count == wanted and now or min(wake, soonest, count > 0 and leaseEnd or NEVER)
 
 local function write(command, key, list)
   if #list > 0 then
@@ -106,7 +166,9 @@ local isResent = false
 local result = once(function()
   call('ZCARD', LANED) -- these must have the right type too
   call('ZCARD', OLDEST)
-  call('HLEN', PLACES)
+  if ENDED == 0 then
+    call('HLEN', PLACES)
+  end
   writing()
   write('HDEL', PAYLOADS, endedIDs)
   write('HDEL', RECORDS, endedIDs)
@@ -115,21 +177,27 @@ local result = once(function()
 
   write('ZREM', LANED, ids)
   write('ZREM', ORDER, members)
-  write('HSET', PLACES, places)
-  grant(records, leases, 2 * wanted)
+  if count > 0 then
+    writeAsTable('HSET', RECORDS, records, 2 * count)
+    writeAsTable('ZADD', RUNNING, leases, 2 * count)
+    writeAsTable('HSET', PLACES, places, 2 * count)
+  end
 
-  write('HSET', LANES, texts)
+  write('HSET', LANES, gateTexts)
   write('HDEL', LANES, forgotten)
   write('ZREM', IDLE, forgotten)
   write('ZREM', READY, unready)
   write('ZADD', READY, ready)
   write('ZREM', RESTING, firstRested < NEVER and unready or {})
   write('ZADD', RESTING, resting)
-  write('ZREM', OLDEST, emptied)
+  write('ZREM', OLDEST, notOldest)
   write('ZADD', OLDEST, oldest)
   write('ZADD', IDLE, idle)
-  call('HSET', META, 'token', int(base + wanted), 'clock', int(now), 'turn', int(lastTurn + wanted))
-  return status() .. string.rep('k', ENDED) .. format(' %d %d %d %d 0 0', base, wanted, now, now)
+  call('HSET', META, 'token', int(base + count), 'clock', int(now), 'turn', int(firstTurn + count))
+  if readyCount == 0 and soonest < knownStart then
+    wakeWorkers()
+  end
+  return status() .. string.rep('k', ENDED) .. format(' %d %d %d %d 0 0', base, count, now, wake == NEVER and 0 or wake)
 end, function(_, isStored)
   isResent = isStored -- and so is for recall
   return told

@@ -50,6 +50,11 @@ local function score(text)
   return tonumber(text) or tonumber((string.gsub(text, 'e', '.0e')))
 end
 
+-- listWithRoom returns an empty list, which takes so many items faster than one that grows.
+local function listWithRoom(length)
+  return {unpack({}, 1, length)}
+end
+
 -- wakeWorkers says that a task may start sooner than they know, and to how many.
 local function wakeWorkers()
   local listeners = pcall('PUBSUB', 'NUMSUB', CHANNEL)

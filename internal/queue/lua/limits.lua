@@ -5,7 +5,7 @@
 --   tally         of recent starts
 --   snoozedUntil  stored as "<since>/<length>"
 --
--- This file begins the inside of openLanes, and of the shortcuts for lanes; see scripts.go.
+-- This file begins the inside of openLanes, and of lane_drain.lua; see scripts.go.
 
 local NO_LIMIT = {running = 0, starts = 0, per = 0}
 
@@ -21,7 +21,10 @@ end
 -- readSnooze returns when a snooze ends, or nil if it is damaged, and the text to
 -- keep of it. One that a wrong clock has put ahead counts from now.
 local function readSnooze(text)
-  local since, length = match(text or '0/0', '^(%d+)/(%d+)$')
+  if not text then
+    return 0
+  end
+  local since, length = match(text, '^(%d+)/(%d+)$')
   if not since then
     return nil
   end

@@ -6,8 +6,8 @@
 --       idle     sorted set: lanes, by when they can be forgotten if they have no tasks
 --
 -- A lane that is paused or waits for a run to end is neither ready nor resting, and so
--- costs nothing. lane_put.lua only adds: it may leave a ready lane resting too, and it
--- leaves a due time out of oldest if the lane rests until just then.
+-- costs nothing. lane_put.lua only adds: it may list a lane too early, or leave a ready
+-- one resting too, and it leaves a due time out of oldest if the lane rests until just then.
 
 -- These additions leave a lane where it is if that is the better place.
 local JOIN_READY = {key = READY, flag = 'NX'}

@@ -1,54 +1,69 @@
--- The shortcut of edit.lua for the usual call: puts of plain tasks that have no
--- record. It comes before all else, because defining a script's functions costs as
--- much as such a call does. edit.lua has the arguments.
+-- What the shortcuts of edit.lua share, and the one for the usual call: puts of plain
+-- tasks that have no record. It comes before all else, because defining a script's
+-- functions costs as much as such a call does. edit.lua has the arguments.
 
--- putPayloads stores the ids and payloads in a range of ARGV, if Redis has room. As the
--- first write it finds that out, which saves the command that writing() would spend.
-local function putPayloads(first, last)
-  if room == nil and not failed(pcall('HSET', PAYLOADS, unpack(ARGV, first, last))) then
+-- putsKind says which shortcut may apply. All of them take one section of puts.
+local putsKind = SHORTCUTS and version and tonumber(ARGV[ARG]) <= largest and ARGV[ARG + 1]
+local PUTS, FIRST_PAIR = tonumber(ARGV[ARG + 3]), ARG + 4
+local LAST_PAIR = FIRST_PAIR + 2 * PUTS - 1
+local PLUS = 43 -- the byte that starts a due time from now
+
+-- readPuts returns the ids, their records, and whether there are none of those.
+local function readPuts()
+  local ids = listWithRoom(PUTS)
+  for i = 1, PUTS do
+    ids[i] = ARGV[FIRST_PAIR + 2 * i - 2]
+  end
+  local records = call('HMGET', RECORDS, unpack(ids))
+  for i = 1, PUTS do
+    if records[i] then
+      return ids, records, false
+    end
+  end
+  return ids, records, true
+end
+
+-- putPayloads stores the payloads, if Redis has room. As the first write it finds that
+-- out, which saves the command that writing() would spend.
+local function putPayloads()
+  if room == nil and not failed(pcall('HSET', PAYLOADS, unpack(ARGV, FIRST_PAIR, LAST_PAIR))) then
     room = true
     return true
   end
-  return writing() and call('HSET', PAYLOADS, unpack(ARGV, first, last))
+  return writing() and call('HSET', PAYLOADS, unpack(ARGV, FIRST_PAIR, LAST_PAIR))
 end
 
-if SHORTCUTS and ARGV[ARG + 1] == 'plain' and version and tonumber(ARGV[ARG]) <= largest then
-  local count, firstPair = tonumber(ARGV[ARG + 3]), ARG + 4
-  local lastPair = firstPair + 2 * count - 1
-  local ids = {unpack(ARGV, firstPair, firstPair + count - 1)} -- a table of the right size
-  for i = 2, count do
-    ids[i] = ARGV[firstPair + 2 * i - 2]
-  end
-  local records, new = call('HMGET', RECORDS, unpack(ids)), 0
-  while records[new + 1] == false do
-    new = new + 1
-  end
+if putsKind == 'plain' then
+  local ids, _, areNew = readPuts()
 
   local function putNewTasks()
-    local entries = {unpack(ARGV, firstPair, lastPair)} -- a table of the right size
-    local soonest, when, spelled = math.huge, nil, nil
-    for i = 1, count do
-      if ARGV[lastPair + i] ~= when then
-        when = ARGV[lastPair + i]
-        local due = string.byte(when) == 43 and now + tonumber(string.sub(when, 2)) or tonumber(when)
-        spelled = int(due)
-        soonest = math.min(soonest, due)
+    local entries, soonest = listWithRoom(2 * PUTS), math.huge
+    local when, dueText
+    for i = 1, PUTS do
+      if ARGV[LAST_PAIR + i] ~= when then
+        when = ARGV[LAST_PAIR + i]
+        dueText = when
+        if string.byte(when) == PLUS then
+          dueText = int(now + tonumber(string.sub(when, 2)))
+        end
+        local due = tonumber(dueText)
+        soonest = due < soonest and due or soonest
       end
-      entries[2 * i - 1], entries[2 * i] = spelled, ids[i]
+      entries[2 * i - 1], entries[2 * i] = dueText, ids[i]
     end
     local first = call('ZRANGE', WAITING, '0', '0', 'WITHSCORES')[2]
 
-    if not putPayloads(firstPair, lastPair) then
-      return status() .. string.rep('F', count)
+    if not putPayloads() then
+      return status() .. string.rep('F', PUTS)
     end
     call('ZADD', WAITING, unpack(entries))
     if not first or soonest < score(first) then
       wakeWorkers()
     end
-    return status() .. string.rep('-', count)
+    return status() .. string.rep('-', PUTS)
   end
 
-  if new == count then
+  if areNew then
     return once(putNewTasks)
   end
 end

@@ -5,19 +5,6 @@
 local LAPSED = 'the lease lapsed: the worker died, stalled or lost Redis'
 local RESERVED = 'the lease lapsed, and it waits to make its last attempt alone'
 
--- field returns the value of a field, or nil.
-local function field(fields, name)
-  return fields ~= '' and match(fields, ',' .. name .. '=([^,]*)') or nil
-end
-
--- withField returns the fields with one of them set, or for nil without it.
-local function withField(fields, name, value)
-  if fields ~= '' then
-    fields = string.gsub(fields, ',' .. name .. '=[^,]*', '')
-  end
-  return value and fields .. ',' .. name .. '=' .. value or fields
-end
-
 -- cutSchedule returns the schedule that some fields start with, or nil, and the others.
 local function cutSchedule(fields)
   local slot, first, written, delay, ends, previous, succeeded, givenUp, rule, others =

@@ -36,23 +36,22 @@ local function firstRecord(token, due)
   return format('r %d 1 %s 0 ', token, due)
 end
 
--- grant writes the first n arguments of each list: ids with records, and the ends of
--- leases with ids.
+-- writeAsTable adds the first n arguments of a list to a hash or a sorted set.
 --
--- Redis keeps a small hash or set as a list that every command searches, which
--- slows a busy queue by a fifth. One long member, too long to be an id, makes it
--- a hash table for as long as the key lasts.
-local function grant(records, leases, n)
-  local long = n >= 24 and string.rep('--------------------------------', 17)
-  if long then
-    records[n + 1], records[n + 2] = long, ''
-    leases[n + 1], leases[n + 2] = '0', long
-    n = n + 2
+-- Redis keeps a small one as a list that every command searches, which slows a busy
+-- queue by a fifth. One long member, too long to be an id, makes it a hash table for as
+-- long as the key lasts.
+local function writeAsTable(command, key, list, n)
+  if n < 24 then
+    call(command, key, unpack(list, 1, n))
+    return
   end
-  call('HSET', RECORDS, unpack(records, 1, n))
-  call('ZADD', RUNNING, unpack(leases, 1, n))
-  if long then
-    call('HDEL', RECORDS, long)
-    call('ZREM', RUNNING, long)
+  local long = string.rep('--------------------------------', 17)
+  if command == 'HSET' then
+    call('HSET', key, long, '', unpack(list, 1, n))
+    call('HDEL', key, long)
+  else
+    call('ZADD', key, '0', long, unpack(list, 1, n))
+    call('ZREM', key, long)
   end
 end

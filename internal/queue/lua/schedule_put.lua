@@ -2,12 +2,6 @@
 -- ones, and over ones that rest. It returns nil for any other call. The caller has just
 -- read these records, and puts over none that is damaged.
 
-local count, firstPair = tonumber(ARGV[ARG + 3]), ARG + 4
-local lastPair = firstPair + 2 * count - 1
-if #ARGV ~= lastPair + count then
-  return nil
-end
-
 local nowText = int(now)
 
 -- areSimple reports whether the fields are only those that each put replaces.
@@ -40,33 +34,29 @@ local function recordAfter(stored, when)
     past .. rule .. fields .. ' ', due
 end
 
-local ids, records, waiting, members, soonest = {}, {}, {}, {}, NEVER
-for i = 1, count do
-  ids[i] = ARGV[firstPair + 2 * i - 2]
-end
-for i, stored in ipairs(call('HMGET', RECORDS, unpack(ids))) do
+local ids, storedRecords = readPuts()
+local records, waiting, members, soonest = listWithRoom(2 * PUTS), listWithRoom(2 * PUTS), {}, NEVER
+for i, stored in ipairs(storedRecords) do
   local id = ids[i]
-  local record, due = recordAfter(stored, ARGV[lastPair + i])
+  local record, due = recordAfter(stored, ARGV[LAST_PAIR + i])
   if not record then
     return nil
   end
   records[2 * i - 1], records[2 * i] = id, record
   if due then
-    local n = #waiting
-    waiting[n + 1], waiting[n + 2] = due, id
+    append(waiting, due, id)
     soonest = min(soonest, tonumber(due))
   end
   if not stored then
-    local n = #members
-    members[n + 1], members[n + 2] = '0', '1' .. id
+    append(members, '0', '1' .. id)
   end
 end
 
 return once(function()
   local firstDue = lowest(WAITING)
   call('ZCARD', REPEATING) -- it must have the right type too
-  if not putPayloads(firstPair, lastPair) then
-    return status() .. string.rep('F', count)
+  if not putPayloads() then
+    return status() .. string.rep('F', PUTS)
   end
   call('HSET', RECORDS, unpack(records))
   if #waiting > 0 then
@@ -81,5 +71,5 @@ return once(function()
   if soonest < firstDue then
     wakeWorkers()
   end
-  return status() .. string.rep('-', count)
+  return status() .. string.rep('-', PUTS)
 end)

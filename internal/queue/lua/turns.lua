@@ -30,7 +30,7 @@ end
 -- front returns the lanes whose turn is next, and whether those are all.
 local function front(count)
   local names = read('ZRANGE', READY, '0', int(count - 1))
-  local ring = sized(#names)
+  local ring = listWithRoom(#names)
   for i, text in ipairs(valuesOf(LANES, names)) do
     local allowed = standingAfter(text, 0, true).allowed
     ring[i] = {name = names[i], text = text, allowed = allowed, members = false, picked = 0, taken = 0, starts = 0, turn = false}
