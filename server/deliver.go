@@ -46,9 +46,9 @@ func (s *Server) deliver(ctx context.Context, task queue.Task) error {
 		e.URL, err = s.catalog.handler(ctx, category)
 		switch {
 		case err != nil:
-			return s.awaitRedis(ctx, err)
+			return s.putBackForRedis(ctx, err)
 		case e.URL == "":
-			return s.awaitHandler(ctx, category)
+			return s.putBackForHandler(ctx, category)
 		}
 	}
 	target, err := webhook.ParseTarget(e.URL)
@@ -93,12 +93,12 @@ func (s *Server) isOverdue(ctx context.Context, task queue.Task) bool {
 	return strings.HasPrefix(task.LastError, overdueMark) || err == nil && now.Sub(task.Due) > maxOverdue
 }
 
-// awaitHandler snoozes the lane of a category that has no handler. Whoever sets one wakes
+// putBackForHandler snoozes the lane of a category that has no handler. Whoever sets one wakes
 // the lane afterwards, so only one that was set before the snooze has to be looked for.
-func (s *Server) awaitHandler(ctx context.Context, category string) error {
+func (s *Server) putBackForHandler(ctx context.Context, category string) error {
 	lane := delivery.CategoryLane(category)
 	if err := s.deliveries.SnoozeLane(ctx, lane, noHandlerSnooze+rand.N(noHandlerSnooze)); err != nil {
-		return s.awaitRedis(ctx, err)
+		return s.putBackForRedis(ctx, err)
 	}
 	url, err := s.catalog.handler(ctx, category)
 	if err != nil || url != "" {
@@ -109,8 +109,8 @@ func (s *Server) awaitHandler(ctx context.Context, category string) error {
 	return worker.HandBack()
 }
 
-// awaitRedis returns the result of a delivery that failed through no fault of its endpoint's.
-func (s *Server) awaitRedis(ctx context.Context, err error) error {
+// putBackForRedis returns the result of a delivery that failed through no fault of its endpoint's.
+func (s *Server) putBackForRedis(ctx context.Context, err error) error {
 	if ctx.Err() == nil {
 		s.backend.LogOutage(err)
 	}

@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -31,21 +30,21 @@ type places struct {
 	perHost, overall int
 	memory           *share
 
-	mu      sync.Mutex
-	busy    int
-	waiting int
-	hosts   map[string]*hostPlaces // that have deliveries under way or waiting
-	returns pace                   // of the lanes that had no memory
-	sound   map[string]bool        // endpoints' lanes whose last delivery had an answer
+	mu           sync.Mutex
+	busy         int
+	waiting      int
+	hosts        map[string]*hostPlaces // that have deliveries under way or waiting
+	returnPace   pace                   // of the lanes that had no memory
+	answeredLast map[string]bool        // endpoints' lanes whose last delivery had an answer
 }
 
 type hostPlaces struct {
-	name    string
-	busy    int
-	changed time.Time // when a place was last taken or left
-	lanes   map[string]*lanePlaces
-	line    []*lanePlaces // those with waiters, in turn
-	returns pace
+	name         string
+	busy         int
+	changed      time.Time // when a place was last taken or left
+	lanes        map[string]*lanePlaces
+	waitingLanes []*lanePlaces // those with waiters, in turn
+	returnPace   pace
 }
 
 // lanePlaces is one lane's deliveries to one host.
@@ -77,19 +76,19 @@ func (p *places) enter(ctx context.Context, lane string, to delivery.Endpoint, b
 	defer p.forgetIfIdle(l)
 
 	// As with places, a quarter of the memory is kept from large deliveries of busy lanes.
-	leave := bytes
+	keepFree := bytes
 	if l.busy > 0 {
-		leave = max(bytes, min(16*bytes, p.memory.size/4))
+		keepFree = max(bytes, min(16*bytes, p.memory.size/4))
 	}
-	if !p.memory.tryTake(bytes, leave) {
-		l.commonLane = p.commonLane(l)
-		return place{}, l.sendBack(&p.returns, claimCost(bytes))
+	if !p.memory.tryTake(bytes, keepFree) {
+		l.commonLane = p.findCommonLane(l)
+		return place{}, l.sendBack(&p.returnPace, claimCost(bytes))
 	}
 	if l.busy == 0 && !isRoomy(l.host.busy, p.perHost) {
-		l.commonLane = p.commonLane(l)
+		l.commonLane = p.findCommonLane(l)
 	}
 	if p.admits(l) {
-		p.count(l, +1)
+		p.addBusy(l, +1)
 		return place{l, bytes}, nil
 	}
 	if err := p.await(ctx, l, bytes); err != nil {
@@ -108,18 +107,18 @@ func (p *places) leave(held place, answered bool, pause time.Duration) {
 	l, h := held.lane, held.lane.host
 	l.answered = answered
 	p.noteAnswer(l)
-	p.count(l, -1)
+	p.addBusy(l, -1)
 	if pause > 0 {
 		l.dismissWaiters(worker.YieldLane(pause))
 	}
-	for i := slices.IndexFunc(h.line, p.admits); i >= 0; i = slices.IndexFunc(h.line, p.admits) {
-		next := h.line[i]
-		p.count(next, +1)
+	for i := slices.IndexFunc(h.waitingLanes, p.admits); i >= 0; i = slices.IndexFunc(h.waitingLanes, p.admits) {
+		next := h.waitingLanes[i]
+		p.addBusy(next, +1)
 		next.waiters[0] <- nil
 		next.waiters = next.waiters[1:]
-		h.line = slices.Delete(h.line, i, i+1)
+		h.waitingLanes = slices.Delete(h.waitingLanes, i, i+1)
 		if len(next.waiters) > 0 {
-			h.line = append(h.line, next)
+			h.waitingLanes = append(h.waitingLanes, next)
 		}
 	}
 	p.forgetIfIdle(l)
@@ -140,7 +139,7 @@ func (p *places) admits(l *lanePlaces) bool {
 	return 2*l.busy < p.perHost && fits(l.host.busy, p.perHost) && fits(p.busy, p.overall)
 }
 
-func (p *places) count(l *lanePlaces, change int) {
+func (p *places) addBusy(l *lanePlaces, change int) {
 	p.busy += change
 	l.host.busy += change
 	l.busy += change
@@ -152,7 +151,7 @@ func (p *places) count(l *lanePlaces, change int) {
 func (p *places) await(ctx context.Context, l *lanePlaces, bytes int64) error {
 	h, result := l.host, make(chan error, 1)
 	if len(l.waiters) == 0 {
-		h.line = append(h.line, l)
+		h.waitingLanes = append(h.waitingLanes, l)
 	}
 	l.waiters = append(l.waiters, result)
 	p.waiting++
@@ -169,7 +168,7 @@ func (p *places) await(ctx context.Context, l *lanePlaces, bytes int64) error {
 	}
 	p.waiting--
 	if len(result) == 0 {
-		l.dismissWaiters(l.sendBack(&h.returns, time.Duration(len(l.waiters))*claimCost(bytes)))
+		l.dismissWaiters(l.sendBack(&h.returnPace, time.Duration(len(l.waiters))*claimCost(bytes)))
 	}
 	return <-result
 }
@@ -180,7 +179,7 @@ func (l *lanePlaces) dismissWaiters(result error) {
 		waiter <- result
 	}
 	l.waiters = nil
-	l.host.line = slices.DeleteFunc(l.host.line, func(other *lanePlaces) bool { return other == l })
+	l.host.waitingLanes = slices.DeleteFunc(l.host.waitingLanes, func(other *lanePlaces) bool { return other == l })
 }
 
 // stalledFor is how long it is since a place that the lane could have had changed hands.
@@ -192,56 +191,11 @@ func (l *lanePlaces) stalledFor() time.Duration {
 }
 
 // sendBack returns the result for deliveries whose next claim takes so long of a pace.
-func (l *lanePlaces) sendBack(returns *pace, cost time.Duration) error {
+func (l *lanePlaces) sendBack(returnPace *pace, cost time.Duration) error {
 	if l.commonLane != "" {
 		return worker.Move(l.commonLane)
 	}
-	return worker.YieldLane(max(returns.next(cost), min(l.stalledFor()/4, maxStallSnooze)))
-}
-
-// commonLane finds ids that have no digit: if many of a host's lanes differ from an idle
-// one in the same segments, it returns the lane that has ids there. Or else each id would
-// be an endpoint, and together they would take all the host's places. A path that has
-// answered, or has several deliveries, is an endpoint while an eighth of those is free.
-func (p *places) commonLane(l *lanePlaces) string {
-	isEndpoint := p.sound[l.name] || len(l.waiters) > 0
-	if l.path == nil || l.busy > 0 || isEndpoint && p.perHost-l.host.busy > p.perHost/8 {
-		return ""
-	}
-	alike, common := map[string]int{}, make([]string, len(l.path))
-	for _, other := range l.host.lanes {
-		if other.busy == 0 || len(other.path) != len(l.path) {
-			continue
-		}
-		for i, segment := range l.path {
-			common[i] = segment
-			if segment != other.path[i] {
-				common[i] = delivery.AnyID
-			}
-		}
-		key := strings.Join(common, "/")
-		alike[key]++
-		if alike[key] < max(p.perHost/8, 2) {
-			continue
-		}
-		if lane := (delivery.Endpoint{Host: l.host.name, Path: common}).Lane(); lane != l.name {
-			return lane
-		}
-	}
-	return ""
-}
-
-func (p *places) noteAnswer(l *lanePlaces) {
-	const remembered = 10_000
-	switch {
-	case !l.answered:
-		delete(p.sound, l.name)
-	case l.path != nil && !p.sound[l.name]:
-		if p.sound == nil || len(p.sound) >= remembered {
-			p.sound = map[string]bool{}
-		}
-		p.sound[strings.Clone(l.name)] = true
-	}
+	return worker.YieldLane(max(returnPace.next(cost), min(l.stalledFor()/4, maxStallSnooze)))
 }
 
 func (p *places) laneAt(name string, to delivery.Endpoint) *lanePlaces {

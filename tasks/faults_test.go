@@ -261,7 +261,7 @@ func TestATaskRunsThoughItsWakeUpIsLost(t *testing.T) {
 		f.putUnannounced("a")
 		got := w.next()
 		assert.Equal(f, "a", got.ID)
-		f.after(began, queue.MaxWait, got.at)
+		f.after(began, queue.MaxSleep, got.at)
 	})
 }
 

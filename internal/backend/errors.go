@@ -18,8 +18,8 @@ var (
 	// ErrInvalid marks a bad argument, which was refused before Redis was touched.
 	ErrInvalid = errors.New("invalid input")
 
-	// ErrSilent says that a call was given up after MaxWait.
-	ErrSilent = fmt.Errorf("no answer from Redis in %v", MaxWait)
+	// ErrSilent says that a call was given up after MaxSilence.
+	ErrSilent = fmt.Errorf("no answer from Redis in %v", MaxSilence)
 )
 
 // Invalid returns an error with the text of err that is also [ErrInvalid]. Nil

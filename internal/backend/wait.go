@@ -8,18 +8,18 @@ import (
 )
 
 const (
-	// MaxWait is the longest that a caller waits for a Redis that says nothing. It
+	// MaxSilence is the longest that a caller waits for a Redis that says nothing. It
 	// leaves a default client the time to send a call twice.
-	MaxWait = 12 * time.Second
+	MaxSilence = 12 * time.Second
 
 	// ShutdownWait is how long work that is ending still waits for Redis.
 	ShutdownWait = 2 * time.Second
 )
 
 // Await calls use, which uses the client, on another goroutine. It waits for that
-// until ctx ends, and for MaxWait at most, and then returns why it gave up.
+// until ctx ends, and for MaxSilence at most, and then returns why it gave up.
 func (b *Backend) Await(ctx context.Context, use func(context.Context, redis.UniversalClient)) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, MaxWait, ErrSilent)
+	ctx, cancel := context.WithTimeoutCause(ctx, MaxSilence, ErrSilent)
 	defer cancel()
 	returned := make(chan struct{})
 	b.Go(func() {

@@ -3,7 +3,7 @@
 //
 // The client may ignore contexts and have no time-outs, so it is the batcher's own
 // goroutines that wait for it. A caller leaves as soon as its context ends, and never
-// waits for a silent Redis longer than [backend.MaxWait].
+// waits for a silent Redis longer than [backend.MaxSilence].
 package batch
 
 import (
@@ -43,8 +43,8 @@ type Protocol[C any] struct {
 	Abandoned func(C)
 }
 
-// Alone is the Size of calls that never share a flight.
-func Alone[C any](C) (items, bytes int) { return MaxItems, 0 }
+// Unshared is the Size of calls that never share a flight.
+func Unshared[C any](C) (items, bytes int) { return MaxItems, 0 }
 
 // A Batcher sends the calls of one Protocol. Batchers do not wait for each
 // other, and on Cluster neither do calls for different masters.

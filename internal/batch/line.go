@@ -91,7 +91,7 @@ func (b *Batcher[C]) nextFlight(l *line[C]) *flight[C] {
 
 func (b *Batcher[C]) beginFlight(l *line[C], calls []*pendingCall[C]) *flight[C] {
 	f := &flight[C]{line: l, calls: calls, began: time.Now()}
-	patience := min(backoff.Doubled(overdueAfter, l.overdue), backend.MaxWait)
+	patience := min(backoff.Doubled(overdueAfter, l.overdue), backend.MaxSilence)
 	f.alarm = time.AfterFunc(patience, func() { b.noteOverdue(f) })
 	return f
 }
@@ -146,7 +146,7 @@ func (b *Batcher[C]) leavePlace(f *flight[C], state flightState) {
 		f.line.overdue++
 	}
 	f.alarm.Stop()
-	f.alarm = time.AfterFunc(backend.MaxWait-time.Since(f.began), func() { b.giveUp(f) })
+	f.alarm = time.AfterFunc(backend.MaxSilence-time.Since(f.began), func() { b.giveUp(f) })
 	b.startSender(f.line)
 }
 

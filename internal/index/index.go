@@ -74,7 +74,7 @@ func open(sender *script.Sender, title string, changes script.Script) *Index {
 			only[0].pairs = r.Extra
 			return nil
 		},
-		Size: batch.Alone[*scan],
+		Size: batch.Unshared[*scan],
 	})
 	return x
 }

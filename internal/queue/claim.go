@@ -58,7 +58,7 @@ func (q *Queue) newRenewer() *lease.Renewer {
 	return &lease.Renewer{
 		Script: q.scripts.renew,
 		Encode: func(r *script.Request, claims []lease.Ref) {
-			q.begin(r, false)
+			q.addKeys(r, false)
 			r.Int(micros(q.backend.LeaseTTL))
 			for _, c := range claims {
 				r.Text(c.ID)

@@ -65,9 +65,9 @@ func (q *Queue) workThrough(ctx context.Context, batcher *batch.Batcher[*control
 type control struct {
 	args []string
 
-	numbers  []int64
-	list     []string
-	unlisted bool
+	numbers    []int64
+	list       []string
+	notIndexed bool
 }
 
 // control runs a verb that answers with so many numbers.
@@ -79,8 +79,8 @@ func (q *Queue) control(ctx context.Context, batcher *batch.Batcher[*control], n
 	if len(c.numbers) != numbers {
 		return control{}, q.Wrap("", errReply)
 	}
-	if c.unlisted && batcher != q.surveys {
-		q.enlist(ctx)
+	if c.notIndexed && batcher != q.surveys {
+		q.enterInIndex(ctx)
 	}
 	return *c, nil
 }
@@ -89,22 +89,22 @@ func (q *Queue) controlProtocol(s script.Script) batch.Protocol[*control] {
 	return batch.Protocol[*control]{
 		Script: s,
 		Encode: func(r *script.Request, alone []*control) {
-			q.begin(r, true)
+			q.addKeys(r, true)
 			for _, arg := range alone[0].args {
 				r.Text(arg)
 			}
 		},
 		Decode: func(r script.Reply, alone []*control) error {
 			c := alone[0]
-			text, unlisted, err := q.readStatus(r)
+			text, notIndexed, err := q.readStatus(r)
 			if err != nil {
 				return err
 			}
-			c.list, c.unlisted = r.Extra, unlisted
+			c.list, c.notIndexed = r.Extra, notIndexed
 			c.numbers, err = parseNumbers(text)
 			return err
 		},
-		Size: batch.Alone[*control],
+		Size: batch.Unshared[*control],
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 
 // How many tasks of one Put share a script call: plain ones, and those that may each
 // change a lane or two.
-const maxPlainPut, maxLanePut = 1000, 128
+const maxFormat1Put, maxLanePut = 1000, 128
 
 // Put creates or replaces tasks. If any is invalid it writes none. One that cannot be
 // put over what is stored fails alone. After any other error, some may have been written.
@@ -66,9 +66,9 @@ func (q *Queue) addTrace(ctx context.Context, specs []Spec) {
 
 // fitInOneCall returns how many of the first specs share a script call.
 func (q *Queue) fitInOneCall(specs []Spec) int {
-	most, bytes := maxPlainPut, 0
+	most, bytes := maxFormat1Put, 0
 	for i, s := range specs {
-		if !s.isPlain() || !q.isPlain.Load() {
+		if !s.fitsFormat1() || !q.hasFormat1.Load() {
 			most = maxLanePut
 		}
 		bytes += s.size()
@@ -95,32 +95,32 @@ func (q *Queue) Add(ctx context.Context, spec Spec) (added bool, err error) {
 
 // Reset makes a task due in d, with no attempts spent. That is a repeating one's next slot.
 func (q *Queue) Reset(ctx context.Context, id string, d time.Duration) (was State, err error) {
-	return q.change(ctx, "reset", Spec{ID: id, After: d})
+	return q.editExisting(ctx, "reset", Spec{ID: id, After: d})
 }
 
 // Revive makes a task due now, with no attempts spent, if it is dead.
 func (q *Queue) Revive(ctx context.Context, id string) (was State, err error) {
-	return q.change(ctx, "revive", Spec{ID: id})
+	return q.editExisting(ctx, "revive", Spec{ID: id})
 }
 
 // Retry is like [Queue.Revive], for a task that is dead or waiting.
 func (q *Queue) Retry(ctx context.Context, id string) (was State, err error) {
-	return q.change(ctx, "retry", Spec{ID: id})
+	return q.editExisting(ctx, "retry", Spec{ID: id})
 }
 
 // Expedite makes a task due now and marks it Early, with no attempts spent. It
 // leaves a task alone whose latest version is already running.
 func (q *Queue) Expedite(ctx context.Context, id string) (was State, err error) {
-	return q.change(ctx, "expedite", Spec{ID: id})
+	return q.editExisting(ctx, "expedite", Spec{ID: id})
 }
 
 // Cancel deletes a task. If it has a run, that is cancelled and its lease is renewed no more.
 func (q *Queue) Cancel(ctx context.Context, id string) (was State, err error) {
-	return q.change(ctx, "cancel", Spec{ID: id})
+	return q.editExisting(ctx, "cancel", Spec{ID: id})
 }
 
-// change edits a task that must exist, and not be done.
-func (q *Queue) change(ctx context.Context, verb string, spec Spec) (State, error) {
+// editExisting edits a task that must exist, and not be done.
+func (q *Queue) editExisting(ctx context.Context, verb string, spec Spec) (State, error) {
 	if err := q.check(spec); err != nil {
 		return "", err
 	}
@@ -151,8 +151,8 @@ func (q *Queue) edit(ctx context.Context, verb string, specs []Spec) (answers st
 	if err := send(ctx, q, q.edits, e); err != nil {
 		return "", q.Wrap("", err)
 	}
-	if e.unlisted {
-		q.enlist(ctx)
+	if e.notIndexed {
+		q.enterInIndex(ctx)
 	}
 	if i := strings.IndexByte(e.answers, 'F'); i >= 0 {
 		return "", q.Wrap(specs[i].ID, backend.ErrFull)

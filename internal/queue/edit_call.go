@@ -15,9 +15,9 @@ type edit struct {
 	verb  string
 	specs []Spec
 
-	offset   int // of its answers in the reply
-	answers  string
-	unlisted bool
+	offset     int // of its answers in the reply
+	answers    string
+	notIndexed bool
 }
 
 func (q *Queue) editProtocol() batch.Protocol[*edit] {
@@ -25,7 +25,7 @@ func (q *Queue) editProtocol() batch.Protocol[*edit] {
 		Script: q.scripts.edit,
 		Encode: q.encodeEdits,
 		Decode: func(r script.Reply, edits []*edit) error {
-			text, unlisted, err := q.readStatus(r)
+			text, notIndexed, err := q.readStatus(r)
 			if err != nil {
 				return err
 			}
@@ -33,10 +33,10 @@ func (q *Queue) editProtocol() batch.Protocol[*edit] {
 				if len(text) < e.offset+len(e.specs) {
 					return errReply
 				}
-				e.answers, e.unlisted = text[e.offset:][:len(e.specs)], unlisted
+				e.answers, e.notIndexed = text[e.offset:][:len(e.specs)], notIndexed
 			}
-			if !unlisted && (strings.HasPrefix(edits[0].verb, "put") || strings.HasPrefix(edits[0].verb, "add")) {
-				q.stayListed()
+			if !notIndexed && (strings.HasPrefix(edits[0].verb, "put") || strings.HasPrefix(edits[0].verb, "add")) {
+				q.stayIndexed()
 			}
 			return nil
 		},
@@ -57,14 +57,14 @@ func (q *Queue) encodeEdits(r *script.Request, edits []*edit) {
 		oneVerb = oneVerb && e.verb == edits[0].verb
 		for i := range e.specs {
 			largest = max(largest, len(e.specs[i].Payload))
-			allFormat1 = allFormat1 && e.specs[i].isPlain()
+			allFormat1 = allFormat1 && e.specs[i].fitsFormat1()
 		}
 	}
 	if !oneVerb {
 		edits = slices.Clone(edits)
 		slices.SortStableFunc(edits, func(a, b *edit) int { return cmp.Compare(a.verb, b.verb) })
 	}
-	q.begin(r, !allFormat1 || !q.isPlain.Load())
+	q.addKeys(r, !allFormat1 || !q.hasFormat1.Load())
 	r.Int(int64(largest))
 	r.Text(putsKind(edits, allFormat1))
 
@@ -85,7 +85,7 @@ func (q *Queue) encodeEdits(r *script.Request, edits []*edit) {
 		}
 		for _, e := range section {
 			for _, s := range e.specs {
-				r.Text(s.when())
+				r.Text(s.dueAndOptions())
 			}
 		}
 		edits = edits[len(section):]

@@ -19,8 +19,8 @@ type Ending struct {
 	Token  int64
 	Result Result
 
-	isOnce   bool   // the task is known not to repeat
-	nextSlot string // of one that does, if it is known; 0 is none
+	neverRepeats bool   // the task is known not to repeat
+	nextSlot     string // of one that does, if it is known; 0 is none
 }
 
 // String spells the ending for finish.lua. Only the success of a task that does not
@@ -28,7 +28,7 @@ type Ending struct {
 func (e Ending) String() string {
 	var digits [20]byte
 	token := string(strconv.AppendInt(digits[:0], e.Token, 10))
-	if e.isOnce {
+	if e.neverRepeats {
 		return "r " + token + " " + string(e.Result)
 	}
 	return "r " + token + " @" + e.nextSlot + string(e.Result)
@@ -86,7 +86,7 @@ func reason(err error) string {
 func End(result Result, claims ...Claim) []Ending {
 	endings := make([]Ending, len(claims))
 	for i, c := range claims {
-		endings[i] = Ending{ID: c.ID, Token: c.Token, Result: result, isOnce: c.Schedule == nil, nextSlot: c.nextSlot}
+		endings[i] = Ending{ID: c.ID, Token: c.Token, Result: result, neverRepeats: c.Schedule == nil, nextSlot: c.nextSlot}
 	}
 	return endings
 }

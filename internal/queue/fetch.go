@@ -107,7 +107,7 @@ func (q *Queue) fetchProtocol() batch.Protocol[*fetch] {
 	return batch.Protocol[*fetch]{
 		Script: q.scripts.fetch,
 		Encode: func(r *script.Request, fetches []*fetch) {
-			q.begin(r, false)
+			q.addKeys(r, false)
 			r.Int(int64(fetches[0].clip))
 			for _, f := range fetches {
 				for _, id := range f.ids {

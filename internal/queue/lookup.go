@@ -36,7 +36,7 @@ func (q *Queue) lookupProtocol() batch.Protocol[*lookup] {
 	return batch.Protocol[*lookup]{
 		Script: q.scripts.lookup,
 		Encode: func(r *script.Request, lookups []*lookup) {
-			q.begin(r, false)
+			q.addKeys(r, false)
 			for _, l := range lookups {
 				for _, id := range l.ids {
 					r.Text(id)

@@ -71,8 +71,8 @@ var parts = [...]string{
 	"stuck", "done", "laned", "order", "lanes", "ready", "resting", "oldest", "places", "idle", "repeating",
 }
 
-// plainParts is how many of them the tasks of format 1 need.
-const plainParts = 7
+// format1Parts is how many of them the tasks of format 1 need.
+const format1Parts = 7
 
 // A Queue is a handle on one queue. It holds nothing while it is not in use.
 // Calls share round trips only if they go through the same Queue.
@@ -85,8 +85,8 @@ type Queue struct {
 	keys    [len(parts)]string
 	channel string
 
-	isPlain   atomic.Bool  // it had format 1 at the last call
-	listeners atomic.Int64 // through this handle
+	hasFormat1 atomic.Bool  // it had format 1 at the last call
+	listeners  atomic.Int64 // through this handle
 
 	edits    *batch.Batcher[*edit]
 	lookups  *batch.Batcher[*lookup]
@@ -125,12 +125,12 @@ func openWith(s *store.Store, ref Ref, scripts *scripts) *Queue {
 // Backend returns the settings and the log of the queue's store.
 func (q *Queue) Backend() *backend.Backend { return q.backend }
 
-// begin adds what every script starts with. Each key costs time, so a call that can
+// addKeys adds the keys, and the channel. Each key costs time, so a call that can
 // do without those of format 2 leaves them out.
-func (q *Queue) begin(r *script.Request, allKeys bool) {
+func (q *Queue) addKeys(r *script.Request, allKeys bool) {
 	keys := q.keys[:]
 	if !allKeys {
-		keys = keys[:plainParts]
+		keys = keys[:format1Parts]
 	}
 	for _, key := range keys {
 		r.Key(key)
@@ -140,11 +140,11 @@ func (q *Queue) begin(r *script.Request, allKeys bool) {
 
 // readStatus notes the status that a reply starts with. It returns the rest, and
 // whether the queue has yet to be entered in the index.
-func (q *Queue) readStatus(r script.Reply) (rest string, unlisted bool, err error) {
+func (q *Queue) readStatus(r script.Reply) (rest string, notIndexed bool, err error) {
 	if len(r.Text) < 2 {
 		return "", false, errReply
 	}
-	q.isPlain.Store(r.Text[0] == '1')
+	q.hasFormat1.Store(r.Text[0] == '1')
 	if r.Text[1] == '!' {
 		return "", false, errNeedsKeys
 	}

@@ -95,13 +95,13 @@ func (q *Queue) entry() index.Entry {
 	return index.Entry{Kind: run.Kind(q.Space), Name: q.Name, Entered: time.Now()}
 }
 
-// stayListed is for a queue that has tasks. It brings back its entry in the index, if
+// stayIndexed is for a queue that has tasks. It brings back its entry in the index, if
 // that was lost or never written. It does not wait for Redis, and seldom asks it.
-func (q *Queue) stayListed() { q.store.Queues().Restore(q.entry()) }
+func (q *Queue) stayIndexed() { q.store.Queues().Restore(q.entry()) }
 
-// enlist enters the queue in the index. Until that has worked, every script
+// enterInIndex enters the queue in the index. Until that has worked, every script
 // asks for it again, so a failure here need not fail the call.
-func (q *Queue) enlist(ctx context.Context) {
+func (q *Queue) enterInIndex(ctx context.Context) {
 	if q.store.Queues().Enter(ctx, q.entry()) == nil {
 		_, _ = q.control(ctx, q.chores, 0, "listed")
 	}

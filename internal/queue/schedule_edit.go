@@ -161,7 +161,7 @@ func (s Spec) newSchedule(first, now time.Time) string {
 // PauseTask keeps a task from being claimed until [Queue.ResumeTask]. A run that has
 // begun goes on. The task keeps its state, and does not count as due.
 func (q *Queue) PauseTask(ctx context.Context, id string) error {
-	_, err := q.change(ctx, "pause", Spec{ID: id, Paused: true})
+	_, err := q.editExisting(ctx, "pause", Spec{ID: id, Paused: true})
 	return err
 }
 
@@ -200,7 +200,7 @@ func (q *Queue) resumeAsSeen(ctx context.Context, id string) error {
 	if outdated {
 		spec.verbatim += ",g=1"
 	}
-	_, err = q.change(ctx, "resume", spec)
+	_, err = q.editExisting(ctx, "resume", spec)
 	if err == nil && outdated {
 		q.backend.Log().Error("timer: task failed", "error", q.Wrap(id, gaveUp(s.Slot, "a later slot came during its pause")))
 	}

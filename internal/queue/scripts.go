@@ -32,7 +32,7 @@ func joinScripts(shortcuts bool) *scripts {
 	// hash is damaged.
 	gates := strict.Lua + lua("limits", "gates")
 	openLanes := func(last string) string {
-		return "local function openLanes()\n" + gates + lua("listing", "lanes", "steering", last) + "return api\nend\n"
+		return "local function openLanes()\n" + gates + lua("listing", "lanes", "steering", last) + "return api\nend\n" + lua("open")
 	}
 	reads, general := lua("reads", "fields"), lua("bulk", "record", "writes")+openLanes("turns")
 
@@ -55,7 +55,7 @@ func joinScripts(shortcuts bool) *scripts {
 	control := layout + reads + general + lua("tasks", "stuck", "control")
 	return &scripts{
 		edit:    script.Confirmed(layout, lua("put"), reads, lanePut, schedulePut, general, lua("tasks"), openSchedules("schedule_edit"), lua("edit")),
-		step:    script.Once(layout, lua("rules", "drain"), reads, laneDrain, general, lua("tasks", "fates"), openSchedules("schedule_step"), lua("finish", "upkeep", "claim", "step")),
+		step:    script.Once(layout, lua("step_arguments", "drain"), reads, laneDrain, general, lua("tasks", "fates"), openSchedules("schedule_step"), lua("finish", "upkeep", "claim", "step")),
 		renew:   script.Repeatable(layout, lua("renew")),
 		lookup:  script.Repeatable(layout, lua("lookup")),
 		fetch:   script.Repeatable(layout, lua("reads", "bulk", "fetch")),

@@ -9,8 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
@@ -20,6 +22,7 @@ type twin struct {
 	steps   *Stepper
 	running []Claim
 	starts  map[string]int // by lane
+	hasMore bool           // its last step said to look again at once
 }
 
 // step ends the runs that have lasted longest, and claims more.
@@ -29,6 +32,7 @@ func (tw *twin) step(t *testing.T, ended, want int, result Result) (claimed []st
 	require.NoError(t, tw.steps.Do(t.Context(), s))
 	require.NotContains(t, s.answers, string(NotHeld))
 	tw.running = append(tw.running[ended:], s.Claims...)
+	tw.hasMore = s.Wait <= 0
 	for _, c := range s.Claims {
 		claimed = append(claimed, fmt.Sprint(c.Task))
 		tw.starts[c.Lane]++
@@ -127,6 +131,7 @@ func playTwins(t *testing.T, twins [2]*twin, rng *rand.Rand, ops, lanes int) {
 				result = HandedBack
 			}
 			require.Equal(t, twins[1].step(t, ended, want, result), twins[0].step(t, ended, want, result), "operation %d", op)
+			require.True(t, twins[0].hasMore || !twins[1].hasMore, "operation %d", op)
 		}
 		wantCounts, wantLanes := twins[1].describe(t)
 		counts, lanes := twins[0].describe(t)
@@ -185,6 +190,43 @@ func TestPutsBehindALimitDoNotListTheLaneAgain(t *testing.T) {
 		s := &Step{Endings: End(Succeeded, running...), Want: 2, Lease: time.Hour}
 		require.NoError(t, stepper(q).Do(ctx, s))
 		require.Equal(t, []string{"first"}, ids(s.Claims))
+	})
+}
+
+func TestPlacesThatAStepFreesAndLeavesWakeTheWorkers(t *testing.T) {
+	eachPath(t, func(t *testing.T, q *Queue, _ bool) {
+		ctx, steps := t.Context(), stepper(q)
+		steps.mendAt.Store(math.MaxInt64)
+		require.NoError(t, q.SetLaneLimit(ctx, "a", Limit{Running: 2}))
+		for i := range 4 {
+			require.NoError(t, q.Put(ctx, Spec{ID: strconv.Itoa(i), Lane: "a"}))
+		}
+		running := take(t, q, 4)
+		require.Len(t, running, 2)
+		signals := q.backend.Client.Subscribe(ctx, q.channel)
+		defer signals.Close()
+		_, err := signals.Receive(ctx)
+		require.NoError(t, err)
+
+		s := &Step{Endings: End(Succeeded, running...), Want: 1, Lease: time.Hour}
+		require.NoError(t, steps.Do(ctx, s))
+		require.Equal(t, []string{"2"}, ids(s.Claims))
+		signal, err := signals.ReceiveTimeout(ctx, testrig.Patience)
+		require.NoError(t, err)
+		require.Contains(t, signal.(*redis.Message).Payload, "due ")
+	})
+}
+
+func TestAStepThatDrainsTheLanesSaysWhenTheNextTaskIsDue(t *testing.T) {
+	eachPath(t, func(t *testing.T, q *Queue, _ bool) {
+		ctx, steps := t.Context(), stepper(q)
+		steps.mendAt.Store(math.MaxInt64)
+		began := time.Now()
+		require.NoError(t, q.Put(ctx, Spec{ID: "now", Lane: "a"}, Spec{ID: "later", Lane: "a", After: 14 * time.Second}))
+		s := &Step{Want: 5, Lease: time.Hour}
+		require.NoError(t, steps.Do(ctx, s))
+		require.Equal(t, []string{"now"}, ids(s.Claims))
+		require.InDelta(t, 14, s.Wait.Seconds(), time.Since(began).Seconds()+0.001)
 	})
 }
 

@@ -48,19 +48,19 @@ func (q *Queue) check(s Spec) error {
 
 func (s Spec) size() int { return len(s.ID) + len(s.Payload) + len(s.Lane) + len(s.Trace) }
 
-// isPlain reports whether format 1 can hold the task.
-func (s Spec) isPlain() bool {
+// fitsFormat1 reports whether format 1 can hold the task.
+func (s Spec) fitsFormat1() bool {
 	return s.Lane == "" && s.MaxWait == 0 && s.Repeat == nil && !s.Paused && s.Trace == ""
 }
 
 func (s Spec) hasOnlyALane() bool {
 	lane := s.Lane
 	s.Lane = ""
-	return lane != "" && s.isPlain()
+	return lane != "" && s.fitsFormat1()
 }
 
-// when spells the due time and the options for edit.lua.
-func (s Spec) when() string {
+// dueAndOptions spells the due time and the options for edit.lua.
+func (s Spec) dueAndOptions() string {
 	if s.verbatim != "" {
 		return s.verbatim
 	}

@@ -19,8 +19,8 @@ const (
 	// MaxClaims is how many tasks one step can claim.
 	MaxClaims = batch.MaxItems
 
-	// MaxWait is the longest [Step.Wait], and so the longest that pub/sub is trusted.
-	MaxWait = 15 * time.Second
+	// MaxSleep is the longest [Step.Wait], and so the longest that pub/sub is trusted.
+	MaxSleep = 15 * time.Second
 
 	// mendEvery is how often a Stepper checks that no task has lost its entry.
 	mendEvery = 10 * time.Second
@@ -142,7 +142,7 @@ func (st *Stepper) abandoned(s *Step) {
 func (st *Stepper) encode(r *script.Request, steps []*Step) {
 	q := st.queue
 	ended, wanted, crowdLabel := 0, 0, ""
-	allKeys := !q.isPlain.Load() || st.rules.KeepDone > 0
+	allKeys := !q.hasFormat1.Load() || st.rules.KeepDone > 0
 	for _, s := range steps {
 		ended += len(s.Endings)
 		wanted += s.Want
@@ -156,7 +156,7 @@ func (st *Stepper) encode(r *script.Request, steps []*Step) {
 		mendCursor = st.startMending()
 	}
 
-	q.begin(r, allKeys || mendCursor != "")
+	q.addKeys(r, allKeys || mendCursor != "")
 	r.Int(int64(st.rules.MaxAttempts))
 	for _, d := range [...]time.Duration{st.rules.MaxLateness, st.rules.KeepDead, st.rules.KeepDone, q.backend.LeaseTTL} {
 		r.Int(micros(d))
@@ -205,12 +205,12 @@ func (st *Stepper) decode(r script.Reply, steps []*Step) error {
 	if err != nil || len(numbers) != 6 || len(r.Extra)%3 != 0 {
 		return errReply
 	}
-	base, wake, clockStep, mendCursor := numbers[0], numbers[3], numbers[4], numbers[5]
+	base, wake, clockAhead, mendCursor := numbers[0], numbers[3], numbers[4], numbers[5]
 	if mendCursor != 0 {
 		st.mendCursor.Store(mendCursor)
 		st.mendAt.Store(0)
 	}
-	wait := MaxWait
+	wait := MaxSleep
 	if wake != 0 {
 		wait = min(wait, r.Until(time.UnixMicro(wake)))
 	}
@@ -231,10 +231,10 @@ func (st *Stepper) decode(r script.Reply, steps []*Step) error {
 		return nil
 	}
 	if len(r.Extra) > 0 {
-		st.queue.stayListed()
+		st.queue.stayIndexed()
 	}
-	if clockStep != 0 {
-		report := slots.ClockReport(duration(clockStep), "leases, limits and schedules count from now; tasks that run once keep their due times")
+	if clockAhead != 0 {
+		report := slots.ClockReport(duration(clockAhead), "leases, limits and schedules count from now; tasks that run once keep their due times")
 		owners[0].Notices = append(owners[0].Notices, Notice{Err: report})
 	}
 	return shareOut(r, base, owners)

@@ -16,13 +16,13 @@ const (
 	sendInquiry = "inquire"
 )
 
-// An extra is what a once-only script does besides, for the sake of replicas.
-type extra string
+// A replicaHelp is what a once-only script does besides, for the sake of replicas.
+type replicaHelp string
 
 const (
-	extraNone  extra = ""
-	extraWrite extra = "write"
-	extraInfo  extra = "info"
+	helpNone  replicaHelp = ""
+	helpWrite replicaHelp = "write"
+	helpInfo  replicaHelp = "info"
 )
 
 // A Call is one call of a script, through all its sends.
@@ -92,7 +92,7 @@ type noResend struct{ *redis.Cmd }
 
 func (noResend) NoRetry() bool { return true }
 
-func (c *Call) command(ctx context.Context, extra extra) noResend {
+func (c *Call) command(ctx context.Context, help replicaHelp) noResend {
 	args := make([]any, 0, 7+len(c.keys)+len(c.args))
 	if c.withSource {
 		args = append(args, "eval", c.script.source)
@@ -102,7 +102,7 @@ func (c *Call) command(ctx context.Context, extra extra) noResend {
 	if c.script.once {
 		args = append(args, 1+len(c.keys), c.sequence.key)
 		args = append(args, c.keys...)
-		args = append(args, c.sequence.number, c.how, string(extra))
+		args = append(args, c.sequence.number, c.how, string(help))
 	} else {
 		args = append(args, len(c.keys))
 		args = append(args, c.keys...)

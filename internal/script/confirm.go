@@ -39,10 +39,10 @@ func (s *Sender) exchangeConfirmed(ctx context.Context, route backend.Route, cal
 		return
 	}
 	if !askInfo {
-		s.exchangePlain(ctx, route, calls, extraNone)
+		s.exchangeUnconfirmed(ctx, route, calls, helpNone)
 		return
 	}
-	s.exchangePlain(ctx, route, calls, extraInfo)
+	s.exchangeUnconfirmed(ctx, route, calls, helpInfo)
 	if ran := succeeded(calls); len(ran) > 0 && s.replicas.noteInfo(route, ran[0].Reply.replication) {
 		failAll(ran, errUnconfirmed)
 	}
@@ -51,15 +51,15 @@ func (s *Sender) exchangeConfirmed(ctx context.Context, route backend.Route, cal
 // exchangeAndWait sends calls, and then WAIT. That counts only the
 // writes of its own connection.
 func (s *Sender) exchangeAndWait(ctx context.Context, route backend.Route, calls []*Call, plan waitPlan, askInfo bool) {
-	extra := extraWrite
+	help := helpWrite
 	if askInfo {
-		extra = extraInfo
+		help = helpInfo
 	}
 	wait := redis.NewCmd(ctx, "wait", plan.replicas, plan.within.Milliseconds())
-	cmds := append(commands(ctx, calls, extra), noResend{wait})
+	cmds := append(commands(ctx, calls, help), noResend{wait})
 	began := time.Now()
 	if err := s.backend.ExecInOrder(ctx, route, cmds, confirmWithin); refused(err) {
-		s.exchangePlain(ctx, route, calls, extra)
+		s.exchangeUnconfirmed(ctx, route, calls, help)
 		wait.SetErr(err)
 	} else if err != nil {
 		failAll(calls, err)

@@ -57,7 +57,7 @@ func (s *Sender) SendDirect(c *Call) {
 			return
 		}
 	}
-	alone, cmd := []*Call{c}, c.command(context.Background(), extraNone)
+	alone, cmd := []*Call{c}, c.command(context.Background(), helpNone)
 	s.backend.ExecDirect(cmd)
 	s.receive(alone, []redis.Cmder{cmd})
 	if needingSource(alone) == nil {
@@ -83,7 +83,7 @@ func (s *Sender) Try(ctx context.Context, calls []*Call) {
 		return
 	}
 	for len(calls) > 0 {
-		cmds := commands(ctx, calls, extraNone)
+		cmds := commands(ctx, calls, helpNone)
 		s.backend.ExecAll(ctx, route, cmds)
 		s.receive(calls, cmds)
 		if slices.ContainsFunc(calls, func(c *Call) bool { return c.Err != nil }) {
@@ -105,7 +105,8 @@ func (s *Sender) sendOnce(ctx context.Context, calls []*Call) {
 			case err != nil:
 				c.Err = err
 			case together == nil || located == route:
-				route, together = located, append(together, c)
+				route = located
+				together = append(together, c)
 			default:
 				others = append(others, c)
 			}
@@ -123,12 +124,12 @@ func (s *Sender) exchange(ctx context.Context, route backend.Route, calls []*Cal
 	if calls[0].needsReplicas() {
 		s.exchangeConfirmed(ctx, route, calls)
 	} else {
-		s.exchangePlain(ctx, route, calls, extraNone)
+		s.exchangeUnconfirmed(ctx, route, calls, helpNone)
 	}
 }
 
-func (s *Sender) exchangePlain(ctx context.Context, route backend.Route, calls []*Call, extra extra) {
-	cmds := commands(ctx, calls, extra)
+func (s *Sender) exchangeUnconfirmed(ctx context.Context, route backend.Route, calls []*Call, help replicaHelp) {
+	cmds := commands(ctx, calls, help)
 	if len(cmds) == 1 {
 		s.backend.Exec(ctx, route, cmds[0])
 	} else {
@@ -137,10 +138,10 @@ func (s *Sender) exchangePlain(ctx context.Context, route backend.Route, calls [
 	s.receive(calls, cmds)
 }
 
-func commands(ctx context.Context, calls []*Call, extra extra) []redis.Cmder {
+func commands(ctx context.Context, calls []*Call, help replicaHelp) []redis.Cmder {
 	cmds := make([]redis.Cmder, len(calls), len(calls)+1)
 	for i, c := range calls {
-		cmds[i] = c.command(ctx, extra)
+		cmds[i] = c.command(ctx, help)
 	}
 	return cmds
 }

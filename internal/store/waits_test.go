@@ -95,7 +95,7 @@ func TestAHookThatBlocksHoldsUpNoCaller(t *testing.T) {
 		require.ErrorIs(t, allow(ctx, p), context.DeadlineExceeded)
 		assert.Equal(t, time.Second, time.Since(began))
 		require.ErrorIs(t, allow(t.Context(), p), backend.ErrSilent)
-		assert.Equal(t, time.Second+backend.MaxWait, time.Since(began))
+		assert.Equal(t, time.Second+backend.MaxSilence, time.Since(began))
 	})
 }
 
@@ -107,7 +107,7 @@ func TestACallWithoutADeadlineGivesUpOnSilence(t *testing.T) {
 			p.faults.Silence()
 			p.together(context.Background(), allCalls(), func(name string, err error, took time.Duration) {
 				assert.Error(t, err, name)
-				assert.LessOrEqual(t, took, backend.MaxWait+time.Second, name)
+				assert.LessOrEqual(t, took, backend.MaxSilence+time.Second, name)
 			})
 		})
 	})
@@ -489,7 +489,7 @@ func TestALoneCallerIsNotHeldByADialThatHangs(t *testing.T) {
 			callers.Go(func() {
 				began := time.Now()
 				assert.Error(t, ignoring(q.Stats(context.Background())))
-				assert.LessOrEqual(t, time.Since(began), backend.MaxWait+time.Second)
+				assert.LessOrEqual(t, time.Since(began), backend.MaxSilence+time.Second)
 			})
 		}
 		callers.Wait()

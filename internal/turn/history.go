@@ -35,7 +35,7 @@ func historyProtocol() batch.Protocol[*history] {
 			alone[0].values = r.Extra
 			return nil
 		},
-		Size: batch.Alone[*history],
+		Size: batch.Unshared[*history],
 	}
 }
 

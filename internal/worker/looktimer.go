@@ -127,7 +127,7 @@ func (t *lookTimer) look(ctx context.Context, steps *queue.Stepper, s *queue.Ste
 	}
 	now := time.Now()
 	t.wave = min(max(2*now.Sub(began), minWave), maxWave)
-	t.lookBy = now.Add(queue.MaxWait)
+	t.lookBy = now.Add(queue.MaxSleep)
 	if t.hinted {
 		t.lookIn(0)
 	} else {

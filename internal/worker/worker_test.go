@@ -128,7 +128,7 @@ func TestIdleWaitersCostOneLookPerBackstop(t *testing.T) {
 			}
 			time.Sleep(time.Second)
 			calls.take()
-			time.Sleep(10 * queue.MaxWait)
+			time.Sleep(10 * queue.MaxSleep)
 			assert.Equal(t, 10, calls.take())
 			cancel()
 			wg.Wait()

@@ -1,6 +1,6 @@
 -- Ways to read many tasks, a part at a time.
 
-local STEP = 256 -- tasks or lanes that one call sees to in bulk
+local BULK = 256 -- tasks or lanes that one call sees to in bulk
 
 -- scan calls fn with the members and values of about so many entries of a hash or
 -- sorted set, and returns the next cursor. It gives no COUNT, with which the

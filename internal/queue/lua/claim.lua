@@ -1,7 +1,7 @@
 -- Claims tasks: picks those that may start, admits each, and grants the leases.
 
--- pickPlain is lanes.pick for a queue in format 1. The due times stay as Redis gave them.
-local function pickPlain(wanted)
+-- pickInFormat1 is lanes.pick for a queue in format 1. The due times stay as Redis gave them.
+local function pickInFormat1(wanted)
   local found = read('ZRANGEBYSCORE', WAITING, '-inf', int(now), 'WITHSCORES', 'LIMIT', '0', int(wanted))
   local ids, dues = listWithRoom(#found / 2), listWithRoom(#found / 2)
   for i = 1, #found / 2 do
@@ -26,17 +26,17 @@ end
 -- whether the claim is no start. If it returns nil, the task is dead or has been set aside.
 local function admit(id, text, due, payload, token, lane)
   local r = text and decode(text) or newRecord()
-  local inLane = lane and lane ~= lanes.plain
+  local inLane = lane and lane ~= lanes.noLane
   if r.phase == 'p' then
     remove(PARKED, parkedMember(id, r))
   elseif r.phase ~= 'w' then
     if inLane then
       lanes.putBack(lane, id, now + HOUR)
     else
-      schedule(id, now + HOUR)
+      addWaiting(id, now + HOUR)
     end
     add(META, 'damaged', id)
-    tell(id, '!', '')
+    addToReply(id, '!', '')
     return nil
   elseif not (inLane and text) then
     r.due = due
@@ -44,10 +44,10 @@ local function admit(id, text, due, payload, token, lane)
   r.fields = withField(r.fields, 'w', nil)
 
   if not payload then
-    condemn(id, r, 'its payload is missing from Redis')
+    markDeadAndTell(id, r, 'its payload is missing from Redis')
     return nil
   elseif maxLateness > 0 and r.token == 0 and now - due > maxLateness and not r.schedule then
-    condemn(id, r, 'it was later than MaxLateness allows')
+    markDeadAndTell(id, r, 'it was later than MaxLateness allows')
     return nil
   end
   local isNoStart = r.schedule and schedules().admit(r)
@@ -62,7 +62,7 @@ end
 
 -- claim returns how many tasks it claimed, and when the first of their leases ends.
 local function claim(wanted)
-  local ids, dues, from = (lanes and lanes.pick or pickPlain)(wanted)
+  local ids, dues, from = (lanes and lanes.pick or pickInFormat1)(wanted)
   if #ids == 0 then
     flush()
     return 0, NEVER
@@ -85,17 +85,20 @@ local function claim(wanted)
     if text then
       if leftOfLease == 0 then
         local ends = now + tonumber(ARGV[leaseArg])
-        leaseEnd, leftOfLease, firstEnd = int(ends), tonumber(ARGV[leaseArg + 1]), min(firstEnd, ends)
+        leaseEnd = int(ends)
+        firstEnd = min(firstEnd, ends)
+        leftOfLease = tonumber(ARGV[leaseArg + 1])
         leaseArg = leaseArg + 2
       end
       if lane and not isNoStart then
         lanes.start(lane, id)
         starts = starts + 1
       end
-      claimed, leftOfLease = claimed + 1, leftOfLease - 1
+      claimed = claimed + 1
+      leftOfLease = leftOfLease - 1
       records[2 * claimed - 1], records[2 * claimed] = id, text
       leases[2 * claimed - 1], leases[2 * claimed] = leaseEnd, id
-      tell(id, text, payload)
+      addToReply(id, text, payload)
     end
   end
 

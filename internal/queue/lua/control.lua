@@ -19,7 +19,7 @@ function acts.pause()
 end
 
 function acts.resume()
-  if paused or lanes and max(lanes.whole.snoozedUntil, lanes.plain.snoozedUntil) > now then
+  if paused or lanes and max(lanes.whole.snoozedUntil, lanes.noLane.snoozedUntil) > now then
     remove(META, 'paused')
     remove(META, 'snooze')
     remove(META, 'plain_snooze')
@@ -53,7 +53,7 @@ end
 
 function acts.pauseLane(name)
   upgrade()
-  local lane = lanes.change(name)
+  local lane = lanes.changeGate(name)
   lane.paused, lane.fields = true, withField(lane.fields, 'p', '1')
   return {lane.damaged and 1 or 0}
 end
@@ -62,7 +62,7 @@ function acts.resumeLane(name)
   if not lanes then
     return {0}
   end
-  local lane = lanes.change(name)
+  local lane = lanes.changeGate(name)
   lane.paused, lane.snoozedUntil = false, 0
   lane.fields = withField(withField(lane.fields, 'p', nil), 's', nil)
   return {lane.damaged and 1 or 0}
@@ -71,7 +71,7 @@ end
 -- Snoozes a lane for so long, or for 0 ends its snooze. Returns 1 if it is damaged.
 function acts.snoozeLane(name, length)
   upgrade()
-  local lane = lanes.change(name)
+  local lane = lanes.changeGate(name)
   if length == '0' then
     lane.snoozedUntil, lane.fields = 0, withField(lane.fields, 's', nil)
   else
@@ -104,7 +104,7 @@ function acts.cancelWaiting(most, skipped, name)
     return {0, 0, 0}
   end
   local ids, skip = {}, tonumber(skipped)
-  for i, member in ipairs(lanes.members(name, skip + min(tonumber(most), STEP))) do
+  for i, member in ipairs(lanes.members(name, skip + min(tonumber(most), BULK))) do
     if i > skip then
       ids[i - skip] = select(2, lanes.splitMember(name, member))
     end
@@ -115,7 +115,7 @@ end
 -- Cancels a lane's running tasks. Returns the next cursor, how many, and how many wait.
 function acts.cancelRunning(cursor, name)
   local ids, seen = {}, {}
-  cursor = scan('ZSCAN', RUNNING, cursor, STEP, function(id)
+  cursor = scan('ZSCAN', RUNNING, cursor, BULK, function(id)
     ids[#ids + 1] = not seen[id] and id or nil
     seen[id] = true
   end)
@@ -124,7 +124,7 @@ end
 
 local function eachLongestDead(most, fn)
   local dead, changed = read('ZCARD', DEAD), 0
-  local ids = read('ZRANGE', DEAD, '0', int(min(tonumber(most), STEP) - 1))
+  local ids = read('ZRANGE', DEAD, '0', int(min(tonumber(most), BULK) - 1))
   takeOut(DEAD, 'd', ids, function(id, r)
     fn(id, r)
     changed = changed + 1
@@ -145,7 +145,7 @@ end
 -- Gives the tasks that format 1 parked their due times back.
 function acts.freeParked(most)
   local parked, ids = read('ZCARD', PARKED), {}
-  for i, member in ipairs(read('ZRANGE', PARKED, '0', int(min(tonumber(most), STEP) - 1))) do
+  for i, member in ipairs(read('ZRANGE', PARKED, '0', int(min(tonumber(most), BULK) - 1))) do
     ids[i] = string.sub(member, 34)
     remove(PARKED, member)
   end
@@ -167,13 +167,13 @@ function acts.deleteDamaged(id)
   for _, key in ipairs({RECORDS, PAYLOADS, WAITING, RUNNING, DEAD, DONE}) do
     remove(key, id)
   end
-  unindex(id)
-  local place, lane = lanes and lanes.placesOf({id})[id], match(text, ',l=([^, ]*)')
+  removeRepeating(id)
+  local place, lane = lanes and lanes.lanesOfRuns({id})[id], match(text, ',l=([^, ]*)')
   if place then
     lanes.release(place, id)
   end
   if lanes and lane then
-    lanes.unschedule(lane, id)
+    lanes.removeWaiting(lane, id)
   end
   remove(LANED, id) -- if the record does not tell its lane, the claim that comes to it does the rest
   return {1}
@@ -213,7 +213,7 @@ function acts.removeIfUnused()
   return {1}
 end
 
-return serve(function()
+return changeOnce(function()
   local numbers = acts[ARGV[ARG]](unpack(ARGV, ARG + 1))
   flush()
   for i, n in ipairs(numbers) do

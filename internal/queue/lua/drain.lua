@@ -46,7 +46,8 @@ local function readPlainStep(wanted)
   return ids, found, payloads, now
 end
 
--- shortcutWants is how many tasks to claim, if the call asks for nothing special.
+-- shortcutWants is how many tasks to claim, or false if the call asks for anything special.
+-- lane_drain.lua goes by it too.
 local shortcutWants = SHORTCUTS and not paused and keepDone == 0 and mendCursor == '' and crowdLabel == '' and
   not recheckCursor and clock <= now + CLOCK_TOLERANCE and #ARGV == FIRST_LEASE + 1 and tonumber(ARGV[FIRST_LEASE + 1])
 shortcutWants = shortcutWants and shortcutWants * largest <= CLAIM_BYTES and shortcutWants

@@ -32,7 +32,7 @@ end
 local function put(id, r, payload, when)
   local due, options = readWhen(when)
   if r and r.schedule then
-    unindex(id)
+    removeRepeating(id)
     schedules().drop(r)
   end
   local fields, maxWait = r and withField(r.fields, 'e', nil) or '', field(options, 'm')
@@ -144,7 +144,7 @@ local function section(verb, firstPair, count)
   return answers
 end
 
-return serve(function()
+return changeOnce(function()
   local answers, at = {}, ARG + 2
   while ARGV[at] do
     local verb, count = ARGV[at], tonumber(ARGV[at + 1])

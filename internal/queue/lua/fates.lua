@@ -5,7 +5,7 @@ local SUCCESSES = {[''] = true, ack = true, stop = true}
 
 local extra, extras = {}, 0
 
-local function tell(id, text, payload)
+local function addToReply(id, text, payload)
   extra[extras + 1], extra[extras + 2], extra[extras + 3] = id, text, payload
   extras = extras + 3
 end
@@ -30,18 +30,18 @@ local function refund(r)
   end
 end
 
-local function bury(id, r, reason)
+local function markDead(id, r, reason)
   r.phase, r.reason = 'd', reason
   add(DEAD, int(now), id)
   store(id, r)
 end
 
--- condemn buries a task that no worker holds, and tells the caller.
-local function condemn(id, r, reason)
+-- markDeadAndTell is for a task that no worker holds.
+local function markDeadAndTell(id, r, reason)
   r.token = base
   add(META, 'token', int(base))
-  bury(id, r, reason)
-  tell(id, encode(r), '')
+  markDead(id, r, reason)
+  addToReply(id, encode(r), '')
 end
 
 -- supersede ends a run whose task was cancelled or replaced meanwhile. A new version

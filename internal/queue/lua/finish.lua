@@ -2,7 +2,7 @@
 
 -- finishSuccesses is the shortcut for runs that have all succeeded, when each ending
 -- is the start of its record. It returns whether that is so.
-local function finishSuccesses(ids, records, places)
+local function finishSuccesses(ids, records, runLanes)
   local find = string.find
   for i = 1, ENDED do
     if not records[i] or find(records[i], ARGV[FIRST_ENDING + i - 1], 1, true) ~= 1 then
@@ -10,14 +10,14 @@ local function finishSuccesses(ids, records, places)
     end
   end
   if lanes then
-    lanes.releaseAll(ids, places)
+    lanes.releaseAll(ids, runLanes)
   end
   removals[PAYLOADS], removals[RECORDS], removals[RUNNING] = ids, ids, ids
   return true
 end
 
 -- finishEach returns an answer for each run.
-local function finishEach(ids, records, places)
+local function finishEach(ids, records, runLanes)
   -- putOff makes a task wait again at no cost in attempts.
   local function putOff(id, r, verb, delay, why)
     refund(r)
@@ -51,15 +51,15 @@ local function finishEach(ids, records, places)
     end
 
     remove(RUNNING, id)
-    if places[id] then
-      lanes.release(places[id], id)
+    if runLanes[id] then
+      lanes.release(runLanes[id], id)
     end
     if verb == 'snoozeQueue' then
       upgrade()
       lanes.snooze(lanes.whole, delay)
     elseif verb == 'snoozeLane' then
       upgrade()
-      lanes.snooze(places[id] and lanes.change(places[id]) or lanes.plain, delay)
+      lanes.snooze(runLanes[id] and lanes.changeGate(runLanes[id]) or lanes.noLane, delay)
     end
 
     local answer = runsSlot and schedules().finish(id, r, nextSlot, verb, delay, text)
@@ -74,7 +74,7 @@ local function finishEach(ids, records, places)
     elseif SUCCESSES[verb] then
       succeed(id, r)
     elseif verb == 'dead' then
-      bury(id, r, text)
+      markDead(id, r, text)
     elseif verb == 'retry' then
       r.reason = text
       requeue(id, r, now + delay)
@@ -98,12 +98,12 @@ end
 
 local function finish()
   local ids = {unpack(ARGV, FIRST_ID, FIRST_ENDING - 1)}
-  local records, places = valuesOf(RECORDS, ids), lanes and lanes.placesOf(ids) or {}
+  local records, runLanes = valuesOf(RECORDS, ids), lanes and lanes.lanesOfRuns(ids) or {}
   local answers
-  if SHORTCUTS and keepDone == 0 and finishSuccesses(ids, records, places) then
+  if SHORTCUTS and keepDone == 0 and finishSuccesses(ids, records, runLanes) then
     answers = string.rep('k', ENDED)
   else
-    answers = finishEach(ids, records, places)
+    answers = finishEach(ids, records, runLanes)
   end
   flush()
   return answers

@@ -8,17 +8,17 @@
 --       plain_turn, plain_snooze of the tasks without a lane
 --       review                   a cursor, while lanes are being listed anew
 
-local api = {}
+local api = {} -- what openLanes returns, and the other files call `lanes`
 
 local settings = call('HMGET', META, 'limit', 'starts', 'snooze', 'lane_limit', 'turn', 'plain_turn', 'plain_snooze', 'review')
 local whole = {limit = readLimit(settings[1]), snoozedUntil = readSnooze(settings[3])}
-local plain = {name = '', limit = NO_LIMIT, running = 0, turn = tonumber(settings[6] or 0), snoozedUntil = readSnooze(settings[7])}
+local noLane = {name = '', limit = NO_LIMIT, running = 0, turn = tonumber(settings[6] or 0), snoozedUntil = readSnooze(settings[7])}
 local laneLimit, lastTurn, reviewCursor = readLimit(settings[4]), tonumber(settings[5] or now), settings[8]
 whole.tally = whole.limit and readTally(settings[2] or '', whole.limit.per)
-if not (whole.tally and whole.snoozedUntil and plain.turn and plain.snoozedUntil and laneLimit and lastTurn) then
+if not (whole.tally and whole.snoozedUntil and noLane.turn and noLane.snoozedUntil and laneLimit and lastTurn) then
   return nil
 end
-api.whole, api.plain = whole, plain
+api.whole, api.noLane = whole, noLane
 api.storedLimit, api.storedLaneLimit = settings[1], settings[4]
 
 -- readGate returns a lane's gate. One that is damaged starts nothing.

@@ -3,13 +3,6 @@
 -- ARGV    a verb, then the arguments of its function below
 -- Extra   the strings that the function returns
 
-if version == '2' then
-  lanes = openLanes()
-  if not lanes then
-    return redis.error_reply('UNREADABLE its meta hash is damaged')
-  end
-end
-
 local verbs = {}
 
 local function laneNamed(name)
@@ -33,7 +26,7 @@ function verbs.holds(...)
   if not lanes then
     return {setAside}
   end
-  local found = {setAside, int(read('HLEN', LANES)), spellLimit(lanes.laneLimit), spellHold(lanes.whole), spellHold(lanes.plain)}
+  local found = {setAside, int(read('HLEN', LANES)), spellLimit(lanes.laneLimit), spellHold(lanes.whole), spellHold(lanes.noLane)}
   for _, name in ipairs({...}) do
     found[#found + 1] = spellHold(laneNamed(name))
   end
@@ -76,7 +69,7 @@ local function sampleLanes(probes, fn)
   for _, name in ipairs(read('ZRANGE', OLDEST, '0', int(OTHERS - 1))) do
     fn(name)
   end
-  scan('HSCAN', PLACES, '0', OTHERS, function(_, name)
+  scan('HSCAN', RUN_LANES, '0', OTHERS, function(_, name)
     fn(name)
   end)
   scan('HSCAN', LANES, '0', OTHERS, fn)

@@ -26,7 +26,7 @@ for i, record in ipairs(valuesOf(RECORDS, endedIDs)) do
 end
 
 local freed, ends = listWithRoom(ENDED), {}
-for _, name in ipairs(valuesOf(PLACES, endedIDs)) do
+for _, name in ipairs(valuesOf(RUN_LANES, endedIDs)) do
   if not name then
     return nil
   elseif not ends[name] then
@@ -140,7 +140,7 @@ end
 
 local leaseEnd = now + tonumber(ARGV[FIRST_LEASE])
 local payloads, leaseEndText = valuesOf(PAYLOADS, ids), int(leaseEnd)
-local records, leases, places, told = listWithRoom(2 * count), listWithRoom(2 * count), listWithRoom(2 * count), listWithRoom(3 * count)
+local records, leases, runLanes, told = listWithRoom(2 * count), listWithRoom(2 * count), listWithRoom(2 * count), listWithRoom(3 * count)
 for i, stored in ipairs(valuesOf(RECORDS, ids)) do
   local id, name = ids[i], laneOfTask[i]
   local rest = sub(dues[i], -digits) .. ' 0,l=' .. name .. ' '
@@ -151,7 +151,7 @@ for i, stored in ipairs(valuesOf(RECORDS, ids)) do
   local first = second - 1
   records[first], records[second] = id, record
   leases[first], leases[second] = leaseEndText, id
-  places[first], places[second] = id, name
+  runLanes[first], runLanes[second] = id, name
   told[3 * i - 2], told[3 * i - 1], told[3 * i] = id, record, payloads[i]
 end
 wake = count == wanted and now or min(wake, soonest, count > 0 and leaseEnd or NEVER)
@@ -167,12 +167,12 @@ local result = once(function()
   call('ZCARD', LANED) -- these must have the right type too
   call('ZCARD', OLDEST)
   if ENDED == 0 then
-    call('HLEN', PLACES)
+    call('HLEN', RUN_LANES)
   end
   writing()
   write('HDEL', PAYLOADS, endedIDs)
   write('HDEL', RECORDS, endedIDs)
-  write('HDEL', PLACES, endedIDs)
+  write('HDEL', RUN_LANES, endedIDs)
   write('ZREM', RUNNING, endedIDs)
 
   write('ZREM', LANED, ids)
@@ -180,7 +180,7 @@ local result = once(function()
   if count > 0 then
     writeAsTable('HSET', RECORDS, records, 2 * count)
     writeAsTable('ZADD', RUNNING, leases, 2 * count)
-    writeAsTable('HSET', PLACES, places, 2 * count)
+    writeAsTable('HSET', RUN_LANES, runLanes, 2 * count)
   end
 
   write('HSET', LANES, gateTexts)

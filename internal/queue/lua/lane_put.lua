@@ -95,7 +95,7 @@ end
 
 return once(function()
   local isSooner = soonest and call('ZCARD', READY) == 0 and max(tonumber(soonest), now) < lowest(RESTING)
-  local plainWait = call('ZCARD', WAITING) > 0
+  local othersWait = call('ZCARD', WAITING) > 0
   call('ZCARD', LANED) -- these must have the right type too
   call('ZCARD', ORDER)
   if #resting > 0 and not sound[RESTING] then
@@ -108,7 +108,7 @@ return once(function()
     return status() .. string.rep('F', PUTS)
   end
 
-  if plainWait then
+  if othersWait then
     call('ZREM', WAITING, unpack(ids))
   end
   call('HSET', RECORDS, unpack(records))

@@ -63,8 +63,8 @@ function api.load(names)
   end
 end
 
--- change returns a lane's gate. The next flush saves it, and lists the lane anew.
-local function change(name)
+-- changeGate returns a lane's gate. The next flush saves it, and lists the lane anew.
+local function changeGate(name)
   if not gates[name] then
     if loaded[name] == nil then
       loaded[name] = read('HGET', LANES, name)
@@ -74,7 +74,7 @@ local function change(name)
   end
   return gates[name]
 end
-api.change = change
+api.changeGate = changeGate
 
 function api.changed()
   return #changed + #served > 0
@@ -106,8 +106,8 @@ function api.save()
 end
 api.endListing = endListing
 
-function api.schedule(name, id, due)
-  change(name)
+function api.addWaiting(name, id, due)
+  changeGate(name)
   add(LANED, int(due), id)
   add(ORDER, '0', orderMember(name, due, id))
 end
@@ -118,42 +118,45 @@ function api.isWaiting(name, id)
   return due and read('ZSCORE', ORDER, orderMember(name, score(due), id))
 end
 
-function api.unschedule(name, id)
+function api.removeWaiting(name, id)
   local due = read('ZSCORE', LANED, id)
   if due then
-    change(name)
+    changeGate(name)
     remove(LANED, id)
     remove(ORDER, orderMember(name, score(due), id))
   end
 end
 
--- placesOf returns the lanes in which the running tasks count, by id.
-function api.placesOf(ids)
-  local names, places = valuesOf(PLACES, ids), {}
+-- lanesOfRuns returns the lanes in which the running tasks count, by id.
+function api.lanesOfRuns(ids)
+  local names, runLanes = valuesOf(RUN_LANES, ids), {}
   for i, id in ipairs(ids) do
-    places[id] = names[i] or nil
+    runLanes[id] = names[i] or nil
   end
   if whole.limit.running > 0 and read('ZCARD', RUNNING) >= whole.limit.running then
     soonerStart = true
   end
-  return places
+  return runLanes
 end
 
 function api.release(name, id)
-  local lane = change(name)
+  local lane = changeGate(name)
   lane.running = max(lane.running - 1, 0)
-  remove(PLACES, id)
+  remove(RUN_LANES, id)
 end
 
--- releaseAll is the shortcut of release for all the places of a flush, which it takes out
+-- releaseAll is the shortcut of release for all the runs of a flush, which it takes out
 -- of their table. A lane that did not wait for one stays where it is listed.
-function api.releaseAll(ids, places)
+function api.releaseAll(ids, runLanes)
   local names, freed = {}, {}
   for _, id in ipairs(ids) do
-    local name = places[id]
+    local name = runLanes[id]
     if name then
-      names[#names + 1] = not freed[name] and name or nil
-      freed[name], places[id] = (freed[name] or 0) + 1, nil -- an id may be there twice
+      if not freed[name] then
+        names[#names + 1] = name
+      end
+      freed[name] = (freed[name] or 0) + 1
+      runLanes[id] = nil -- an id may be there twice
     end
   end
   for i, text in ipairs(valuesOf(LANES, names)) do
@@ -163,9 +166,9 @@ function api.releaseAll(ids, places)
       storeGate(name, text, standing)
     else
       loaded[name] = text
-      local gate = change(name)
+      local gate = changeGate(name)
       gate.running = max(gate.running - freed[name], 0)
     end
   end
-  removals[PLACES] = #names > 0 and ids or nil
+  removals[RUN_LANES] = #names > 0 and ids or nil
 end

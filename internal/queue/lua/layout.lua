@@ -30,11 +30,12 @@
 -- Times are in microseconds.
 
 local META, PAYLOADS, RECORDS, WAITING, RUNNING, DEAD, PARKED,
-  STUCK, DONE, LANED, ORDER, LANES, READY, RESTING, OLDEST, PLACES, IDLE, REPEATING = unpack(KEYS, FIRST_KEY)
+  STUCK, DONE, LANED, ORDER, LANES, READY, RESTING, OLDEST, RUN_LANES, IDLE, REPEATING = unpack(KEYS, FIRST_KEY)
 local CHANNEL, ARG = ARGV[FIRST_ARG], FIRST_ARG + 1
 
 local meta = call('HMGET', META, 'format', 'token', 'listed', 'largest', 'paused', 'clock', 'recheck')
 local version, listed, paused, recheckCursor = meta[1], meta[3], meta[5], meta[7]
+local storedVersion = version
 local lastToken, largest = tonumber(meta[2] or 0), tonumber(meta[4] or 0)
 local clock = tonumber(meta[6] or meta[2] or 0)
 if version and version ~= '1' and version ~= '2' then

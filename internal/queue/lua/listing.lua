@@ -61,7 +61,7 @@ end
 
 -- wakeRested makes the lanes ready whose time in resting has come.
 local function wakeRested()
-  local found = read('ZRANGEBYSCORE', RESTING, '-inf', int(now), 'WITHSCORES', 'LIMIT', '0', int(STEP))
+  local found = read('ZRANGEBYSCORE', RESTING, '-inf', int(now), 'WITHSCORES', 'LIMIT', '0', int(BULK))
   for i = 1, #found, 2 do
     remove(RESTING, found[i])
     joinReady(found[i])

@@ -4,7 +4,7 @@
 -- A schedule is a table of what the field r holds. Its `fields` are a draft of the
 -- record's other fields, which are set from it when the task is stored.
 
-local api = {}
+local api = {} -- what the other files get from schedules()
 
 local function scheduleOf(r)
   r.schedule.fields = r.fields

@@ -78,7 +78,7 @@ local function giveUp(id, r, s, spent, slot, reason)
   set(s, 'x', '1')
   noteWriting(s)
   r.fields = s.fields
-  bury(id, r, reason)
+  markDead(id, r, reason)
   return 'd'
 end
 
@@ -215,7 +215,7 @@ end
 -- recheck makes some more of the schedules due that a wrong clock has written, for a
 -- worker to set them right. It returns whether any are left to look at.
 function api.recheck(cursor)
-  local members, ids = read('ZRANGEBYLEX', REPEATING, '(' .. cursor, '+', 'LIMIT', '0', STEP), {}
+  local members, ids = read('ZRANGEBYLEX', REPEATING, '(' .. cursor, '+', 'LIMIT', '0', BULK), {}
   for i, member in ipairs(members) do
     ids[i] = string.sub(member, 2)
   end
@@ -225,11 +225,11 @@ function api.recheck(cursor)
       refile(ids[i], r, r.fields, now)
     end
   end
-  if #members == STEP then
-    add(META, 'recheck', members[STEP])
+  if #members == BULK then
+    add(META, 'recheck', members[BULK])
   else
     remove(META, 'recheck')
   end
   flush()
-  return #members == STEP
+  return #members == BULK
 end

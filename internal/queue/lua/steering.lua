@@ -1,6 +1,6 @@
 -- Changes of the gates: snoozes and limits.
 
--- snooze holds back a lane, or the gate whole or plain, unless it is held longer.
+-- snooze holds back a lane, or the gate whole or noLane, unless it is held longer.
 function api.snooze(gate, length)
   if now + length <= gate.snoozedUntil then
     return
@@ -41,7 +41,7 @@ end
 
 -- setOwnLimit gives a lane a limit, or for "" the one that all have.
 function api.setOwnLimit(name, text)
-  local lane = change(name)
+  local lane = changeGate(name)
   if not lane.damaged then
     lane.fields = withField(lane.fields, 'l', text ~= '' and text or nil)
     lane.limit = text ~= '' and readLimit(text) or laneLimit
@@ -65,15 +65,15 @@ end
 -- review forgets some idle lanes, and lists some more anew after their limit or the
 -- clock has changed. It returns whether any are left.
 function api.review()
-  local idle = read('ZRANGEBYSCORE', IDLE, '-inf', int(now), 'LIMIT', '0', int(STEP))
+  local idle = read('ZRANGEBYSCORE', IDLE, '-inf', int(now), 'LIMIT', '0', int(BULK))
   api.load(idle)
   for _, name in ipairs(idle) do
-    change(name)
+    changeGate(name)
   end
   if reviewCursor then
     reviewCursor = scan('HSCAN', LANES, match(reviewCursor, '^%d+$') or '0', 100, function(name, text)
       loaded[name] = text
-      change(name)
+      changeGate(name)
     end)
     if reviewCursor == '0' then
       reviewCursor = nil
@@ -83,5 +83,5 @@ function api.review()
     end
   end
   flush()
-  return reviewCursor or #idle == STEP
+  return reviewCursor or #idle == BULK
 end

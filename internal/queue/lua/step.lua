@@ -1,4 +1,4 @@
--- Ends runs, sees to the queue, and claims tasks. rules.lua has the arguments.
+-- Ends runs, sees to the queue, and claims tasks. step_arguments.lua has the arguments.
 
 -- tellCrowd spares the other idle workers their looks, when nothing is left to start.
 local function tellCrowd(wake)
@@ -46,7 +46,7 @@ local function apply()
   for i = FIRST_LEASE + 1, #ARGV, 2 do
     wanted = wanted + tonumber(ARGV[i])
   end
-  local clockStep = wanted > 0 and clock > now + CLOCK_TOLERANCE and correctClock() or 0
+  local clockAhead = wanted > 0 and clock > now + CLOCK_TOLERANCE and correctClock() or 0
   local firstLapse = lowest(RUNNING)
   local knownStart = lanes and ENDED > 0 and wanted > 0 and lanes.nextStart() or NEVER -- to idle workers
   local answers = ENDED > 0 and finish() or ''
@@ -57,7 +57,7 @@ local function apply()
   if crowdLabel ~= '' and wake > now then
     tellCrowd(wake)
   end
-  return answers .. format(' %d %d %d %d %d ', extras > 0 and base or 0, claimed, now, wake == NEVER and 0 or wake, clockStep) ..
+  return answers .. format(' %d %d %d %d %d ', extras > 0 and base or 0, claimed, now, wake == NEVER and 0 or wake, clockAhead) ..
     (mendCursor ~= '' and mendCursor or '0')
 end
 
@@ -79,10 +79,10 @@ local function recall(reply)
       if its and its >= lowToken and its <= min(highToken, lastClaimed) then
         local size = key == RUNNING and call('HSTRLEN', PAYLOADS, id) or 0
         if size > bytesLeft then
-          tell(id, '~' .. text, '')
+          addToReply(id, '~' .. text, '')
         else
           bytesLeft = bytesLeft - size
-          tell(id, text, size > 0 and call('HGET', PAYLOADS, id) or '')
+          addToReply(id, text, size > 0 and call('HGET', PAYLOADS, id) or '')
         end
       end
     end
@@ -96,7 +96,7 @@ local function recall(reply)
   end
 end
 
-return serve(apply, function(reply, isStored)
+return changeOnce(apply, function(reply, isStored)
   if isStored then
     recall(reply)
   end

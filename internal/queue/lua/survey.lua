@@ -4,13 +4,6 @@
 -- Reply   the status, then the numbers that a function in counts returns
 -- Extra   the strings that a function in lists returns
 
-if version == '2' then
-  lanes = openLanes()
-  if not lanes then
-    return redis.error_reply('UNREADABLE its meta hash is damaged')
-  end
-end
-
 local SETS = {waiting = WAITING, laned = LANED, running = RUNNING, dead = DEAD, done = DONE, repeating = REPEATING}
 local counts, lists = {}, {}
 
@@ -89,12 +82,12 @@ local function waitingPage(offset, count)
     end
   end
 
-  local plain = read('ZRANGE', WAITING, int(low), int(low + count - 1), 'WITHSCORES')
+  local unlaned = read('ZRANGE', WAITING, int(low), int(low + count - 1), 'WITHSCORES')
   local laned = read('ZRANGE', LANED, int(offset - low), int(offset - low + count - 1), 'WITHSCORES')
   local ids, p, l = {}, 1, 1
-  while #ids < count and (plain[p] or laned[l]) do
-    if plain[p] and (not laned[l] or score(plain[p + 1]) <= score(laned[l + 1])) then
-      ids[#ids + 1] = plain[p]
+  while #ids < count and (unlaned[p] or laned[l]) do
+    if unlaned[p] and (not laned[l] or score(unlaned[p + 1]) <= score(laned[l + 1])) then
+      ids[#ids + 1] = unlaned[p]
       p = p + 2
     else
       ids[#ids + 1] = laned[l]
@@ -139,8 +132,8 @@ end
 -- Returns the ids that wait in a lane, in order.
 function lists.lane(cursor, name)
   local found = {'0'}
-  for i, member in ipairs(lanes and lanes.members(name, STEP, cursor ~= '0' and cursor) or {}) do
-    found[1] = i == STEP and member or '0'
+  for i, member in ipairs(lanes and lanes.members(name, BULK, cursor ~= '0' and cursor) or {}) do
+    found[1] = i == BULK and member or '0'
     found[i + 1] = select(2, lanes.splitMember(name, member))
   end
   return found

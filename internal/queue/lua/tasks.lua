@@ -6,16 +6,9 @@ local function upgrade()
   lanes = lanes or openLanes()
 end
 
-if version == '2' and LANES then
-  upgrade()
-  if not lanes then
-    return redis.error_reply('UNREADABLE its meta hash is damaged')
-  end
-end
-
--- serve is once, for a script that changes the queue. If that has format 2 and the
+-- changeOnce is once, for a script that changes the queue. If that has format 2 and the
 -- caller has left out its keys, nothing is done, and the reply asks for them.
-local function serve(apply, expand)
+local function changeOnce(apply, expand)
   return once(function()
     if version == '2' and not LANES then
       return '2!'
@@ -39,7 +32,7 @@ local function isPaused(r)
   return field(r.fields, 'p') ~= nil
 end
 
-local function unindex(id)
+local function removeRepeating(id)
   remove(REPEATING, '0' .. id)
   remove(REPEATING, '1' .. id)
 end
@@ -49,7 +42,7 @@ local function store(id, r)
   if not r.schedule then
     return
   elseif r.phase == 'k' then
-    unindex(id)
+    removeRepeating(id)
   else
     local isFailing = r.reason ~= '' and not isPaused(r)
     remove(REPEATING, (isFailing and '1' or '0') .. id)
@@ -61,10 +54,10 @@ local function laneOf(r)
   return lanes and field(r.fields, 'l')
 end
 
--- schedule makes a task wait, in a lane or else in none.
-local function schedule(id, due, lane)
+-- addWaiting makes a task wait, in a lane or else in none.
+local function addWaiting(id, due, lane)
   if lane then
-    lanes.schedule(lane, id, due)
+    lanes.addWaiting(lane, id, due)
   else
     soonest = min(soonest, due)
     add(WAITING, int(due), id)
@@ -77,14 +70,14 @@ local function parkedMember(id, r)
   return format('%015d%018d', r.token, max(r.due, 0)) .. id
 end
 
--- unlist takes a task that no run holds out of the sets that it is in.
-local function unlist(id, r)
+-- removeFromSets takes a task that no run holds out of the sets that it is in.
+local function removeFromSets(id, r)
   if r.phase == 'd' then
     remove(DEAD, id)
   elseif r.phase == 'k' then
     remove(DONE, id)
   elseif laneOf(r) then
-    lanes.unschedule(laneOf(r), id)
+    lanes.removeWaiting(laneOf(r), id)
   else
     remove(WAITING, id)
   end
@@ -93,16 +86,16 @@ local function unlist(id, r)
   end
 end
 
--- enlist puts a waiting task in its sets. One that is paused waits there for ever.
-local function enlist(id, r)
-  schedule(id, isPaused(r) and 300000000000000000 or r.due, laneOf(r))
+-- addToSets puts a waiting task in its sets. One that is paused waits there for ever.
+local function addToSets(id, r)
+  addWaiting(id, isPaused(r) and 300000000000000000 or r.due, laneOf(r))
 end
 
 -- requeue makes a task wait with the attempts that it has spent.
 local function requeue(id, r, due)
   r.phase, r.due = 'w', due
   store(id, r)
-  enlist(id, r)
+  addToSets(id, r)
 end
 
 -- refile gives a task other fields and another due time, and leaves it in its state.
@@ -111,7 +104,7 @@ local function refile(id, r, fields, due)
     r.fields, r.due = fields, due
     store(id, r)
   else
-    unlist(id, r)
+    removeFromSets(id, r)
     r.fields = fields
     requeue(id, r, due)
   end
@@ -126,7 +119,7 @@ end
 local function restart(id, r, due)
   if r.early == '0' and r.fields == '' and not r.schedule then
     remove(RECORDS, id)
-    schedule(id, due)
+    addWaiting(id, due)
   else
     r.token, r.attempt = 0, 0
     forgetFailure(r)
@@ -138,7 +131,7 @@ end
 -- id, the new version stays in the record until that run ends.
 local function replace(id, r, due, early, fields)
   if not r and early == '0' and fields == '' then
-    schedule(id, due)
+    addWaiting(id, due)
     return
   end
   r = r or newRecord()
@@ -148,7 +141,7 @@ local function replace(id, r, due, early, fields)
     forgetFailure(r)
     store(id, r)
   else
-    unlist(id, r)
+    removeFromSets(id, r)
     r.early, r.fields = early, fields
     restart(id, r, due)
   end
@@ -158,7 +151,7 @@ local function delete(id, r)
   remove(RECORDS, id)
   remove(PAYLOADS, id)
   if r.schedule then
-    unindex(id)
+    removeRepeating(id)
   end
 end
 
@@ -166,7 +159,7 @@ end
 local function cancel(id, r)
   if held(r) then
     if r.schedule then
-      unindex(id)
+      removeRepeating(id)
     end
     r.phase, r.fields, r.schedule = 'c', '', nil
     store(id, r)
@@ -176,7 +169,7 @@ local function cancel(id, r)
     end
     publish(CHANNEL, 'cancel ' .. int(r.token))
   else
-    unlist(id, r)
+    removeFromSets(id, r)
     delete(id, r)
   end
 end

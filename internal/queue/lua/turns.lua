@@ -1,15 +1,15 @@
 -- Chooses the tasks to start: within the limits, a task from each lane in turn.
--- The tasks without a lane are the lane `plain`, whose order is the waiting set.
+-- The tasks without a lane are the lane `noLane`, whose order is the waiting set.
 --
 -- A lane in a claim has its name, the text of its gate, and
 --   allowed                how many tasks that lets start
---   members                its first tasks; those of plain are ids and scores
+--   members                its first tasks; those of noLane are ids and scores
 --   picked, taken, starts  how many tasks have got that far
 --   turn                   its latest
 
 -- readFirst reads a lane's first tasks.
 local function readFirst(lane, count)
-  if lane == plain then
+  if lane == noLane then
     lane.members = read('ZRANGE', WAITING, '0', int(count - 1), 'WITHSCORES')
   else
     lane.members = members(lane.name, count == 2 and '2' or int(count))
@@ -18,7 +18,7 @@ end
 
 -- taskAt returns the due time and the id of the nth task that readFirst has read.
 local function taskAt(lane, nth)
-  if lane == plain then
+  if lane == noLane then
     local due = lane.members[2 * nth]
     return due and score(due) or NEVER, lane.members[2 * nth - 1]
   elseif lane.members[nth] then
@@ -35,13 +35,13 @@ local function front(count)
     local allowed = standingAfter(text, 0, true).allowed
     ring[i] = {name = names[i], text = text, allowed = allowed, members = false, picked = 0, taken = 0, starts = 0, turn = false}
     if allowed == 0 then
-      change(names[i]) -- it was wrongly listed
+      changeGate(names[i]) -- it was wrongly listed
     end
   end
-  if plain.snoozedUntil <= now and lowest(WAITING) <= now then
-    local ahead = read('ZCOUNT', READY, '-inf', '(' .. int(plain.turn))
-    plain.allowed, plain.picked = NEVER, 0
-    table.insert(ring, min(ahead, #ring) + 1, plain)
+  if noLane.snoozedUntil <= now and lowest(WAITING) <= now then
+    local ahead = read('ZCOUNT', READY, '-inf', '(' .. int(noLane.turn))
+    noLane.allowed, noLane.picked = NEVER, 0
+    table.insert(ring, min(ahead, #ring) + 1, noLane)
   end
   return ring, #names < count
 end
@@ -56,9 +56,9 @@ end
 local function dropStrays(ids, dues, from)
   local found = false
   for i, text in ipairs(#ids > 0 and read('ZMSCORE', LANED, unpack(ids)) or {}) do
-    if from[i] ~= plain and not (text and max(score(text), 0) == dues[i]) then
+    if from[i] ~= noLane and not (text and max(score(text), 0) == dues[i]) then
       remove(ORDER, orderMember(from[i].name, dues[i], ids[i]))
-      change(from[i].name)
+      changeGate(from[i].name)
       found = true
     end
   end
@@ -82,7 +82,7 @@ function api.pick(wanted)
       local nth = lane.picked + 1
       if n < wanted and nth <= lane.allowed then
         -- One more than is picked is read, which will be the lane's first.
-        if nth == 1 or #lane.members == (lane == plain and 2 * nth or nth) then
+        if nth == 1 or #lane.members == (lane == noLane and 2 * nth or nth) then
           readFirst(lane, min(2 * lane.picked + share, lane.allowed) + 1)
         end
         local due, id = taskAt(lane, nth)
@@ -92,7 +92,7 @@ function api.pick(wanted)
           lane.picked = nth
           nextRing[#nextRing + 1] = isAll and lane or nil
         elseif nth == 1 then
-          change(lane.name) -- it was wrongly listed
+          changeGate(lane.name) -- it was wrongly listed
         end
       end
     end
@@ -108,7 +108,7 @@ end
 function api.take(lane, id)
   lastTurn = lastTurn + 1
   lane.turn = lastTurn
-  if lane == plain then
+  if lane == noLane then
     takenFromWaiting = takenFromWaiting + 1
     return
   end
@@ -122,14 +122,14 @@ end
 
 -- putBack makes a task that was taken wait again, in the same lane.
 function api.putBack(lane, id, due)
-  api.schedule(lane.name, id, due)
+  api.addWaiting(lane.name, id, due)
 end
 
 -- start counts a task that was taken against its lane's limit.
 function api.start(lane, id)
-  if lane ~= plain then
+  if lane ~= noLane then
     lane.starts = lane.starts + 1
-    add(PLACES, id, lane.name)
+    add(RUN_LANES, id, lane.name)
   end
 end
 
@@ -140,7 +140,7 @@ function api.endTurns(starts)
     add(META, 'starts', spellTally(whole.tally))
   end
   if takenFromWaiting > 0 then
-    add(META, 'plain_turn', int(plain.turn))
+    add(META, 'plain_turn', int(noLane.turn))
   end
 end
 
@@ -150,5 +150,5 @@ function api.nextStart()
   if opens == NEVER then
     return NEVER
   end
-  return max(opens, min(firstStart(), max(lowest(WAITING), plain.snoozedUntil)))
+  return max(opens, min(firstStart(), max(lowest(WAITING), noLane.snoozedUntil)))
 end

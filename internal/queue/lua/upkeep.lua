@@ -3,7 +3,7 @@
 -- reap takes back the tasks whose leases have lapsed. They go behind those that are
 -- due, though by no more than an hour, in case it is the clock that has leapt.
 local function reap()
-  local lapsed = read('ZRANGEBYSCORE', RUNNING, '-inf', int(now), 'WITHSCORES', 'LIMIT', '0', STEP)
+  local lapsed = read('ZRANGEBYSCORE', RUNNING, '-inf', int(now), 'WITHSCORES', 'LIMIT', '0', BULK)
   local ids, lastDue = {}, -NEVER
   for i = 1, #lapsed / 2 do
     ids[i] = lapsed[2 * i - 1]
@@ -13,17 +13,17 @@ local function reap()
     lastDue = max(lastDue, due and score(due) or -NEVER)
   end
 
-  local places = lanes and #ids > 0 and lanes.placesOf(ids) or {}
+  local runLanes = lanes and #ids > 0 and lanes.lanesOfRuns(ids) or {}
   for i, text in ipairs(valuesOf(RECORDS, ids)) do
     local id, r, ended = ids[i], text and decode(text), score(lapsed[2 * i])
     remove(RUNNING, id)
-    if places[id] then
-      lanes.release(places[id], id)
+    if runLanes[id] then
+      lanes.release(runLanes[id], id)
     end
     if not r or r.phase == '!' then
-      schedule(id, now, r and places[id])
+      addWaiting(id, now, r and runLanes[id])
     elseif r.phase == 'r' and maxAttempts > 0 and r.attempt >= maxAttempts and not r.schedule then
-      condemn(id, r, LAPSED)
+      markDeadAndTell(id, r, LAPSED)
     elseif r.phase == 'r' then
       r.reason = LAPSED
       requeue(id, r, max(ended, min(lastDue + 1, ended + HOUR, now)))
@@ -62,7 +62,7 @@ local function mend(cursor)
       count = count - read('ZCARD', key)
     end
     count = count + (lanes and max(read('ZCARD', LANED) - read('ZCARD', ORDER), 0) or 0)
-    local stranded = lanes and read('HLEN', PLACES) - read('ZCARD', RUNNING) or 0 -- a cancelled run has no payload
+    local stranded = lanes and read('HLEN', RUN_LANES) - read('ZCARD', RUNNING) or 0 -- a cancelled run has no payload
     return int(max(count, stranded, 0))
   end
 
@@ -80,7 +80,7 @@ local function mend(cursor)
     elseif r.phase == 'd' and not read('ZSCORE', DEAD, id) then
       add(DEAD, int(now), id)
     elseif (r.phase == 'w' or r.phase == 'p') and not isWaiting(id, laneOf(r)) then
-      enlist(id, r)
+      addToSets(id, r)
     end
   end
 
@@ -90,7 +90,7 @@ local function mend(cursor)
   if cursor == '0' and (read('HLEN', RECORDS) == 0 or unplaced() == (call('HGET', META, 'unplaced') or '0')) then
     return '0'
   end
-  cursor = scan('HSCAN', RECORDS, cursor, STEP, restore)
+  cursor = scan('HSCAN', RECORDS, cursor, BULK, restore)
   flush()
   if cursor == '0' then
     add(META, 'unplaced', unplaced())
@@ -104,7 +104,7 @@ end
 local function sweep(key, phase, age)
   local expiry = lowest(key) + age
   if expiry <= now then
-    takeOut(key, phase, read('ZRANGEBYSCORE', key, '-inf', int(now - age), 'LIMIT', '0', STEP), delete)
+    takeOut(key, phase, read('ZRANGEBYSCORE', key, '-inf', int(now - age), 'LIMIT', '0', BULK), delete)
     expiry = lowest(key) + age
   end
   return expiry

@@ -4,7 +4,6 @@
 local additions, removals = {}, {}
 local takenFromWaiting = 0 -- so many of its first are to be removed
 local soonest = NEVER      -- of the due times that are to be added to it
-local storedVersion = meta[1]
 
 -- Workers sleep until the first task may start, or the first dead one expires.
 -- These say that one of those times has come closer.
@@ -32,7 +31,7 @@ local function remove(key, member)
 end
 
 local function isHash(key)
-  return key == META or key == PAYLOADS or key == RECORDS or key == STUCK or key == LANES or key == PLACES
+  return key == META or key == PAYLOADS or key == RECORDS or key == STUCK or key == LANES or key == RUN_LANES
 end
 
 -- writeList makes a command. For ZADD, the target may be a table of a key and a flag.

@@ -7,7 +7,7 @@
 --         succeeded, or else "r <token> <verb>[ <delay> <text>]", with "@" before the
 --         verb if the task may repeat, and then its next slot if that is known;
 --         then pairs of a lease and how many tasks to claim with it
--- Reply   "<answers> <base> <claimed> <now> <wake> <clock step> <mend's cursor>".
+-- Reply   "<answers> <base> <claimed> <now> <wake> <clock ahead> <mend's cursor>".
 --         ending.go lists the answers, one for each ended run. The nth task claimed
 --         has the token base+n. Wake is when to look again, or 0.
 -- Extra   id, record and payload of each task claimed; and the same, without a
