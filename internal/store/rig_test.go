@@ -278,7 +278,10 @@ func (p *process) useEverything() {
 	t := p.t
 	t.Helper()
 	p.prepare()
-	p.together(t.Context(), allCalls(), func(name string, err error, _ time.Duration) { assert.NoError(t, err, name) })
+	calls := allCalls()
+	delete(calls, "Ping") // where keys are in slots, that is more scripts than all the others together
+	p.together(t.Context(), calls, func(name string, err error, _ time.Duration) { assert.NoError(t, err, name) })
+	assert.NoError(t, p.Ping(t.Context()))
 
 	ended := make(chan error, 2)
 	outlastLease := func(ctx context.Context) error {
