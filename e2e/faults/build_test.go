@@ -93,6 +93,9 @@ var buildReleased = sync.OnceValue(func() error {
 	return cmp.Or(
 		os.Mkdir(tree, 0o750),
 		execute("tar", "-xf", archive, "-C", tree),
+		// The node's network comes from the test rig, which lay elsewhere then.
+		os.Mkdir(filepath.Join(tree, "internal", "testrig"), 0o750),
+		os.Rename(filepath.Join(tree, "internal", "redistest"), filepath.Join(tree, "internal", "testrig", "redistest")),
 		os.RemoveAll(sources),
 		os.CopyFS(sources, os.DirFS("../internal")),
 		compile(filepath.Join(sources, "node"), releasedNode, "-tags", "released"))
