@@ -85,8 +85,9 @@ func launchServers(topology topology, dir string) (s *servers, err error) {
 	if s.sentinel != nil {
 		for _, server := range s.sentinel.Sentinels {
 			client := server.Client()
-			// After a stall of 2 s a sentinel would do nothing for 30 s. Redis 6.2 cannot be told otherwise.
-			_ = client.Do(context.Background(), "SENTINEL", "DEBUG", "tilt-trigger", patience.Milliseconds()).Err()
+			// After a stall of 2 s a sentinel would do nothing for 30 s, and then find the replica too old.
+			// Redis 6.2 cannot be told otherwise.
+			_ = client.Do(context.Background(), "SENTINEL", "DEBUG", "tilt-period", 1).Err()
 			s.sentinels = append(s.sentinels, client)
 		}
 	}
