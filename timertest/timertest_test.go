@@ -12,9 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/timer/timer"
+	"github.com/timer/timer/internal/testrig"
 	"github.com/timer/timer/tasks"
 	"github.com/timer/timer/timertest"
 )
+
+func TestMain(m *testing.M) { testrig.Main(m) }
 
 func TestAWeekOfNightlyRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

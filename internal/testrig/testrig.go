@@ -5,6 +5,7 @@ package testrig
 import (
 	"flag"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
@@ -24,6 +25,7 @@ const LeaseTTL = 5 * time.Second
 // the network.
 func Main(m *testing.M) {
 	runtime.GOMAXPROCS(16)
+	debug.SetGCPercent(400)             // the embedded store makes much garbage: this halves its cost
 	_ = flag.Set("test.parallel", "12") // the flag exists, and the command line still wins
 	m.Run()
 }
