@@ -20,8 +20,6 @@ import (
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
-func TestMain(m *testing.M) { testrig.Main(m) }
-
 // A browser follows a handler's links and forms, as one without JavaScript does.
 // It opens no socket.
 type browser struct {

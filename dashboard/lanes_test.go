@@ -115,7 +115,7 @@ func TestEveryLargeLaneIsFoundAmongMany(t *testing.T) {
 		require.NoError(t, q.Put(t.Context(), specs...))
 		addToLane(t, q, "user-500 large", 9)
 		addToLane(t, q, "zebra", 5)
-		b.open("?view=queue&kind=tasks&name=mail&show=lanes").shows("Lanes 512", "every lane with 2 waiting tasks or more")
+		b.open("?view=queue&kind=tasks&name=mail&show=lanes").await("Lanes 512").shows("every lane with 2 waiting tasks or more")
 		assert.Equal(t, []string{"user-500 large", "zebra"}, b.names()[:2])
 	})
 }

@@ -29,8 +29,6 @@ import (
 
 var errJob = errors.New("job failed")
 
-func TestMain(m *testing.M) { testrig.Main(m) }
-
 func succeed(context.Context) error { return nil }
 
 // distantTime returns a time of day that the test does not live to see.

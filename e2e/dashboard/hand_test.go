@@ -59,7 +59,8 @@ func (b tab) hit(at point, nth int) {
 		enter.Type, enter.Text = input.DispatchKeyEventTypeKeyUp, ""
 		call(b, input.DispatchKeyEvent, enter)
 	case finger:
-		b.do(chromedp.TapXY(at.X, at.Y))
+		// chromedp would lift the finger in a second call, which on a busy machine makes a long press.
+		call(b, input.SynthesizeTapGesture, input.SynthesizeTapGestureParams{X: at.X, Y: at.Y, Duration: new(int64(0)), GestureSourceType: input.GestureSourceTypeTouch})
 	}
 }
 
@@ -82,7 +83,8 @@ func (b tab) quickly(fn func()) (sent int) {
 	})()`)
 	fn()
 	b.until(`!acting`)
-	return evaluate[int](b, `(delete performance.now, window.sent)`)
+	// The next press takes its moment from now, or the browser would count it among these.
+	return evaluate[int](b, `(delete performance.now, lastPress && (lastPress.at = performance.now()), window.sent)`)
 }
 
 // pressTwice makes a double press whose second half comes when the first has brought a
