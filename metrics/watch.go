@@ -96,9 +96,11 @@ func (p *part) start(s survey) *reading {
 }
 
 func (r *reading) wait() (metrics []prometheus.Metric, whole bool) {
+	patience, cancel := context.WithDeadline(context.Background(), r.due)
+	defer cancel()
 	select {
 	case <-r.finished:
-	case <-time.After(time.Until(r.due)):
+	case <-patience.Done():
 	}
 	select {
 	case <-r.finished:

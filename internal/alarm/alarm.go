@@ -59,8 +59,8 @@ func (a *Alarm[T]) RingNow() {
 func (a *Alarm[T]) Stop() {
 	if c := a.clock; c.wheel != nil {
 		c.wheel.stop(a)
-	} else if c.timer != nil {
+	} else {
 		a.when = Never
-		c.timer.Stop()
+		c.stopTimer()
 	}
 }

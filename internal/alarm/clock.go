@@ -63,11 +63,23 @@ func (c *Clock[T]) init(fire func()) {
 	c.origin.Store(c.start.UnixNano())
 }
 
+// fireAfter sets no runtime timer that is due already. In a synctest bubble, two of those
+// at once can crash the race detector.
 func (c *Clock[T]) fireAfter(d time.Duration) {
-	if c.timer == nil {
+	switch {
+	case d <= 0:
+		c.stopTimer()
+		go c.fire()
+	case c.timer == nil:
 		c.timer = time.AfterFunc(d, c.fire)
-	} else {
+	default:
 		c.timer.Reset(d)
+	}
+}
+
+func (c *Clock[T]) stopTimer() {
+	if c.timer != nil {
+		c.timer.Stop()
 	}
 }
 

@@ -90,7 +90,7 @@ func (w *wheel[T]) stop(a *Alarm[T]) {
 func (w *wheel[T]) sleepIfEmpty() {
 	if w.wakeAt != Never && !slices.ContainsFunc(w.occupied[:], func(level uint64) bool { return level != 0 }) {
 		w.wakeAt = Never
-		w.clock.timer.Stop()
+		w.clock.stopTimer()
 	}
 }
 

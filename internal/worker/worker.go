@@ -77,11 +77,10 @@ func Work(ctx context.Context, q *queue.Queue, s Settings, handle Handler) error
 	// The grace counts from the end of ctx, even while dispatch waits for Redis.
 	w.backend.Go(func() {
 		<-claiming.Done()
-		select {
-		case <-time.After(s.Grace):
-			stopRunning()
-		case <-running.Done():
-		}
+		grace, endGrace := context.WithTimeout(running, s.Grace)
+		defer endGrace()
+		<-grace.Done()
+		stopRunning()
 		w.eachAttempt(func(a *attempt) { a.ctx.ParentEnded() })
 	})
 	err := w.dispatch(looks)
