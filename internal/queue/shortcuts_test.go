@@ -290,3 +290,54 @@ func TestLanesTakeTurnsAfterTheLossOfTheMetaHash(t *testing.T) {
 		require.Equal(t, []string{"a0", "b3"}, ids(append(take(t, q, 1), take(t, q, 1)...)))
 	})
 }
+
+func TestPutsIntoLanesThatAreHeldBackHideNoOtherLane(t *testing.T) {
+	eachPath(t, func(t *testing.T, q *Queue, _ bool) {
+		ctx := t.Context()
+		require.NoError(t, q.SetLaneLimit(ctx, "full", Limit{Running: 1}))
+		require.NoError(t, q.SetLaneLimit(ctx, "spent", Limit{Starts: 1, Per: time.Hour}))
+		held := []string{"snoozed", "full", "spent"}
+		for _, lane := range held {
+			require.NoError(t, q.Put(ctx, Spec{ID: lane, Lane: lane}))
+		}
+		conclude(t, q, SnoozedLane(time.Hour), take(t, q, 3)[0])
+
+		for i, want := range [][]string{{"a"}, {"a", "b"}, {"a", "b", "a"}} {
+			for _, lane := range held {
+				require.NoError(t, q.Put(ctx, Spec{ID: fmt.Sprint(lane, i), Lane: lane, After: -time.Duration(i+1) * time.Hour}))
+			}
+			for j, lane := range want {
+				require.NoError(t, q.Put(ctx, Spec{ID: fmt.Sprint(i, j), Lane: lane}))
+			}
+			var got []string
+			for _, c := range take(t, q, len(want)) {
+				got = append(got, c.Lane)
+			}
+			require.Equal(t, want, got)
+		}
+	})
+}
+
+func TestAStepPassesOverABoundedNumberOfLanesThatAreHeldBack(t *testing.T) {
+	each(t, func(t *testing.T, r *redistest.Redis, _ *Queue) {
+		ctx, q := t.Context(), openWithLanes(t, r, true)
+		require.NoError(t, q.SetLimits(ctx, nil, &Limit{Running: 1}))
+		putInEach := func(prefix string) {
+			specs := make([]Spec, 300)
+			for i := range specs {
+				specs[i] = Spec{ID: fmt.Sprint(prefix, i), Lane: strconv.Itoa(i)}
+			}
+			require.NoError(t, q.Put(ctx, specs...))
+		}
+		putInEach("running")
+		require.Len(t, append(take(t, q, 150), take(t, q, 150)...), 300)
+		putInEach("held")
+		require.NoError(t, q.Put(ctx, Spec{ID: "free", Lane: "free"}))
+
+		s := &Step{Want: 1, Lease: time.Hour}
+		require.NoError(t, stepper(q).Do(ctx, s))
+		require.Empty(t, s.Claims)
+		require.LessOrEqual(t, s.Wait, time.Duration(0))
+		require.Equal(t, []string{"free"}, ids(take(t, q, 1)))
+	})
+}

@@ -27,23 +27,29 @@ local function taskAt(lane, nth)
   return NEVER, nil
 end
 
--- front returns the lanes whose turn is next, and whether those are all.
+-- front returns the lanes whose turn is next, and whether those are all. Those that a put
+-- has listed though they are held back do not count, up to about BULK of them.
 local function front(count)
-  local names = read('ZRANGE', READY, '0', int(count - 1))
-  local ring = listWithRoom(#names)
-  for i, text in ipairs(valuesOf(LANES, names)) do
-    local allowed = standingAfter(text, 0, true).allowed
-    ring[i] = {name = names[i], text = text, allowed = allowed, members = false, picked = 0, taken = 0, starts = 0, turn = false}
-    if allowed == 0 then
-      changeGate(names[i]) -- it was wrongly listed
+  local ring, heldBack, isAll = {}, 0, false
+  repeat
+    local known, last = #ring, count + heldBack
+    local names = read('ZRANGE', READY, int(known), int(last - 1))
+    for i, text in ipairs(valuesOf(LANES, names)) do
+      local allowed = standingAfter(text, 0, true).allowed
+      ring[known + i] = {name = names[i], text = text, allowed = allowed, members = false, picked = 0, taken = 0, starts = 0, turn = false}
+      if allowed == 0 then
+        heldBack = heldBack + 1
+        changeGate(names[i])
+      end
     end
-  end
+    isAll = #ring < last
+  until isAll or #ring - heldBack == count or heldBack >= BULK
   if noLane.snoozedUntil <= now and lowest(WAITING) <= now then
     local ahead = read('ZCOUNT', READY, '-inf', '(' .. int(noLane.turn))
     noLane.allowed, noLane.picked = NEVER, 0
     table.insert(ring, min(ahead, #ring) + 1, noLane)
   end
-  return ring, #names < count
+  return ring, isAll
 end
 
 local function wholeAllowance()
