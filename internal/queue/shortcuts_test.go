@@ -341,3 +341,11 @@ func TestAStepPassesOverABoundedNumberOfLanesThatAreHeldBack(t *testing.T) {
 		require.Equal(t, []string{"free"}, ids(take(t, q, 1)))
 	})
 }
+
+func TestADelayThatEndsBefore1970BlocksNoLane(t *testing.T) {
+	eachPath(t, func(t *testing.T, q *Queue, _ bool) {
+		due := time.UnixMicro(-time.Now().UnixMicro() / 10) // with its sign, as long as now
+		require.NoError(t, q.Put(t.Context(), Spec{ID: "old", Lane: "a", After: time.Until(due)}, Spec{ID: "new", Lane: "a"}))
+		require.Equal(t, []string{"old", "new"}, ids(take(t, q, 2)))
+	})
+}

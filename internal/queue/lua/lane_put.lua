@@ -22,11 +22,10 @@ for i = 1, PUTS do
     local comma = find(when, ',', 1, true)
     local name = sub(when, comma + 3)
     due = sub(when, 1, comma - 1)
-    local sign = string.byte(due)
-    if sign == PLUS then
+    if string.byte(due) == PLUS then
       due = int(now + tonumber(sub(due, 2)))
     end
-    if #due ~= digits or sign == MINUS or digits >= 16 and due >= '9' then
+    if #due ~= digits or string.byte(due) == MINUS or digits >= 16 and due >= '9' then
       return nil
     end
     record, memberStart = 'w 0 0 ' .. due .. ' 0,l=' .. name .. ' ', name .. padding .. due
