@@ -349,3 +349,25 @@ func TestADelayThatEndsBefore1970BlocksNoLane(t *testing.T) {
 		require.Equal(t, []string{"old", "new"}, ids(take(t, q, 2)))
 	})
 }
+
+func TestAFreedLaneWakesWorkersThatSleepThroughASnooze(t *testing.T) {
+	eachPath(t, func(t *testing.T, q *Queue, _ bool) {
+		ctx, steps := t.Context(), stepper(q)
+		steps.mendAt.Store(math.MaxInt64)
+		require.NoError(t, q.Put(ctx, Spec{ID: "plain"}))
+		conclude(t, q, SnoozedLane(3*time.Hour), take(t, q, 1)...)
+		require.NoError(t, q.Put(ctx, Spec{ID: "plain", After: time.Hour}))
+		require.NoError(t, q.SetLaneLimit(ctx, "a", Limit{Running: 1}))
+		require.NoError(t, q.Put(ctx, Spec{ID: "running", Lane: "a"}, Spec{ID: "next", Lane: "a", After: 2 * time.Hour}))
+		running := take(t, q, 1)
+		signals := q.backend.Client.Subscribe(ctx, q.channel)
+		defer signals.Close()
+		_, err := signals.Receive(ctx)
+		require.NoError(t, err)
+
+		require.NoError(t, steps.Do(ctx, &Step{Endings: End(Succeeded, running...), Want: 1, Lease: time.Hour}))
+		signal, err := signals.ReceiveTimeout(ctx, testrig.Patience)
+		require.NoError(t, err)
+		require.Contains(t, signal.(*redis.Message).Payload, "due ")
+	})
+}

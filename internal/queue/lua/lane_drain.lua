@@ -7,7 +7,7 @@ if reviewCursor or whole.limit ~= NO_LIMIT or whole.snoozedUntil > now then
   return nil
 end
 local firstRested = lowest(RESTING)
-local knownStart = min(firstRested, lowest(WAITING))
+local knownStart = min(firstRested, max(lowest(WAITING), noLane.snoozedUntil))
 if knownStart <= now then
   return nil
 end
