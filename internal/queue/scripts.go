@@ -37,9 +37,9 @@ func joinScripts(shortcuts bool) *scripts {
 	reads, general := lua("reads", "fields"), lua("bulk", "record", "writes")+openLanes("turns")
 
 	// The shortcuts of format 2 need few functions, so they come before the others. A
-	// result ends the script.
+	// result ends the script. Only the general path stores the format, if that is lost.
 	shortcut := func(source, condition string) string {
-		return "if version == '2' and LANES and " + condition + " then\n" +
+		return "if storedVersion == '2' and LANES and " + condition + " then\n" +
 			"local result = (function()\n" + source + "end)()\n" +
 			"if result then return result end\nend\n"
 	}

@@ -371,3 +371,16 @@ func TestAFreedLaneWakesWorkersThatSleepThroughASnooze(t *testing.T) {
 		require.Contains(t, signal.(*redis.Message).Payload, "due ")
 	})
 }
+
+func TestAStepStoresTheFormatAgainAfterTheLossOfTheMetaHash(t *testing.T) {
+	eachPath(t, func(t *testing.T, q *Queue, _ bool) {
+		ctx, steps := t.Context(), stepper(q)
+		steps.mendAt.Store(math.MaxInt64)
+		require.NoError(t, q.Put(ctx, Spec{ID: "x", Lane: "a"}))
+		require.NoError(t, q.backend.Client.Del(ctx, q.key("meta")).Err())
+		s := &Step{Want: 1, Lease: time.Hour}
+		require.NoError(t, steps.Do(ctx, s))
+		require.Len(t, s.Claims, 1)
+		require.Equal(t, "2", q.backend.Client.HGet(ctx, q.key("meta"), "format").Val())
+	})
+}
