@@ -43,8 +43,11 @@ func (p *Poller) Take(ctx context.Context, limit int, lease time.Duration) ([]qu
 		if err := p.steps.Do(ctx, s); err != nil {
 			return nil, p.queue.Wrap("", err)
 		}
-		// Schedules that had no slot to run may hide tasks that are due.
-		if claims, skipped := p.readyClaims(ctx, s); len(claims) > 0 || !skipped {
+		// Tasks that are due may be behind more lanes than a step passes over, or behind
+		// schedules that had no slot to run.
+		stoppedShort := len(s.Claims) == 0 && s.Wait <= 0
+		claims, skipped := p.readyClaims(ctx, s)
+		if len(claims) > 0 || !stoppedShort && !skipped {
 			return claims, nil
 		}
 	}

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"log/slog"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -59,6 +60,35 @@ func TestNextWakesForADueTimeAndForALapsedLease(t *testing.T) {
 			assert.True(t, r.Real || time.Since(began) == due)
 		}
 		assert.False(t, p.hasWaiters())
+	})
+}
+
+func TestTakeFindsATaskBehindManyLanesThatAreHeldBack(t *testing.T) {
+	each(t, func(t *testing.T, _ *redistest.Redis, q *queue.Queue) {
+		const lanes = 2 * queue.MaxClaims
+		ctx, p := t.Context(), NewPoller(q, queue.Rules{})
+		require.NoError(t, q.SetLimits(ctx, nil, &queue.Limit{Running: 1}))
+		putInEach := func(prefix string) {
+			specs := make([]queue.Spec, lanes)
+			for i := range specs {
+				specs[i] = queue.Spec{ID: prefix + strconv.Itoa(i), Lane: strconv.Itoa(i)}
+			}
+			require.NoError(t, q.Put(ctx, specs...))
+		}
+		take := func(limit int) []queue.Claim {
+			claims, err := p.Take(ctx, limit, time.Hour)
+			require.NoError(t, err)
+			return claims
+		}
+		putInEach("running")
+		require.Len(t, append(take(lanes), take(lanes)...), lanes)
+		putInEach("held")
+		require.NoError(t, q.Put(ctx, queue.Spec{ID: "free", Lane: "free"}))
+
+		claims := take(1)
+		require.Len(t, claims, 1)
+		assert.Equal(t, "free", claims[0].ID)
+		assert.Empty(t, take(1))
 	})
 }
 
