@@ -21,6 +21,8 @@ type bench struct {
 	server *redistest.Server // fresh for the scenario
 	admin  *redis.Client     // for measuring the server; never the one being measured
 
+	replicas int // of the server
+
 	settings settings
 	scenario string
 	out      *results

@@ -116,17 +116,6 @@ func lanesFlood() scenario {
 	}}
 }
 
-// scriptCalls returns how many scripts the scenario's server has run.
-func (b *bench) scriptCalls() (calls float64, err error) {
-	info, err := b.admin.InfoMap(b.ctx, "commandstats").Result()
-	for _, command := range []string{"cmdstat_eval", "cmdstat_evalsha"} {
-		text, _, _ := strings.Cut(strings.TrimPrefix(info["Commandstats"][command], "calls="), ",")
-		n, _ := strconv.ParseFloat(text, 64) // a command that was never called is not listed
-		calls += n
-	}
-	return calls, err
-}
-
 func lanesBacklog() scenario {
 	return scenario{name: "lanes/backlog", about: "a backlog behind a limit, with three workers; no free peer has lanes", run: func(b *bench) error {
 		backlog, spans := size(b, 100_000, 10_000), size(b, 20, 5)
@@ -134,7 +123,7 @@ func lanesBacklog() scenario {
 			if _, err := b.fillLanes(backlog, 1, limit); err != nil {
 				return err
 			}
-			before, err := b.scriptCalls()
+			before, err := b.callsOf("eval", "evalsha")
 			if err != nil {
 				return err
 			}
@@ -142,7 +131,7 @@ func lanesBacklog() scenario {
 			if err != nil {
 				return err
 			}
-			after, err := b.scriptCalls()
+			after, err := b.callsOf("eval", "evalsha")
 			if err != nil {
 				return err
 			}

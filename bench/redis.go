@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -51,8 +52,20 @@ func (b *bench) emptyAt(distance time.Duration) (*redis.Client, error) {
 	return b.clientAt(addr), nil
 }
 
-// flush empties the scenario's server.
-func (b *bench) flush() error { return b.admin.FlushAll(b.ctx).Err() }
+// flush empties the scenario's server, and waits until its replicas have done the same.
+// Or the next side would wait while they free the data of the last.
+func (b *bench) flush() error {
+	conn := b.admin.Conn()
+	defer conn.Close()
+	if err := conn.FlushAll(b.ctx).Err(); err != nil {
+		return err
+	}
+	confirmed, err := conn.Wait(b.ctx, b.replicas, time.Minute).Result()
+	if err == nil && int(confirmed) < b.replicas {
+		return errors.New("the replica did not catch up")
+	}
+	return err
+}
 
 // usage is a reading of a server's counters.
 type usage struct {
@@ -94,4 +107,15 @@ func (b *bench) redisCost(work func() error) (usage, error) {
 		commands: after.commands - before.commands - 1,
 		bytes:    after.bytes - before.bytes,
 	}, err
+}
+
+// callsOf returns how often the scenario's server has run these commands.
+func (b *bench) callsOf(commands ...string) (calls float64, err error) {
+	info, err := b.admin.InfoMap(b.ctx, "commandstats").Result()
+	for _, command := range commands {
+		text, _, _ := strings.Cut(strings.TrimPrefix(info["Commandstats"]["cmdstat_"+command], "calls="), ",")
+		n, _ := strconv.ParseFloat(text, 64) // a command that was never called is not listed
+		calls += n
+	}
+	return calls, err
 }

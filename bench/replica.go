@@ -1,10 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"path/filepath"
-	"time"
 
 	"github.com/timer/timer/internal/testrig/redistest"
 )
@@ -22,8 +22,8 @@ func (b *bench) scheduleWithReplica(l load) error {
 	if err != nil {
 		return err
 	}
-	if b.admin.InfoMap(b.ctx, "commandstats").Item("Commandstats", "cmdstat_wait") == "" {
-		return errors.New("the puts did not wait for the replica")
+	if waits, err := b.callsOf("wait"); err != nil || int(waits) < l.Tasks/l.Concurrency {
+		return cmp.Or(err, errors.New("the puts did not wait for the replica"))
 	}
 	b.reportPeers("64 goroutines, a replica confirming (asynq: not waiting)", perSecond, got, "rate", map[string]target{peerAsynq: times(2)})
 	return nil
@@ -40,14 +40,7 @@ func (b *bench) attachReplica() error {
 		return err
 	}
 	b.cleanup(replica.Close)
-	conn := b.admin.Conn()
-	defer conn.Close()
-	if err := conn.Set(b.ctx, "probe", 1, 0).Err(); err != nil {
-		return err
-	}
-	confirmed, err := conn.Wait(b.ctx, 1, time.Minute).Result()
-	if err == nil && confirmed == 0 {
-		return errors.New("the replica did not catch up")
-	}
-	return err
+	b.replicas++
+	b.cleanup(func() { b.replicas-- })
+	return b.flush()
 }
