@@ -313,7 +313,7 @@ paths:
               type: object
               description: Give either cron or every. An unknown field is refused, but for those of a reply.
               properties:
-                cron: {type: string, description: "A cron spec, of up to 1,024 bytes.", example: 0 9 * * MON-FRI}
+                cron: {type: string, description: "A cron spec, of up to 1,000 bytes.", example: 0 9 * * MON-FRI}
                 zone: {type: string, description: The IANA zone of cron. The default is UTC., example: Europe/Berlin}
                 every: {$ref: "#/components/schemas/Delay"}
                 until: {$ref: "#/components/schemas/Time"}

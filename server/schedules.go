@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/timer/timer/internal/backend"
+	"github.com/timer/timer/internal/calendar"
 	"github.com/timer/timer/internal/delivery"
 	"github.com/timer/timer/internal/queue"
 	"github.com/timer/timer/internal/webhook"
@@ -67,8 +68,8 @@ func (q scheduleRequest) checkNames(query url.Values) error {
 
 func (q scheduleRequest) repeat() (r queue.Repeat, err error) {
 	r = queue.Repeat{Cron: strings.TrimSpace(q.Cron), Zone: strings.TrimSpace(q.Zone)}
-	if len(r.Cron) > maxCron {
-		return r, invalid("cron has %d bytes; the limit is %d", len(r.Cron), maxCron)
+	if len(r.Cron) > calendar.MaxLength {
+		return r, invalid("cron has %d bytes; the limit is %d", len(r.Cron), calendar.MaxLength)
 	}
 	// Typed clients send "" for a field that they have not set.
 	if text := strings.TrimSpace(q.Every.text); q.Every.present && text != "" {

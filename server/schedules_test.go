@@ -185,7 +185,7 @@ func TestBadScheduleInputNamesItsFieldAndChangesNothing(t *testing.T) {
 			`{"every":"1h","paused":"perhaps"}`:               "paused must be",
 			`{"every":"1h","webhook":"hooks.test"}`:           "webhook: ",
 			`{"every":"1h","webhook_method":"GET"}`:           "needs a webhook",
-			`{"cron":"` + strings.Repeat("1,", 600) + `1 *"}`: "limit is 1024",
+			`{"cron":"` + strings.Repeat("1,", 600) + `1 *"}`: "limit is 1000",
 		} {
 			s.refused(400, cause, "PUT /api/schedules/s", body)
 		}

@@ -32,7 +32,6 @@ const (
 	maxName       = 200
 	maxKey        = 256
 	maxReceipts   = 32_768
-	maxCron       = 1024
 	maxEvent      = 1024
 	maxCategories = 10_000
 	maxQueues     = 1000

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// maxLength bounds a spec or a time of day, in bytes.
-	maxLength = 1000
+	// MaxLength bounds a spec or a time of day, in bytes.
+	MaxLength = 1000
 
 	// searchYears covers the rarest spec. A fifth Monday in February comes
 	// every 28 years, or after 40 across a century that has no leap day.
@@ -55,8 +55,8 @@ func (c *cronPattern) first(reading int64) int64 {
 }
 
 func parseCron(spec string, loc *time.Location) (*zoned, error) {
-	if len(spec) > maxLength {
-		return nil, fmt.Errorf("it is longer than %d bytes", maxLength)
+	if len(spec) > MaxLength {
+		return nil, fmt.Errorf("it is longer than %d bytes", MaxLength)
 	}
 	words, loc, err := cutZone(strings.Fields(spec), loc)
 	if err != nil {

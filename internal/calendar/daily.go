@@ -70,7 +70,7 @@ var errNotATime = errors.New("write it like 09:05, 21:05:30, 9:05pm, 9 PM or noo
 
 // parseTimeOfDay returns the seconds since midnight.
 func parseTimeOfDay(text string) (int, error) {
-	if len(text) > maxLength {
+	if len(text) > MaxLength {
 		return 0, errNotATime
 	}
 	text = strings.ToLower(strings.TrimSpace(text))
