@@ -33,6 +33,6 @@
 // # Other packages
 //
 // Package tasks has durable delayed tasks on the same store, and package server
-// offers them over HTTP. Packages dashboard and metrics show it all. Package
-// timertest is a store for tests, which works inside [testing/synctest].
+// offers them over HTTP. Packages dashboard, metrics and tracing show it all.
+// Package timertest is a store for tests, which works inside [testing/synctest].
 package timer

@@ -177,9 +177,9 @@ func (o inGroup) configureTimer(t *Timer) error {
 // The slots are counted from the first start of the name, so a restart neither
 // resets nor repeats them, and a one-shot runs once, ever. A run spends its slot
 // even if it fails. If its process dies or loses the lease, another runs the
-// slot again, until that has happened three times or a later slot has come. A run
-// that fails after its timer has ended is handed over at once. While Redis cannot
-// be reached, nothing starts.
+// slot again, until that has happened three times or, without [CatchUpAll] or
+// [FixedDelay], a later slot has come. A run that fails after its timer has ended is
+// handed over at once. While Redis cannot be reached, nothing starts.
 func NodeWide(s *Store, name string) Option {
 	return option(func(t *Timer) error {
 		if s == nil || s.inside().Turns() == nil {

@@ -4,7 +4,7 @@
 //
 // It exits with 0 on success, 1 on failure, 2 when it was called wrongly, 3
 // when the job or task that it was asked about does not exist, and 4 when
-// "jobs list --check" finds a job in trouble.
+// "jobs list --check" or "tasks list --check" finds work that needs attention.
 package main
 
 import (
