@@ -9,29 +9,28 @@ import (
 	"github.com/timer/timer/internal/testrig/redistest"
 )
 
-// scheduleWithReplica gives the scenario's server a replica, which confirms our puts.
-// asynq does not wait for it.
-func (b *bench) scheduleWithReplica(l load) error {
-	if err := b.attachReplica(); err != nil {
-		return err
-	}
-	if err := b.admin.ConfigResetStat(b.ctx).Err(); err != nil {
-		return err
-	}
-	got, err := b.try(scheduling, l, []string{us, peerAsynq})
-	if err != nil {
-		return err
-	}
-	if waits, err := b.callsOf("wait"); err != nil || int(waits) < l.Tasks/l.Concurrency {
-		return cmp.Or(err, errors.New("the puts did not wait for the replica"))
-	}
-	b.reportPeers("64 goroutines, a replica confirming (asynq: not waiting)", perSecond, got, "rate", map[string]target{peerAsynq: times(2)})
-	return nil
+func tasksReplica() scenario {
+	return scenario{name: "tasks/replica", about: "scheduling tasks on a server with a replica, which confirms our puts; asynq does not wait for it", run: func(b *bench) error {
+		if err := b.attachReplica(); err != nil {
+			return err
+		}
+		l := usualLoad(size(b, 100_000, 20_000))
+		l.runs = size(b, 3, 1)
+		got, err := b.try(scheduling, l, []string{us, peerAsynq})
+		if err != nil {
+			return err
+		}
+		if waits, err := b.callsOf("wait"); err != nil || int(waits) < l.Tasks/l.Concurrency {
+			return cmp.Or(err, errors.New("the puts did not wait for the replica"))
+		}
+		b.reportPeers("64 goroutines", perSecond, got, "rate", map[string]target{peerAsynq: times(2)})
+		return nil
+	}}
 }
 
 // attachReplica returns once the replica confirms writes. It lasts until clean-up.
 func (b *bench) attachReplica() error {
-	if err := errors.Join(b.flush(), b.admin.ConfigSet(b.ctx, "repl-diskless-sync", "no").Err()); err != nil {
+	if err := b.admin.ConfigSet(b.ctx, "repl-diskless-sync", "no").Err(); err != nil {
 		return err
 	}
 	host, port, _ := net.SplitHostPort(b.server.Addr())

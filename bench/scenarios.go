@@ -26,6 +26,7 @@ func scenarios() []scenario {
 		windowBackfill(),
 		clusterLimits(),
 		tasksSchedule(),
+		tasksReplica(),
 		tasksDrain(),
 		tasksLateness(),
 		tasksVaried(),

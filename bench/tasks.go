@@ -174,7 +174,7 @@ func tasksSchedule() scenario {
 			return err
 		}
 		b.reportPeers("1 goroutine, with a deadline", perSecond, got, "rate", map[string]target{peerAsynq: times(0.9)})
-		return b.scheduleWithReplica(usualLoad(size(b, 100_000, 20_000)))
+		return nil
 	}}
 }
 
