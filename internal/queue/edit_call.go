@@ -3,7 +3,9 @@ package queue
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/timer/timer/internal/batch"
 	"github.com/timer/timer/internal/script"
@@ -67,6 +69,7 @@ func (q *Queue) encodeEdits(r *script.Request, edits []*edit) {
 	q.addKeys(r, !allFormat1 || !q.hasFormat1.Load())
 	r.Int(int64(largest))
 	r.Text(putsKind(edits, allFormat1))
+	r.Text(earliestAt(edits))
 
 	for offset := 0; len(edits) > 0; {
 		section := edits[:sectionLength(edits)]
@@ -113,6 +116,22 @@ func putsKind(edits []*edit, allFormat1 bool) string {
 		}
 	}
 	return "laned"
+}
+
+// earliestAt spells the least At of the edits, or is empty. It spares Lua reading each as a number.
+func earliestAt(edits []*edit) string {
+	var earliest time.Time
+	for _, e := range edits {
+		for i := range e.specs {
+			if at := e.specs[i].At; !at.IsZero() && (earliest.IsZero() || at.Before(earliest)) {
+				earliest = at
+			}
+		}
+	}
+	if earliest.IsZero() {
+		return ""
+	}
+	return strconv.FormatInt(dueMicros(earliest), 10)
 }
 
 // sectionLength returns how many of the first edits can be applied together.

@@ -68,13 +68,16 @@ func (s Spec) dueAndOptions() string {
 	if s.At.IsZero() {
 		text = strconv.AppendInt(append(text, '+'), micros(s.After), 10)
 	} else {
-		text = strconv.AppendInt(text, s.At.Add(time.Microsecond-1).UnixMicro(), 10)
+		text = strconv.AppendInt(text, dueMicros(s.At), 10)
 	}
 	if s.MaxWait != 0 {
 		text = strconv.AppendInt(append(text, ",m="...), micros(s.MaxWait), 10)
 	}
 	return string(s.appendFields(text))
 }
+
+// dueMicros rounds up, so that nothing runs early.
+func dueMicros(at time.Time) int64 { return at.Add(time.Microsecond - 1).UnixMicro() }
 
 // appendFields spells the options that any task stores as they are.
 func (s Spec) appendFields(text []byte) []byte {

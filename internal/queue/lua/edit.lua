@@ -1,9 +1,10 @@
 -- Creates, replaces, moves and cancels tasks.
 --
 -- ARGV    the size of the largest payload; the kind of puts, as putsKind in edit_call.go
---         gives it; then sections: a verb, a count, each task's id and payload, and for each
---         "<due><options>". A due time "+n" is from now. The options are spelled as
---         fields, of which m is MaxWait. Only a put section may name an id twice.
+--         gives it; the earliest due time that is not from now, or empty; then sections:
+--         a verb, a count, each task's id and payload, and for each "<due><options>". A
+--         due time "+n" is from now. The options are spelled as fields, of which m is
+--         MaxWait. Only a put section may name an id twice.
 -- Reply   a byte for each task, saying what it was before: w waiting, r running,
 --         d dead, k done, ! damaged, - nothing (or, for a put, not looked up); or why
 --         it stays so: F Redis is full, R it repeats and the put does not, ? its
@@ -145,7 +146,7 @@ local function section(verb, firstPair, count)
 end
 
 return changeOnce(function()
-  local answers, at = {}, ARG + 2
+  local answers, at = {}, ARG + 3
   while ARGV[at] do
     local verb, count = ARGV[at], tonumber(ARGV[at + 1])
     local following = at + 2 + 3 * count

@@ -4,7 +4,7 @@
 
 -- putsKind says which shortcut may apply. All of them take one section of puts.
 local putsKind = SHORTCUTS and version and tonumber(ARGV[ARG]) <= largest and ARGV[ARG + 1]
-local PUTS, FIRST_PAIR = tonumber(ARGV[ARG + 3]), ARG + 4
+local PUTS, FIRST_PAIR = tonumber(ARGV[ARG + 4]), ARG + 5
 local LAST_PAIR = FIRST_PAIR + 2 * PUTS - 1
 local PLUS = 43 -- the byte that starts a due time from now
 
@@ -37,17 +37,17 @@ if putsKind == 'plain' then
   local ids, _, areNew = readPuts()
 
   local function putNewTasks()
-    local entries, soonest = listWithRoom(2 * PUTS), math.huge
+    local entries, soonest = listWithRoom(2 * PUTS), tonumber(ARGV[ARG + 2]) or math.huge
     local when, dueText
     for i = 1, PUTS do
       if ARGV[LAST_PAIR + i] ~= when then
         when = ARGV[LAST_PAIR + i]
         dueText = when
         if string.byte(when) == PLUS then
-          dueText = int(now + tonumber(string.sub(when, 2)))
+          local due = now + tonumber(string.sub(when, 2))
+          dueText = int(due)
+          soonest = due < soonest and due or soonest
         end
-        local due = tonumber(dueText)
-        soonest = due < soonest and due or soonest
       end
       entries[2 * i - 1], entries[2 * i] = dueText, ids[i]
     end
