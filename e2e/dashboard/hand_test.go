@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
@@ -59,8 +60,24 @@ func (b tab) hit(at point, nth int) {
 		enter.Type, enter.Text = input.DispatchKeyEventTypeKeyUp, ""
 		call(b, input.DispatchKeyEvent, enter)
 	case finger:
-		// chromedp would lift the finger in a second call, which on a busy machine makes a long press.
-		call(b, input.SynthesizeTapGesture, input.SynthesizeTapGestureParams{X: at.X, Y: at.Y, Duration: new(int64(0)), GestureSourceType: input.GestureSourceTypeTouch})
+		b.tap(at)
+	}
+}
+
+// tap begins again if the machine stalls while the finger is down, which would make a long press.
+func (b tab) tap(at point) {
+	b.t.Helper()
+	touch := func(kind input.DispatchTouchEventType, fingers ...*input.TouchPoint) {
+		call(b, input.DispatchTouchEvent, input.DispatchTouchEventParams{Type: kind, TouchPoints: append([]*input.TouchPoint{}, fingers...)})
+	}
+	for {
+		began := time.Now()
+		touch(input.DispatchTouchEventTypeTouchStart, &input.TouchPoint{X: at.X, Y: at.Y})
+		if time.Since(began) < 250*time.Millisecond {
+			touch(input.DispatchTouchEventTypeTouchEnd)
+			return
+		}
+		touch(input.DispatchTouchEventTypeTouchCancel)
 	}
 }
 
