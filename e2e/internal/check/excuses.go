@@ -74,6 +74,21 @@ func (c *checker) interrupted(process string, from, to time.Time) excuse {
 	return ""
 }
 
+// unheard excuses candidates who waited for the lease of a leader that had resigned, but no
+// longer, if a fault may have left their subscriptions silent and they had yet to find out.
+func (c *checker) unheard(resigned, followed time.Time) excuse {
+	const silenceShows = 7 * time.Second
+	if followed.Sub(resigned)-c.stalled(anyNode, resigned, followed) > lease+lease/8 {
+		return ""
+	}
+	for _, f := range c.concerning(history.Fault, anyNode, resigned.Add(-silenceShows), resigned) {
+		if f.Effect != history.Harmless {
+			return "before a silent subscription could show"
+		}
+	}
+	return ""
+}
+
 // leapt excuses a process whose clock stepped ahead in [from, to], if by that clock it stood still for most of a lease.
 func (c *checker) leapt(process string, from, to time.Time) excuse {
 	for _, e := range c.concerning(history.Stepped, process, from, to) {

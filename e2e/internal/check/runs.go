@@ -68,7 +68,7 @@ func (c *checker) checkSuccession(a, b *run) {
 	case name == workload.Window.Name:
 		c.checkWindows(a, b)
 	case name == workload.Leader.Name:
-		c.checkPause(a, b)
+		c.checkPause(a, b, c.unheard(a.end, b.At))
 	case name == workload.EverySlot.Name:
 		c.checkSlots(a, b)
 		c.checkPause(a, b)
@@ -94,10 +94,10 @@ func (c *checker) checkSlots(a, b *run) {
 }
 
 // checkPause is for work that only harm holds up.
-func (c *checker) checkPause(a, b *run) {
+func (c *checker) checkPause(a, b *run, excuses ...excuse) {
 	const longest = lease * 3 / 4
 	if pause := b.At.Sub(a.end); pause > longest && pause-c.stalled(anyNode, a.end, b.At) > longest {
-		c.unless([]excuse{c.hindered(anyNode, a.end, b.At)}, Progress, "nothing between %v and %v", a, b)
+		c.unless(append([]excuse{c.hindered(anyNode, a.end, b.At)}, excuses...), Progress, "nothing between %v and %v", a, b)
 	}
 }
 
