@@ -36,11 +36,13 @@ func runScenario(ctx context.Context, sc scenario, s settings, out *results) err
 	defer cancel()
 
 	var err error
-	if b.dir, err = os.MkdirTemp("", "timer-bench-"); err != nil {
+	b.dir, err = os.MkdirTemp("", "timer-bench-")
+	if err != nil {
 		return err
 	}
 	b.cleanup(func() { _ = os.RemoveAll(b.dir) })
-	if b.server, err = redistest.Launch(b.dir); err != nil {
+	b.server, err = redistest.Launch(b.dir)
+	if err != nil {
 		return err
 	}
 	b.cleanup(b.server.Close)

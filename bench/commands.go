@@ -15,10 +15,9 @@ func commands() scenario {
 		name:  "ops/commands",
 		about: "the time to each command's first output, in a full store",
 		run: func(b *bench) error {
-			program := filepath.Join(b.dir, "timerd.exe")
-			build := exec.CommandContext(b.ctx, "go", "build", "-C", "..", "-o", program, "./cmd/timerd")
-			if out, err := build.CombinedOutput(); err != nil {
-				return fmt.Errorf("building timerd, which needs bench/ as the working directory: %w\n%s", err, out)
+			program, err := b.buildTimerd()
+			if err != nil {
+				return err
 			}
 			for _, f := range b.fullnesses() {
 				if _, err := b.fill(f); err != nil {
@@ -31,6 +30,16 @@ func commands() scenario {
 			return nil
 		},
 	}
+}
+
+// buildTimerd returns the path of the program.
+func (b *bench) buildTimerd() (string, error) {
+	program := filepath.Join(b.dir, "timerd.exe")
+	build := exec.CommandContext(b.ctx, "go", "build", "-C", "..", "-o", program, "./cmd/timerd")
+	if out, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building timerd, which needs bench/ as the working directory: %w\n%s", err, out)
+	}
+	return program, nil
 }
 
 func timeCommands(b *bench, program string, f fullness) error {

@@ -272,7 +272,8 @@ func wakePolls(b *bench, jobs int) (figures, error) {
 	for len(all) < jobs {
 		select {
 		case late := <-lateness:
-			if all = append(all, float64(late)); late < 0 {
+			all = append(all, float64(late))
+			if late < 0 {
 				early++
 			}
 		case <-b.ctx.Done():

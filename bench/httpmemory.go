@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -36,10 +35,9 @@ func httpMemory() scenario {
 		name:  "http/memory",
 		about: "the peak resident memory of a timerd process with its default budget, on Linux",
 		run: func(b *bench) error {
-			program := filepath.Join(b.dir, "timerd")
-			build := exec.CommandContext(b.ctx, "go", "-C", "..", "build", "-o", program, "./cmd/timerd")
-			if out, err := build.CombinedOutput(); err != nil {
-				return fmt.Errorf("building timerd: %w: %s", err, out)
+			program, err := b.buildTimerd()
+			if err != nil {
+				return err
 			}
 			for _, load := range []memoryLoad{
 				{"%d pollers that stop reading", 300, stalledPollers},

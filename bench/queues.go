@@ -144,7 +144,8 @@ type asynqQueue struct {
 
 func (q asynqQueue) put(ctx context.Context, i int, due time.Time) (err error) {
 	if q.structs {
-		if q.payload, err = json.Marshal(sampleOrder()); err != nil {
+		q.payload, err = json.Marshal(sampleOrder())
+		if err != nil {
 			return err
 		}
 	}

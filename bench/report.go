@@ -52,7 +52,8 @@ func (b *bench) report(rows ...row) {
 		if r.target != nil {
 			var ok bool
 			l.Verdict = missed
-			if l.Target, ok = r.target(r); ok {
+			l.Target, ok = r.target(r)
+			if ok {
 				l.Verdict = met
 			}
 		}

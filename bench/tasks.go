@@ -122,7 +122,8 @@ func (b *bench) try(t trial, l load, libraries []string) (map[string]figures, er
 func (b *bench) tryOnce(t trial, l load, library string) (_ figures, err error) {
 	addr := b.server.Addr()
 	if l.distance > 0 {
-		if addr, err = b.distant(l.distance); err != nil {
+		addr, err = b.distant(l.distance)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -159,18 +160,21 @@ func tasksSchedule() scenario {
 		b.reportPeers("64 goroutines", perSecond, got, "rate", map[string]target{peerAsynq: times(4)})
 		b.reportPeers("Redis's memory per waiting task", inBytes, got, "bytes", map[string]target{peerAsynq: times(2)})
 
-		if got, err = b.try(bulkScheduling, l, libraries()); err != nil {
+		got, err = b.try(bulkScheduling, l, libraries())
+		if err != nil {
 			return err
 		}
 		b.reportPeers("in bulk (asynq: 64 goroutines)", perSecond, got, "rate", map[string]target{peerAsynq: times(4)})
 
 		l.Tasks, l.Concurrency, l.runs = 2000, 1, size(b, 5, 2)
-		if got, err = b.try(scheduling, l, libraries()); err != nil {
+		got, err = b.try(scheduling, l, libraries())
+		if err != nil {
 			return err
 		}
 		b.reportPeers("1 goroutine", perSecond, got, "rate", map[string]target{peerAsynq: times(0.9), peerBullMQ: times(0.9)})
 
-		if got, err = b.try(schedulingByDeadline, l, []string{us, peerAsynq}); err != nil {
+		got, err = b.try(schedulingByDeadline, l, []string{us, peerAsynq})
+		if err != nil {
 			return err
 		}
 		b.reportPeers("1 goroutine, with a deadline", perSecond, got, "rate", map[string]target{peerAsynq: times(0.9)})
@@ -188,7 +192,8 @@ func tasksDrain() scenario {
 		b.reportPeers("64 at a time", perSecond, got, "rate", map[string]target{peerAsynq: times(5), peerBullMQ: times(5)})
 
 		l.Tasks, l.Concurrency = l.Tasks/10, 1
-		if got, err = b.try(draining, l, libraries()); err != nil {
+		got, err = b.try(draining, l, libraries())
+		if err != nil {
 			return err
 		}
 		b.reportPeers("1 at a time", perSecond, got, "rate", map[string]target{peerAsynq: times(0.9), peerBullMQ: times(0.9)})

@@ -39,7 +39,8 @@ func (b *bench) atTwoSizes(few, many int, timings ...timing) error {
 		rates[i], err = b.alternate(side{us, func() (got figures, err error) {
 			got = figures{}
 			for _, t := range timings {
-				if got[t.work], err = t.rate(q); err != nil {
+				got[t.work], err = t.rate(q)
+				if err != nil {
 					return nil, fmt.Errorf("%s: %w", t.work, err)
 				}
 			}
@@ -114,7 +115,8 @@ func listRate(ctx context.Context, q ourQueue[[]byte]) (float64, error) {
 		if err != nil {
 			return 0, err
 		}
-		if listed++; listed == 100_000 {
+		listed++
+		if listed == 100_000 {
 			break
 		}
 	}

@@ -103,7 +103,8 @@ func Open(path, process string) (*Log, error) {
 // Add stamps an event and appends it in one write, so that it survives kill -9. It panics if it
 // cannot, since a history with holes proves nothing.
 func (l *Log) Add(e Event) {
-	if e.At = Now(); e.Process == "" {
+	e.At = Now()
+	if e.Process == "" {
 		e.Process = l.process
 	}
 	if err := json.NewEncoder(l.file).Encode(e); err != nil {

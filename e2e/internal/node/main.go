@@ -56,7 +56,8 @@ func run() (err error) {
 	if err := json.Unmarshal([]byte(os.Args[1]), &n.Node); err != nil {
 		return err
 	}
-	if n.log, err = history.Open(n.History, n.Name); err != nil {
+	n.log, err = history.Open(n.History, n.Name)
+	if err != nil {
 		return err
 	}
 	go n.log.WatchOwnStalls()
@@ -75,7 +76,8 @@ func run() (err error) {
 		options.ReadTimeout, options.WriteTimeout = -1, -1
 	}
 	n.client = redis.NewUniversalClient(options)
-	if n.store, err = timer.NewStore(n.client, timer.LeaseTTL(workload.Lease)); err != nil {
+	n.store, err = timer.NewStore(n.client, timer.LeaseTTL(workload.Lease))
+	if err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(terminated)
@@ -141,7 +143,8 @@ func (n *node) random(purpose string) *rand.Rand {
 func (n *node) lookForLeaks() {
 	var leak string
 	for range 200 {
-		if leak = n.leak(); leak == "" {
+		leak = n.leak()
+		if leak == "" {
 			return
 		}
 		time.Sleep(100 * time.Millisecond)

@@ -184,7 +184,8 @@ func (c *Cluster) MoveSlot(slot int, to *Server, pause time.Duration) error {
 	for err == nil {
 		time.Sleep(pause)
 		var keys []string
-		if keys, err = from.do("CLUSTER", "GETKEYSINSLOT", slot, 1).StringSlice(); len(keys) == 0 {
+		keys, err = from.do("CLUSTER", "GETKEYSINSLOT", slot, 1).StringSlice()
+		if len(keys) == 0 {
 			break
 		}
 		err = from.do("MIGRATE", "127.0.0.1", to.port, keys[0], 0, testrig.Patience.Milliseconds()).Err()

@@ -53,7 +53,8 @@ func (l *link) relayRequests() {
 		}
 		var lost bool
 		f.locked(func() {
-			if lost = l.stranded || f.active.loseRequests; lost {
+			lost = l.stranded || f.active.loseRequests
+			if lost {
 				l.damaged = true
 			} else {
 				l.scripts = append(l.scripts, isScriptCall(message))

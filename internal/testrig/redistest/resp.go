@@ -30,7 +30,8 @@ func readMessage(r *bufio.Reader, buf []byte) ([]byte, error) {
 		fallthrough
 	case '*', '~', '>':
 		for range n {
-			if buf, err = readMessage(r, buf); err != nil {
+			buf, err = readMessage(r, buf)
+			if err != nil {
 				return nil, err
 			}
 		}

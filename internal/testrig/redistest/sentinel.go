@@ -61,7 +61,8 @@ func launchSentinel(dir, downAfter string, args []string) (*Sentinel, error) {
 }
 
 func (s *Sentinel) launch(dir, downAfter string, args []string) (err error) {
-	if s.Servers, err = launchMany(dir, 2, args); err != nil {
+	s.Servers, err = launchMany(dir, 2, args)
+	if err != nil {
 		return err
 	}
 	master := s.Servers[0]
