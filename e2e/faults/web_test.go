@@ -104,11 +104,15 @@ func (w *web) produce(d *process, id string, delay time.Duration) {
 	add(workload.Polls, "/api/enqueue", fmt.Sprintf(`{"data":%q,"exec_time":%q}`, id, due.Format(time.RFC3339Nano)), due)
 }
 
-// poll takes jobs from one timerd, and acknowledges them through whichever answers.
+// poll takes jobs from one timerd, and acknowledges them through all at once. To wait for one
+// that has yet to find a new master would outlast their lease.
 func (w *web) poll(d *process) {
 	var jobs []struct{ Data, Receipt string }
 	if w.call(d, http.MethodGet, "/api/dequeue", "", &jobs) != nil {
 		time.Sleep(50 * time.Millisecond)
+		return
+	}
+	if len(jobs) == 0 {
 		return
 	}
 	var receipts []string
@@ -117,9 +121,11 @@ func (w *web) poll(d *process) {
 		receipts = append(receipts, fmt.Sprintf("%q", job.Receipt))
 	}
 	body := `{"receipts":[` + strings.Join(receipts, ",") + `]}`
-	for try := range 2 * len(w.daemons) {
-		if w.call(w.daemons[try%len(w.daemons)], http.MethodPost, "/api/ack", body, &struct{}{}) == nil {
-			return
-		}
+	for _, through := range w.daemons {
+		w.running.Go(func() {
+			if w.call(through, http.MethodPost, "/api/ack", body, &struct{}{}) != nil {
+				_ = w.call(through, http.MethodPost, "/api/ack", body, &struct{}{}) // or else the job comes back
+			}
+		})
 	}
 }
