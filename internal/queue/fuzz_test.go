@@ -110,6 +110,7 @@ func FuzzSchedule(f *testing.F) {
 func FuzzLane(f *testing.F) {
 	fuzzStored(f, []string{
 		"", "0 1 ", "2 0 ", "0 1 ,p=1", "0 1 ,s=1/2", "1 1 3:4102444800000000:1;5:2,l=2/5/1000000,later=kept", "0 1 ,l=1/1", "0 1 1:2", "0 2 ", "x",
+		"1 0 0", "0 0 ,l=1/1",
 	}, func(t *testing.T, client *redis.Client, q *Queue, text string) {
 		ctx, lanes := t.Context(), q.keys[11]
 		require.NoError(t, q.SetLimits(ctx, nil, &Limit{Running: 2, Starts: 5, Per: time.Hour}))

@@ -44,7 +44,7 @@ func joinScripts(shortcuts bool) *scripts {
 			"if result then return result end\nend\n"
 	}
 	schedulePut := shortcut(lua("schedule_put"), "putsKind == 'repeating'")
-	lanePut := shortcut(lua("lane_put"), "putsKind == 'laned'")
+	lanePut := shortcut("local function openGates()\n"+gates+"return readGate\nend\n"+lua("lane_put"), "putsKind == 'laned'")
 	laneDrain := shortcut(gates+lua("lane_drain"), "shortcutWants")
 
 	// Only a call that comes across a repeating task defines the functions for those.

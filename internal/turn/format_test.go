@@ -106,6 +106,7 @@ func FuzzRecord(f *testing.F) {
 	}
 	f.Add(`1 01 0 0 946684800`)
 	f.Add(`1 1 1 1 -62104060800 c a-1 h"h" n0 l9223372036854775807`)
+	f.Add(`1 946720801000000047 296801000 946720816000000000 946720800 c t0 a1 h"h" b1 s717999`)
 	turns := newTurns(nil)
 	f.Fuzz(func(t *testing.T, value string) {
 		for _, kind := range []run.Kind{run.Timer, run.Window, run.RateLimit} {
@@ -123,8 +124,12 @@ func FuzzRecord(f *testing.F) {
 			case run.Timer:
 				slots := turn.Slots(Plan{Interval: time.Hour, MaxLateness: time.Minute, Attempts: 3})
 				for steps := 0; ; steps++ {
-					if ch := slots.decide(r, Local{}); ch == nil || ch.lease.grants() {
+					ch := slots.decide(r, Local{})
+					if ch == nil || ch.lease.grants() {
 						break
+					}
+					if ch.lease == shorten { // as the script would
+						r.until = r.Now.Add(time.Second)
 					}
 					require.Less(t, steps, 5)
 				}

@@ -63,11 +63,20 @@ local function list(name)
   end
 end
 
+-- isSound is for a gate that is to be rewritten. Only then are the functions for gates defined.
+local readGate
+local function isSound(text)
+  readGate = readGate or openGates()
+  return readGate and not readGate(text).damaged
+end
+
 local mayHaveEarlier = {}
 for i, text in ipairs(call('HMGET', LANES, unpack(names))) do
   local name = names[i]
   local waits = text and find(text, ' 1 ', 1, true)
-  if not waits then
+  if text and not waits and not isSound(text) then
+    return nil
+  elseif not waits then
     append(texts, name, text and string.gsub(text, '^(%d+) 0 ', '%1 1 ') or '0 1 ')
   end
   local isPaused = text and find(text, ',p=', 1, true)

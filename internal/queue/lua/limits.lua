@@ -5,7 +5,7 @@
 --   tally         of recent starts
 --   snoozedUntil  stored as "<since>/<length>"
 --
--- This file begins the inside of openLanes, and of lane_drain.lua; see scripts.go.
+-- This file begins the inside of openLanes, of openGates and of lane_drain.lua; see scripts.go.
 
 local NO_LIMIT = {running = 0, starts = 0, per = 0}
 
